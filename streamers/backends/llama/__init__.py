@@ -1,0 +1,5 @@
+"""Text generation with llama.cpp."""
+
+from .generator import Generation, Generator
+
+__all__ = ["Generation", "Generator"]

@@ -1,0 +1,122 @@
+"""The model's state after long prompts, kept on disk between runs.
+
+An entry is `prompts/v1/KEY-CRC.state`: llama.cpp's own state file, which starts with its tokens.
+KEY stands for the model and settings, and CRC is the file's checksum. Entries appear by rename
+and never change. Whatever goes wrong here costs time only.
+"""
+
+import hashlib
+import logging
+import os
+import tempfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ..models.store import prompts_dir
+from . import native
+
+MIN_TOKENS = 256
+"""Fewer new tokens than this are read again about as fast as they are stored and restored."""
+MAX_BYTES = 4 << 30
+_ABANDONED_SECONDS = 3600
+
+log = logging.getLogger(__name__)
+
+
+def shared_length(first: list[int], second: list[int]) -> int:
+    """The length of the common prefix."""
+    low, high = 0, min(len(first), len(second))
+    while low < high:  # comparing slices is far faster than a loop over tokens
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if first[low:middle] == second[low:middle] else (low, middle - 1)
+    return low
+
+
+class PrefixCache:
+    def __init__(self, model: native.Model, settings: object) -> None:
+        file = model.path.stat()
+        identity = (model.path.resolve(), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
+        key = repr((identity, native.VERSION, settings)).encode(errors="replace")
+        self._key = hashlib.sha256(key).hexdigest()[:24]
+        self._rewinds = model.saved_state_rewinds
+        self._folder = prompts_dir() / "v1"
+
+    def restore(
+        self, context: native.Context, sequence: int, prompt: list[int], beat: int, room: int
+    ) -> int | None:
+        """Load the longest stored prefix of `prompt`, if that is well over `beat` tokens.
+
+        Gives the sequence's new length, or None if it was left alone.
+        """
+        found = [
+            (shared, path, len(tokens))
+            for path, tokens in self._entries()
+            if len(tokens) <= room
+            and (shared := shared_length(tokens, prompt[:-1])) >= beat + MIN_TOKENS // 2
+            and (self._rewinds or shared == len(tokens))
+        ]
+        for shared, path, count in sorted(found, reverse=True):
+            with suppress(OSError):
+                if path != self._name(path):
+                    log.debug("dropping the damaged %s", path)
+                    path.unlink()
+                    continue
+                context.cut(sequence, 0)
+                if not context.restore(sequence, path, count):
+                    context.cut(sequence, 0)
+                    return 0
+                context.cut(sequence, shared)
+                with suppress(OSError):
+                    os.utime(path)
+                return shared
+        return None
+
+    def store(self, context: native.Context, sequence: int, tokens: list[int]) -> None:
+        try:
+            self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(0o700, exist_ok=True)
+            handle, name = tempfile.mkstemp(".part", dir=self._folder)  # for its owner alone
+            os.close(handle)
+            part = Path(name)
+            try:
+                if context.save(sequence, tokens, part) and part.stat().st_size <= _max_bytes():
+                    part.replace(self._name(part))
+            finally:
+                part.unlink(missing_ok=True)
+            self._trim()
+        except OSError as error:
+            log.debug("the prompt was not cached: %s", error)
+
+    def _entries(self) -> Iterator[tuple[Path, list[int]]]:
+        with suppress(OSError):
+            for path in self._folder.glob(f"{self._key}-*.state"):
+                with suppress(OSError, TypeError, IndexError):  # gone, or cut short
+                    yield path, native.saved_tokens(path)
+
+    def _name(self, path: Path) -> Path:
+        checksum = 0
+        with path.open("rb", buffering=0) as file:
+            while block := file.read(1 << 18):
+                checksum = zlib.crc32(block, checksum)
+        return self._folder / f"{self._key}-{checksum:08x}.state"
+
+    def _trim(self) -> None:
+        """Drop the entries used longest ago, and what killed runs left."""
+        files = []
+        for path in self._folder.iterdir():
+            with suppress(OSError):
+                files.append((path.stat().st_mtime, path.stat().st_size, path))
+        room = _max_bytes()
+        for used, size, path in sorted(files, reverse=True):
+            whole = path.suffix == ".state"
+            room -= size * whole
+            if room < 0 if whole else used < time.time() - _ABANDONED_SECONDS:
+                path.unlink(missing_ok=True)
+
+
+def _max_bytes() -> int:
+    stated = os.environ.get("STREAMGEN_PROMPT_CACHE_MB", "")
+    return int(stated) << 20 if stated.isdecimal() else MAX_BYTES

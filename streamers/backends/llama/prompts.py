@@ -1,0 +1,94 @@
+"""From a prompt or a conversation to the ids that the model reads."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ...errors import StreamersError
+from ...filters.thinking import CHANNEL, FINAL_CHANNEL, open_span
+from .native import Model
+from .tokenizer import GgufTokenizer
+
+if TYPE_CHECKING:
+    from .template import ChatTemplate
+
+Messages = Sequence[Mapping[str, Any]]
+
+
+class Prompts:
+    def __init__(self, model: Model, tokenizer: GgufTokenizer) -> None:
+        self._model = model
+        self._encode = tokenizer.encode
+        self._source = model.metadata("tokenizer.chat_template") or ""
+
+    def raw(self, text: str) -> list[int]:
+        return self._with_bos(self._encode(text))
+
+    def chat(self, messages: Messages, thinking: bool) -> list[int]:
+        """The conversation in the model's template. Markers that a message quotes stay text."""
+        # A character that the messages lack is put inside each quoted marker, and after rendering
+        # the text is tokenized in parts, cut there.
+        taken = json.dumps(list(messages), ensure_ascii=False, default=repr)
+        gap = next(c for c in map(chr, range(0x10FFFD, 0xE000, -1)) if c not in taken)
+        guarded = _map_strings(messages, lambda text: self._break_markers(text, gap))
+        text = self._template.render(guarded, thinking)
+        if not thinking:
+            text += self._end_of_thinking(text)
+        first, *rest = text.split(gap)
+        ids = self._encode(first)
+        for part in rest:
+            ids += self._encode_continuation(part)
+        return self._with_bos(ids)
+
+    @cached_property
+    def _template(self) -> "ChatTemplate":
+        from .template import ChatTemplate
+
+        model = self._model
+        if not self._source:
+            raise StreamersError(
+                f"{model.path} has no chat template.\n"
+                "Use an instruction-tuned model, or have this one continue a raw prompt (--raw)."
+            )
+        bos, eos = (model.spelling(each) if each >= 0 else "" for each in (model.bos, model.eos))
+        return ChatTemplate(self._source, bos, eos)
+
+    def _end_of_thinking(self, text: str) -> str:
+        """What closes the reasoning in a template that has no switch for it."""
+        if closer := open_span(text):
+            return closer + "\n\n"
+        return FINAL_CHANNEL if CHANNEL in self._source and text.endswith("assistant") else ""
+
+    def _break_markers(self, text: str, gap: str) -> str:
+        markers = {self._model.spelling(i) for i in set(self._encode(text)) if self._is_marker(i)}
+        for marker in markers:
+            if len(marker) > 1:
+                text = text.replace(marker, marker[0] + gap + marker[1:])
+        return text
+
+    def _is_marker(self, token_id: int) -> bool:
+        if self._model.is_user_defined(token_id):  # these can also be runs of spaces, or HTML
+            name = self._model.spelling(token_id)
+            return name.startswith(("<", "[")) and name in self._source
+        return self._model.is_control(token_id)
+
+    def _encode_continuation(self, text: str) -> list[int]:
+        """Encode without the space that SentencePiece puts before a text."""
+        if not self._model.adds_dummy_space:
+            return self._encode(text)
+        return self._encode("\n" + text)[len(self._encode("\n")) :]
+
+    def _with_bos(self, ids: list[int]) -> list[int]:
+        model = self._model
+        return [model.bos, *ids] if model.adds_bos and ids[:1] != [model.bos] else ids
+
+
+def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: _map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [_map_strings(item, change) for item in value]
+    return value

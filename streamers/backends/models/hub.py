@@ -1,0 +1,101 @@
+"""Reading a repo on the Hugging Face hub."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
+from tqdm import tqdm
+
+from ...errors import StreamersError
+from ..background import in_background
+from .names import not_stored
+from .progress import ModelProgress
+
+_ANSWER_SECONDS = 30
+
+
+class Repo:
+    """One revision of a repo. Its files are fetched into `folder`."""
+
+    def __init__(self, name: str, folder: Path, progress: ModelProgress) -> None:
+        self.name = name
+        self.folder = folder
+        self._progress = progress
+        progress.on_step(f"Looking up {name}")
+        with self._explained():
+            info = hub.model_info(name, timeout=_ANSWER_SECONDS)
+        self._revision = info.sha
+        self.files = [sibling.rfilename for sibling in info.siblings or []]
+
+    def fetch(self, files: list[str], announce: bool = False) -> None:
+        with self._explained():
+            sizes = [self._size(file) if announce else 0 for file in files]
+            if announce:
+                self._progress.on_download(self.name, sum(sizes))
+            for index, file in enumerate(files):
+                self._download(file, sum(sizes[:index]), sum(sizes))
+
+    def head(self, file: str, size: int) -> bytes:
+        """The first `size` bytes of a file."""
+        headers = {**hub.utils.build_hf_headers(), "Range": f"bytes=0-{size - 1}"}  # type: ignore[attr-defined]
+        data = bytearray()
+        with (
+            self._explained(),
+            hub.get_session().stream("GET", self._url(file), headers=headers) as reply,
+        ):
+            hub.hf_raise_for_status(reply)
+            for block in reply.iter_bytes():
+                data += block
+                self._progress.on_step(f"Downloading {self.name}", len(data), size)
+                if len(data) >= size:
+                    break
+        return bytes(data)
+
+    def _url(self, file: str) -> str:
+        return hub.hf_hub_url(self.name, file, revision=self._revision)
+
+    def _size(self, file: str) -> int:
+        return hub.get_hf_file_metadata(self._url(file), timeout=_ANSWER_SECONDS).size or 0
+
+    def _download(self, file: str, before: int, total: int) -> None:
+        label, progress = f"Downloading {self.name}", self._progress
+
+        class Bar(tqdm):  # type: ignore[misc]
+            def __init__(self, *args: Any, **options: Any) -> None:
+                super().__init__(file=io.StringIO(), disable=True)
+                self.done = options.get("initial", 0)
+
+            def update(self, n: int = 1) -> None:
+                self.done += n
+                progress.on_step(label, before + self.done, total or None)
+
+        in_background(
+            lambda: hub.hf_hub_download(
+                self.name, file, revision=self._revision, local_dir=self.folder, tqdm_class=Bar
+            )
+        ).result()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OfflineModeIsEnabled as error:
+            raise not_stored(self.name) from error
+        except Exception as error:  # the HTTP client's own errors share no base with the hub's
+            cause = error.__cause__ if isinstance(error, LocalEntryNotFoundError) else error
+            status = getattr(getattr(cause, "response", None), "status_code", None)
+            if status in (401, 403, 404):
+                raise StreamersError(
+                    f"the hub has no model {self.name!r} that you may read (HTTP {status}).\n"
+                    "Check the name. For a gated or private repo, set HF_TOKEN."
+                ) from error
+            if isinstance(error, OSError) and error.errno:
+                raise  # the disk, which the store explains
+            reason = str(cause or error).strip().partition("\n")[0] or type(error).__name__
+            raise StreamersError(
+                f"can't download {self.name}: {reason}\nCheck the network, then run this again."
+            ) from error

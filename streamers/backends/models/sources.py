@@ -1,0 +1,176 @@
+"""Which files of a repo or folder make a model, and what is done with them."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from ...errors import StreamersError
+from ..background import in_background
+from .checkpoint import INDEX, Checkpoint, read_json, weight_files
+from .names import DEFAULT_QUANT, WHISPER_REPOS, ModelName
+from .progress import ModelProgress
+
+_DESCRIPTIONS = (
+    *("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"),
+    *("chat_template.jinja", "chat_template.json", "vocabulary.json", "vocabulary.txt", INDEX),
+)
+_QUANT = re.compile(r"(?i)(?<![a-z0-9])((?:I|T)?Q\d\w*|B?F16|F32|MXFP4\w*)(?=[-.])")
+_PART = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
+_GGUF_HEAD_BYTES = 32 << 20  # the largest vocabularies take half of this
+
+
+class Source(Protocol):
+    folder: Path
+    files: list[str]
+
+    def fetch(self, files: list[str], announce: bool = False) -> None: ...
+
+
+class _Folder:
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent if path.suffix == ".safetensors" else path
+        self.files = [file.name for file in self.folder.glob("*")] if self.folder.is_dir() else []
+
+    def fetch(self, files: list[str], announce: bool = False) -> None:
+        """They are here already."""
+
+
+def open_source(name: ModelName, scratch: Path, progress: ModelProgress) -> Source:
+    if isinstance(name.place, Path):
+        return _Folder(name.place)
+    from .hub import Repo
+
+    return Repo(name.place, scratch, progress)
+
+
+def is_whisper(name: ModelName) -> bool:
+    if name.place in WHISPER_REPOS.values():
+        return True
+    with tempfile.TemporaryDirectory() as scratch:
+        source = open_source(name, Path(scratch), ModelProgress())
+        return "model.bin" in source.files or _config(source).get("model_type") == "whisper"
+
+
+def pick_gguf(name: ModelName, files: list[str]) -> tuple[list[str], str]:
+    """The parts of the one GGUF model among `files` that `name` asks for, and its quant."""
+    models: dict[str, list[str]] = {}
+    for file in sorted(files):
+        if file.endswith(".gguf") and "mmproj" not in file.lower():
+            models.setdefault(_PART.sub(".gguf", file), []).append(file)
+    quants = {model: [*_QUANT.findall(model)[::-1], ""][0].upper() for model in models}
+    for wanted in [name.quant] if name.quant else ["Q4_K_M", DEFAULT_QUANT, None]:
+        matches = [model for model in models if wanted in (None, quants[model])]
+        if len(matches) == 1 or (matches and wanted and isinstance(name.place, str)):
+            best = min(matches, key=len)
+            return models[best], quants[best]
+    choices = ", ".join(sorted({quant or model for model, quant in quants.items()}))
+    raise StreamersError(
+        f"{name.given} does not name one GGUF model. It has: {choices or 'none'}.\n"
+        f"Name a file, or add the quantization: {name.place}:QUANT"
+    )
+
+
+def _build_chat(
+    name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
+) -> tuple[str, str]:
+    if any(file.endswith(".gguf") for file in source.files):
+        parts, quant = pick_gguf(name, source.files)
+        source.fetch(parts, announce=True)
+        for part in parts:
+            shutil.move(source.folder / part, out / Path(part).name)
+        return Path(parts[0]).name, quant
+    from .llama_conversion import LlamaConversion
+
+    quant = name.quant or DEFAULT_QUANT
+    _describe(name, source, "llama")
+    with _converting(name):
+        conversion = LlamaConversion(source.folder, quant)  # refuses before the long download
+    source.fetch(weight_files(source.folder), announce=True)
+    progress.on_step(f"Converting {name.given} to {quant}")
+    with _converting(name):
+        in_background(lambda: conversion.write(scratch, out / "model.gguf")).result()
+    shutil.copyfile(source.folder / "tokenizer.json", out / "tokenizer.json")
+    return "model.gguf", quant
+
+
+def _build_whisper(
+    name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
+) -> tuple[str, str]:
+    if "model.bin" in source.files:
+        files = [file for file in (*_DESCRIPTIONS, "model.bin") if file in source.files]
+        source.fetch(files, announce=True)
+        for file in files:
+            shutil.move(source.folder / file, out / file)
+        return "", ""
+    from .whisper_conversion import convert_whisper
+
+    _describe(name, source, "whisper")
+    source.fetch(weight_files(source.folder), announce=True)
+    progress.on_step(f"Converting {name.given}")
+    with _converting(name):
+        in_background(lambda: convert_whisper(Checkpoint(source.folder), out)).result()
+    return "", ""
+
+
+def _build_tokenizer(
+    name: ModelName, source: Any, scratch: Path, out: Path, progress: ModelProgress
+) -> tuple[str, str]:
+    if "tokenizer.json" in source.files:
+        source.fetch(["tokenizer.json"])
+        shutil.move(source.folder / "tokenizer.json", out)
+        return "tokenizer.json", ""
+    ggufs = [f for f in sorted(source.files) if f.endswith(".gguf") and "mmproj" not in f.lower()]
+    if not ggufs:
+        raise StreamersError(f"{name.given} has no tokenizer.json and no GGUF file.")
+    # The vocabulary leads the file. With a count of no tensors, that part is a GGUF of its own.
+    head = source.head(ggufs[0], _GGUF_HEAD_BYTES)
+    head = head.replace(b"split.count", b"split.COUNT", 1)
+    (out / "vocabulary.gguf").write_bytes(head[:8] + bytes(8) + head[16:])
+    return "vocabulary.gguf", ""
+
+
+BUILDERS = {"chat": _build_chat, "whisper": _build_whisper, "tokenizer": _build_tokenizer}
+
+
+def _config(source: Source) -> dict[str, Any]:
+    if "config.json" not in source.files:
+        return {}
+    source.fetch(["config.json"])
+    return read_json(source.folder / "config.json")
+
+
+def _describe(name: ModelName, source: Source, architecture: str) -> None:
+    """Fetch a checkpoint's small files, and refuse it unless it is an `architecture`."""
+    found = _config(source).get("model_type")
+    if architecture == "whisper":
+        remedy = "Use a Whisper size such as base, a Whisper checkpoint or a CTranslate2 folder."
+    elif found == "whisper":
+        remedy = "It is a speech model: use it to transcribe."
+    else:
+        remedy = "Only Llama checkpoints are converted. Use a GGUF of this model."
+    if found != architecture:
+        what = f"has the architecture {found!r}" if found else "is not a model that this can load"
+        raise StreamersError(f"{name.given} {what}.\n{remedy}")
+    if not {"model.safetensors", INDEX} & {*source.files}:
+        raise StreamersError(f"{name.given} has no model.safetensors.\n{remedy}")
+    if "tokenizer.json" not in source.files:
+        raise StreamersError(f"{name.given} has no tokenizer.json.\n{remedy}")
+    source.fetch([file for file in _DESCRIPTIONS if file in source.files])
+
+
+@contextmanager
+def _converting(name: ModelName) -> Iterator[None]:
+    try:
+        yield
+    except (StreamersError, OSError):
+        raise
+    except Exception as error:  # a damaged checkpoint can fail anywhere, in any library's way
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]
+        raise StreamersError(
+            f"can't convert {name.given}: {reason}.\n"
+            "Fetch the checkpoint again, or use a GGUF or CTranslate2 copy of it."
+        ) from error

@@ -1,0 +1,113 @@
+"""Recognises a recording's windows on several workers, and gives the results in order."""
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any
+
+from ..background import in_background
+from .model import Model
+from .recognition import Recognizer, Segment
+from .windows import Window
+
+_BATCH_WINDOWS = {"cpu": 4, "cuda": 24, "metal": 8}
+_LANGUAGE_SECONDS = 5  # of speech, gathered into the first batch to tell the language by
+
+Language = tuple[str, float]
+Result = tuple[list[Segment], float]
+"""A batch's segments, and the time in the recording that it reaches."""
+
+
+class Batches:
+    """Iterate to get results. Reading stays a few batches ahead, so memory is flat."""
+
+    def __init__(
+        self,
+        model: Model,
+        windows: Iterator[Window],
+        duration: float | None,
+        language: str | None,
+        make_recognizer: Callable[[str], Recognizer],
+    ) -> None:
+        self.language: Future[Language] = Future()
+        if language:
+            self.language.set_result((language, 1.0))
+        self._model = model
+        self._windows = windows
+        self._duration = duration
+        self.make_recognizer = make_recognizer
+        self._results: SimpleQueue[Future[Result] | None] = SimpleQueue()
+        self._workers = threading.Semaphore(model.workers)
+        self._unread = threading.Semaphore(3 * model.workers)
+        self._closed = False
+
+    def __iter__(self) -> Iterator[Result]:
+        reading = in_background(self._read)
+        try:
+            while result := self._results.get():
+                yield result.result()
+                self._unread.release()
+            reading.result()
+        finally:
+            self._closed = True
+            self._unread.release()
+
+    def _read(self) -> None:
+        try:
+            batch: list[Window] = []
+            count = 0
+            for window in self._windows:
+                if self._closed:
+                    return
+                batch.append(window)
+                if not window.has_speech or self._is_full(batch, count):
+                    self._start(batch, first=count == 0)
+                    batch, count = [], count + 1
+        finally:
+            self._results.put(None)
+
+    def _is_full(self, batch: list[Window], count: int) -> bool:
+        """Batches start small, for the first text, and end small, to keep every worker busy."""
+        largest, workers = _BATCH_WINDOWS[self._model.device], self._model.workers
+        if count == 0 and not self.language.done():
+            speech = sum(window.speech_seconds for window in batch)
+            return speech >= _LANGUAGE_SECONDS or len(batch) >= 4
+        left = (self._duration or 0) - batch[0].offset
+        share = math.ceil(left / 27 / (workers + 1)) if left > 0 else largest
+        return len(batch) >= min(largest, share, 2 ** min(count, 8))
+
+    def _start(self, batch: list[Window], first: bool) -> None:
+        self._unread.acquire()
+        self._workers.acquire()
+        if not self._closed:
+            result = in_background(lambda: self._recognize(batch, first))
+            result.add_done_callback(lambda _: self._workers.release())
+            self._results.put(result)
+
+    def _recognize(self, batch: list[Window], first: bool) -> Result:
+        reached = batch[-1].offset + batch[-1].seconds
+        windows = [window for window in batch if window.has_speech]
+        if not windows:
+            return [], reached
+        try:
+            encoded = self._model.encode([window.samples for window in windows])
+            if first and not self.language.done():
+                self.language.set_result(detect_language(self._model, windows, encoded))
+        except Exception as error:
+            if not self.language.done():
+                self.language.set_exception(error)
+            raise
+        return self.make_recognizer(self.language.result()[0]).recognize(windows, encoded), reached
+
+
+def detect_language(model: Model, windows: list[Window], encoded: list[Any]) -> Language:
+    """The likeliest language, each window counting by its speech."""
+    votes: dict[str, float] = defaultdict(float)
+    total = sum(window.speech_seconds for window in windows)
+    for window, states in zip(windows, encoded, strict=True):
+        for code, probability in model.languages(states).items():
+            votes[code] += probability * window.speech_seconds / total
+    return max(votes.items(), key=lambda vote: vote[1])

@@ -1,0 +1,1 @@
+follow_live = None

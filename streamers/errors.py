@@ -1,0 +1,34 @@
+"""Errors that bad input, models and devices raise. Each names the value and the remedy."""
+
+
+class StreamersError(Exception):
+    """The base of the errors that a user can put right."""
+
+
+class UnknownTokenError(StreamersError, ValueError):
+    """An id is not in the vocabulary. `position` counts from 0, and is None for a lone id."""
+
+    def __init__(self, token_id: object, size: int, position: int | None = None) -> None:
+        super().__init__(token_id, size, position)
+        self.token_id = token_id
+        self.size = size
+        self.position = position
+
+    def __str__(self) -> str:
+        where = "" if self.position is None else f" at position {self.position}"
+        return f"id {self.token_id!r}{where} is not in the vocabulary (0 to {self.size - 1})"
+
+    def at(self, position: int) -> "UnknownTokenError":
+        return UnknownTokenError(self.token_id, self.size, position)
+
+
+class PromptTooLongError(StreamersError, ValueError):
+    """A prompt of `tokens` leaves no room for an answer in a context of `limit`."""
+
+    def __init__(self, tokens: int, limit: int) -> None:
+        super().__init__(tokens, limit)
+        self.tokens = tokens
+        self.limit = limit
+
+    def __str__(self) -> str:
+        return f"the prompt has {self.tokens} tokens and the context holds {self.limit}"

@@ -1,0 +1,55 @@
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+
+class GenerationListener:
+    """Events of one request. Override the ones that you need; the rest do nothing."""
+
+    def on_input_tokens(self, count: int) -> None:
+        """The prompt's length. Sent once."""
+
+    def on_cached_input_tokens(self, count: int) -> None:
+        """How much of the prompt needs no reading, 0 included. Sent once, after the input count."""
+
+    def on_read_tokens(self, count: int) -> None:
+        """Prompt tokens read since the last call. With the cached ones they sum to the input."""
+
+    def on_generated_tokens(self, count: int) -> None:
+        """Tokens generated since the last call."""
+
+    def on_thinking_tokens(self, count: int) -> None:
+        """Generated tokens, since the last call, that were reasoning or its markers."""
+
+    def on_text(self, chunk: str) -> None:
+        """The next piece of text. Never empty."""
+
+    def on_thinking_text(self, chunk: str) -> None:
+        """The next piece of reasoning. Never empty."""
+
+    @classmethod
+    def compose(cls, *listeners: "GenerationListener | None") -> Self:
+        """One listener that passes each event to each of `listeners` once, in order.
+
+        None is ignored. If a listener raises, the others still get the event first.
+        """
+        distinct = list({id(each): each for each in listeners if each is not None}.values())
+        if len(distinct) == 1 and isinstance(distinct[0], cls):
+            return distinct[0]
+        composed = cls()
+        events = {name for each in distinct for name in dir(each) if name.startswith("on_")}
+        for event in events:
+            handlers = [getattr(each, event) for each in distinct if hasattr(each, event)]
+            setattr(composed, event, partial(_call_all, handlers))
+        return composed
+
+
+def _call_all(handlers: list[Callable[..., None]], *args: object, **kwargs: object) -> None:
+    failure = None
+    for handler in handlers:
+        try:
+            handler(*args, **kwargs)
+        except Exception as error:
+            failure = failure or error
+    if failure:
+        raise failure

@@ -1,0 +1,69 @@
+from collections.abc import Iterable
+from typing import Any
+
+from .decoding.automaton import STATE
+from .decoding.vocabulary import vocabulary_of
+from .errors import UnknownTokenError
+
+BULK_IDS = 512
+"""Arrays of this length repay NumPy's cost per call."""
+
+
+class StreamingDecoder:
+    """Decodes ids as they come, for any kind of tokenizer, at a constant cost per id.
+
+    The pieces and the final `flush()` join to the tokenizer's decode of all the ids.
+    """
+
+    def __init__(self, tokenizer: Any, skip_special_tokens: bool = False) -> None:
+        self._automaton = vocabulary_of(tokenizer).automaton(skip_special_tokens)
+        self._node = self._automaton.start
+
+    def add_token(self, token_id: int) -> str | None:
+        """The whole characters that this id completes, or None. An unknown id changes nothing."""
+        try:
+            text, self._node = self._node[token_id]
+        except KeyError:
+            text, self._node = self._automaton.learn(self._node, token_id)
+        return text  # type: ignore[no-any-return]
+
+    def add_tokens(self, token_ids: Iterable[int]) -> str | None:
+        """`add_token` for many ids. If one is unknown, none of them is taken."""
+        automaton, node = self._automaton, self._node
+        if getattr(token_ids, "ndim", 0) == 1:
+            array: Any = token_ids
+            if len(array) >= BULK_IDS and (jumped := automaton.jump(node, array)):
+                text, self._node = jumped
+                return text
+            token_ids = array.tolist()
+        pieces: list[str | None] = []
+        for token_id in token_ids:
+            try:
+                text, node = node[token_id]
+            except KeyError:
+                try:
+                    text, node = automaton.learn(node, token_id)
+                except UnknownTokenError as error:
+                    raise error.at(len(pieces)) from None
+            pieces.append(text)
+        self._node = node
+        return "".join(filter(None, pieces)) or None
+
+    def flush(self) -> str:
+        """End the stream: give what is held, half a character as U+FFFD, and start afresh."""
+        text = self._automaton.rule.finish(self._node[STATE])
+        self.reset()
+        return text
+
+    def reset(self) -> None:
+        """Drop what is held and start afresh."""
+        self._node = self._automaton.start
+
+    @property
+    def pending_bytes(self) -> int:
+        """How many bytes of an unfinished character are held."""
+        return self._automaton.rule.pending_bytes(self._node[STATE])
+
+    @property
+    def has_pending(self) -> bool:
+        return self.pending_bytes > 0

@@ -1,0 +1,206 @@
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from .base_streamer import BaseStreamer, one_sequence
+from .decoding.vocabulary import vocabulary_of
+from .errors import UnknownTokenError
+from .filters.chunking import Chunking, chunker_for
+from .filters.stops import StopStrings
+from .filters.thinking import Piece, ThinkingSplitter
+from .generation_listener import GenerationListener
+from .streaming_decoder import BULK_IDS, StreamingDecoder
+
+_PROMPT_TAIL_IDS = 32  # enough to hold any thinking marker, a byte a token
+
+
+class TextStreamer(BaseStreamer):
+    """Turns ids into words, lines or runs of tokens, and writes them to stdout or a callback.
+
+    The first `put`, and the first after each `end`, is the prompt: `put([])` if there is none.
+    `skip_prompt` hides it but keeps it as context. Stop strings and thinking apply after it.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        skip_prompt: bool = False,
+        *,
+        skip_special_tokens: bool = True,
+        callback_function: Callable[[str], object] | None = None,
+        token_callback_function: Callable[[list[int]], object] | None = None,
+        decode_kwargs: Mapping[str, Any] | None = None,
+        chunk: Chunking = "word",
+        stop: str | Iterable[str] = (),
+        thinking: bool = False,
+        listener: GenerationListener | None = None,
+    ) -> None:
+        options = dict(decode_kwargs or {})
+        self.tokenizer = tokenizer
+        self.skip_prompt = skip_prompt
+        self.listener = listener
+        self._skip_special = options.pop("skip_special_tokens", skip_special_tokens)
+        self._vocabulary = vocabulary_of(tokenizer, options)
+        self._decoder = StreamingDecoder(self._vocabulary, self._skip_special)
+        self._on_text = callback_function
+        self._on_tokens = token_callback_function
+        self._chunk = chunk
+        self._stop = stop_strings(stop)
+        self._thinking = thinking
+        self._restart()
+
+    def put(self, value: Any) -> None:
+        if type(value) is not list or not value or type(value[0]) is not int:
+            if getattr(value, "ndim", 0) == 1 and len(value) >= BULK_IDS and self._put_bulk(value):
+                return
+            value = one_sequence(value)
+        if self._expects_prompt:
+            self._put_prompt(value)
+            return
+        if self._on_tokens and value:
+            self._on_tokens(value)
+        try:
+            for token_id in value:
+                text = self._decoder.add_token(token_id) or ""
+                self._position += 1
+                if self._filtered:
+                    self._filter(token_id, text)
+                elif text := self._chunker.feed(text):
+                    self._emit(text)
+        except UnknownTokenError as error:
+            raise error.at(self._position) from None
+
+    def flush(self) -> None:
+        self._emit_thinking(self._thinking_chunker.finish())
+        if text := self._chunker.finish():
+            self._emit(text)
+
+    def end(self) -> None:
+        """Release all that is held, and get ready for another stream."""
+        try:
+            self._drain()
+            self._emit_thinking(self._thinking_chunker.finish())
+            self._emit(self._chunker.finish(), stream_end=True)
+        finally:
+            self._restart()
+
+    def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
+        """Deliver text that is ready. Only the call that ends the stream can have none."""
+        if self._on_text is None:
+            sys.stdout.write(text + "\n" if stream_end else text)
+            sys.stdout.flush()
+        elif text:
+            self._on_text(text)
+
+    @contextmanager
+    def _during_call(self, stop: tuple[str, ...], no_thinking: bool) -> Iterator[None]:
+        """Add a backend call's settings to this streamer's own."""
+        own = self._stop, self._thinking
+        self._stop, self._thinking = own[0] + stop, own[1] and not no_thinking
+        try:
+            yield
+        finally:
+            self._stop, self._thinking = own
+
+    def _restart(self) -> None:
+        self.stopped = False
+        self._expects_prompt = True
+        self._position = 0
+        self._decoder.reset()
+        self._chunker = chunker_for(self._chunk)
+        self._thinking_chunker = chunker_for(self._chunk)
+        self._stops: StopStrings | None = None
+        self._splitter: ThinkingSplitter | None = None
+        self._filtered = False
+
+    def _put_prompt(self, ids: list[int]) -> None:
+        text = self._decoder.add_tokens(ids)
+        self._expects_prompt = False
+        self._position = len(ids)
+        self._stops = StopStrings(self._stop) if self._stop else None
+        if self._thinking:
+            tail = StreamingDecoder(self._vocabulary).add_tokens(ids[-_PROMPT_TAIL_IDS:])
+            self._splitter = ThinkingSplitter(tail or "")
+        self._filtered = bool(self._stops or self._splitter or not self._skip_special)
+        if not self.skip_prompt:
+            if self._on_tokens and ids:
+                self._on_tokens(ids)
+            if text:
+                self._emit(text)
+
+    def _put_bulk(self, ids: Any) -> bool:
+        """Take a long array in one step, unless something has to see each id."""
+        if self._expects_prompt or self._stops or self._splitter or self._on_tokens:
+            return False
+        if self._chunk not in ("word", "line"):
+            return False
+        try:
+            text = self._decoder.add_tokens(ids)
+        except UnknownTokenError:
+            return False  # one at a time, the text before the unknown id still comes out
+        self._position += len(ids)
+        self._chunk_answer(text or "")
+        return True
+
+    def _filter(self, token_id: int, text: str) -> None:
+        if self.stopped:
+            return
+        special = self._vocabulary.is_special(token_id)
+        # A special token that is shown is a chunk of its own.
+        alone = special and not self._skip_special and self._chunk == "word"
+        if alone:
+            self.flush()
+        if self._splitter:
+            hidden = special and self._skip_special
+            name = self._vocabulary.bytes_of(token_id).decode(errors="replace") if hidden else ""
+            pieces = self._splitter.feed(text, name.strip())
+            if (count := self._splitter.take_tokens()) and self.listener:
+                self.listener.on_thinking_tokens(count)
+            self._route(pieces)
+        else:
+            self._chunk_answer(text)
+        if alone:
+            self.flush()
+
+    def _drain(self) -> None:
+        """Pass what the decoder and the filters hold on to the chunkers."""
+        text = self._decoder.flush()
+        if self._splitter:
+            self._route(self._splitter.finish(text))
+        elif text:
+            self._chunk_answer(text)
+        held = self._stops.finish() if self._stops else ""
+        if held and (text := self._chunker.feed(held)):
+            self._emit(text)
+
+    def _route(self, pieces: list[Piece]) -> None:
+        for text, reasoning in pieces:
+            if reasoning:
+                self._emit_thinking(self._thinking_chunker.feed(text))
+            else:
+                self._emit_thinking(self._thinking_chunker.finish())
+                self._chunk_answer(text)
+
+    def _chunk_answer(self, text: str) -> None:
+        if self._stops:
+            text = self._stops.feed(text)
+            self.stopped = self.stopped or self._stops.matched
+        if text := self._chunker.feed(text):
+            self._emit(text)
+
+    def _emit(self, text: str, stream_end: bool = False) -> None:
+        if self.listener and text:
+            self.listener.on_text(text)
+        self.on_finalized_text(text, stream_end)
+
+    def _emit_thinking(self, text: str) -> None:
+        if text and self.listener:
+            self.listener.on_thinking_text(text)
+
+
+def stop_strings(stop: str | Iterable[str]) -> tuple[str, ...]:
+    stops = (stop,) if isinstance(stop, str) else tuple(stop)
+    if "" in stops:
+        raise ValueError("a stop string can't be empty")
+    return stops

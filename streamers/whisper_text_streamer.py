@@ -1,0 +1,171 @@
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .base_streamer import one_sequence
+from .chunk import Chunk, Scores, Word
+from .errors import StreamersError, UnknownTokenError
+from .text_streamer import TextStreamer
+from .transcription_listener import TranscriptionListener
+
+WINDOW_TICKS = 1500
+
+
+class WhisperTextStreamer(TextStreamer):
+    """A `TextStreamer` that turns Whisper's timestamp ids into chunk events.
+
+    A chunk's text all arrives between `on_chunk_start(seconds)` and `on_chunk_end(seconds)`,
+    and the two always pair up. Times count from the start of the recording.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        skip_prompt: bool = False,
+        *,
+        on_chunk_start: Callable[[float], object] | None = None,
+        on_chunk_end: Callable[[float], object] | None = None,
+        on_finalize: Callable[[], object] | None = None,
+        time_precision: float = 0.02,
+        **options: Any,
+    ) -> None:
+        super().__init__(tokenizer, skip_prompt, **options)
+        find = getattr(tokenizer, "token_to_id", None) or tokenizer.get_vocab().get
+        if (no_timestamps := find("<|notimestamps|>")) is None:
+            raise StreamersError("this tokenizer is not Whisper's: it has no <|notimestamps|>")
+        self._first_stamp: int = no_timestamps + 1
+        self._window_marks = {find("<|endoftext|>"), find("<|startoftranscript|>")}
+        self._on_chunk_start = on_chunk_start
+        self._on_chunk_end = on_chunk_end
+        self._on_finalize = on_finalize
+        self._precision = time_precision
+
+    def put(
+        self,
+        value: Any,
+        *,
+        offset: float | None = None,
+        words: Iterable[Word] = (),
+        scores: Scores | None = None,
+    ) -> None:
+        """Take ids, with their window's start in seconds, their words and their scores.
+
+        Without `offset`, a window ends at an end-of-text id or where time runs backwards. The next
+        starts 30 s on, or at the last timestamp if the window ended on a pair of them.
+        """
+        ids = one_sequence(value)
+        if self._expects_prompt:
+            hidden = self.skip_prompt and not (ids and self._ticks(ids[0]) is not None)
+            super().put([each for each in ids if self._ticks(each) is None] if hidden else [])
+            if hidden:
+                return
+        if offset is not None and (offset != self._offset or self._ticks_back(ids)):
+            self._start_window(offset)
+        self._words.extend(words)
+        self._scores = scores or self._scores
+        for token_id in ids:
+            if (ticks := self._ticks(token_id)) is None:
+                self._put_text(token_id)
+            else:
+                self._put_stamp(token_id, ticks)
+
+    def end(self) -> None:
+        try:
+            if self._start is not None:
+                self._close(self._words[-1].end if self._words else self._start)
+        finally:
+            super().end()
+        if self._on_finalize:
+            self._on_finalize()
+
+    def _restart(self) -> None:
+        super()._restart()
+        self._offset = 0.0
+        self._last_ticks: int | None = None  # the window's latest timestamp
+        self._paired = False  # whether that timestamp is the second of a pair
+        self._window_over = False
+        self._start: float | None = None  # of the open chunk
+        self._texts: list[str] = []
+        self._tokens: list[int] = []
+        self._words: deque[Word] = deque()
+        self._scores: Scores | None = None
+
+    def _ticks(self, token_id: int) -> int | None:
+        ticks = token_id - self._first_stamp if hasattr(token_id, "__index__") else -1
+        return ticks if 0 <= ticks <= WINDOW_TICKS else None
+
+    def _ticks_back(self, ids: list[int]) -> bool:
+        """Whether `ids` would be taken for a new window, though their offset says otherwise."""
+        first = next((ticks for ticks in map(self._ticks, ids) if ticks is not None), None)
+        return self._window_over or (first is not None and first < (self._last_ticks or 0))
+
+    def _seconds(self, ticks: int) -> float:
+        return round(self._offset + ticks * self._precision, 6)
+
+    def _put_text(self, token_id: int) -> None:
+        if not (hasattr(token_id, "__index__") and self._vocabulary.has(token_id)):
+            raise UnknownTokenError(token_id, self._vocabulary.size, self._position)
+        if token_id in self._window_marks:
+            self._window_over = self._last_ticks is not None
+        elif not self._window_over and not self._vocabulary.is_special(token_id):
+            if self._start is None and self._last_ticks is not None:
+                self._open(self._seconds(self._last_ticks))
+        if self._start is not None:
+            self._tokens.append(token_id)
+        super().put([token_id])
+
+    def _put_stamp(self, token_id: int, ticks: int) -> None:
+        last = self._last_ticks
+        if last is not None and (self._window_over or ticks < last):
+            self._start_window(self._seconds(last if self._paired else WINDOW_TICKS))
+        if self._start is None and self._paired:
+            self._open(self._seconds(self._last_ticks or 0))
+        self._tokens.append(token_id)
+        self._position += 1
+        # The second of a pair opens its chunk only when something follows, because at the end of
+        # a window it says where to seek and nothing more.
+        self._paired = self._start is None and self._last_ticks is not None
+        self._last_ticks = ticks
+        if self._start is not None:
+            self._close(self._seconds(ticks))
+        elif not self._paired:
+            self._open(self._seconds(ticks))
+        if self._on_tokens:
+            self._on_tokens([token_id])
+
+    def _start_window(self, offset: float) -> None:
+        if self._start is not None:
+            self._close(offset)
+        self._offset, self._last_ticks, self._tokens = offset, None, []
+        self._paired = self._window_over = False
+
+    def _open(self, start: float) -> None:
+        self.flush()
+        self._start = start
+        if self._on_chunk_start:
+            self._on_chunk_start(start)
+
+    def _close(self, end: float) -> None:
+        assert self._start is not None
+        self.flush()
+        start, text, tokens = self._start, "".join(self._texts), tuple(self._tokens)
+        self._start, self._texts, self._tokens = None, [], []
+        chunk = Chunk(
+            start, max(start, end), text, tokens, self._take_words(text), self._scores, self._offset
+        )
+        if self._on_chunk_end:
+            self._on_chunk_end(chunk.end)
+        TranscriptionListener.compose(self.listener).on_chunk(chunk)
+
+    def _take_words(self, text: str) -> tuple[Word, ...]:
+        """The waiting words that spell `text`."""
+        words, left = [], len("".join(text.split()))
+        while self._words and left > 0:
+            words.append(self._words.popleft())
+            left -= len("".join(words[-1].word.split()))
+        return tuple(words)
+
+    def _emit(self, text: str, stream_end: bool = False) -> None:
+        if self._start is not None:
+            self._texts.append(text)
+        super()._emit(text, stream_end)
