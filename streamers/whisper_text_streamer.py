@@ -18,6 +18,8 @@ class WhisperTextStreamer(TextStreamer):
     and the two always pair up. Times count from the start of the recording.
     """
 
+    _scores: Scores | None
+
     def __init__(
         self,
         tokenizer: Any,
@@ -88,7 +90,7 @@ class WhisperTextStreamer(TextStreamer):
         self._texts: list[str] = []
         self._tokens: list[int] = []
         self._words: deque[Word] = deque()
-        self._scores: Scores | None = None
+        self._scores = None
 
     def _ticks(self, token_id: int) -> int | None:
         ticks = token_id - self._first_stamp if hasattr(token_id, "__index__") else -1
@@ -107,9 +109,9 @@ class WhisperTextStreamer(TextStreamer):
             raise UnknownTokenError(token_id, self._vocabulary.size, self._position)
         if token_id in self._window_marks:
             self._window_over = self._last_ticks is not None
-        elif not self._window_over and not self._vocabulary.is_special(token_id):
-            if self._start is None and self._last_ticks is not None:
-                self._open(self._seconds(self._last_ticks))
+        is_text = not (self._window_over or self._vocabulary.is_special(token_id))
+        if is_text and self._start is None and self._last_ticks is not None:
+            self._open(self._seconds(self._last_ticks))
         if self._start is not None:
             self._tokens.append(token_id)
         super().put([token_id])

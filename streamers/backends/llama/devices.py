@@ -15,7 +15,7 @@ def choose_gpus(device: str) -> list[str]:
     names = [name for name, _ in native.gpus() if name.startswith(_PREFIXES[device])]
     if not names and device != "auto":
         raise StreamersError(
-            f"llama.cpp finds no {device} device. Choose the device cpu, or install a build for it:\n"
+            f"llama.cpp finds no {device} device. Use the cpu, or install a build for it:\n"
             f'CMAKE_ARGS="-DGGML_{device.upper()}=on" pip install --force-reinstall --no-cache-dir '
             "--no-deps llama-cpp-python==0.3.38"
         )

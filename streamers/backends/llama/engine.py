@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from weakref import WeakSet
 
 from ...errors import StreamersError
 from . import native
@@ -37,6 +38,7 @@ class Engine:
         """The most tokens that a prompt and its answer can have."""
         self._pool: Pool | None = None
         self._waiting: deque[Request] = deque()
+        self._submitted: WeakSet[Request] = WeakSet()
         self._crowded = False  # a request was sent back, so none enters until one finishes
         self._closing = False
         self._wake = threading.Condition()
@@ -48,12 +50,15 @@ class Engine:
             if self._closing:
                 raise StreamersError("this Generator is closed")
             self._waiting.append(request)
+            self._submitted.add(request)
             self._wake.notify()
 
     def close(self, wait: bool = True) -> None:
         with self._wake:
             self._closing = True
             self._wake.notify()
+        for request in list(self._submitted):  # their callers need not wait for the batch
+            request.events.put(("finish", "interrupted"))
         if wait and threading.current_thread() is not self._thread:
             self._thread.join()
 
@@ -64,10 +69,8 @@ class Engine:
                 if self._pool and self._pool.active:
                     self._step(self._pool)
             except Exception as error:
-                self._discard_pool(("error", error))
-        self._discard_pool(("finish", "interrupted"))
-        for request in self._waiting:
-            request.events.put(("finish", "interrupted"))
+                self._discard_pool(error)
+        self._discard_pool()
 
     def _await_work(self) -> bool:
         with self._wake:
@@ -75,11 +78,11 @@ class Engine:
                 self._wake.wait()
             return not self._closing
 
-    def _discard_pool(self, event: Event) -> None:
+    def _discard_pool(self, error: Exception | None = None) -> None:
         pool, self._pool, self._crowded = self._pool, None, False
         if pool:
-            for request in pool.active:
-                request.events.put(event)
+            for request in pool.active if error else ():
+                request.events.put(("error", error))
             pool.context.close()
 
     def _admit(self) -> None:
@@ -103,7 +106,7 @@ class Engine:
             return self._pool
         if self._pool and self._pool.active:
             return None
-        self._discard_pool(("finish", "interrupted"))
+        self._discard_pool()
         size = self._size or (needed if self._slots == 1 else max(needed, SHARED_POOL))
         if not self._size:
             size += -size % 256  # llama.cpp rounds up so in any case

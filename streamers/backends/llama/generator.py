@@ -186,16 +186,16 @@ class Generator:
             in_background(produce)
             yield from streamer
 
-    def close(self) -> None:
-        """Interrupt the requests that are running, and free the context."""
-        self._engine.close()
+    def close(self, wait: bool = True) -> None:
+        """Interrupt the requests that are running, and free the context after the current batch."""
+        self._engine.close(wait)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: object) -> None:
         # Ctrl-C does not wait for the batch under way.
-        self._engine.close(wait=error is None or isinstance(error, Exception))
+        self.close(wait=error is None or isinstance(error, Exception))
 
     def _silent_streamer(self) -> TextStreamer:
         return TextStreamer(self.tokenizer, True, callback_function=len, thinking=True)

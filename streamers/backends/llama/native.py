@@ -105,7 +105,7 @@ class Model:
         if not self.pointer:
             raise StreamersError(
                 f"can't load {path}: {_reason()}.\n"
-                "It must be a whole GGUF file. If streamgen stored it, `models remove` it and retry."
+                "Name a whole GGUF file. If streamgen stored it, `models remove` it and retry."
             )
         weakref.finalize(self, llama.llama_model_free, self.pointer).atexit = False
         self.path = path

@@ -1,13 +1,51 @@
 """Loading a tokenizer without its model."""
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ...decoding.chain import Chain, chain_of
+from ...decoding.vocabulary import Vocabulary
 from ...errors import StreamersError
+
+_MAX_JSON_BYTES = 256 << 20  # the largest tokenizer.json files have 35 MB
+
+
+class TokenList:
+    """The half of a tokenizer.json that decodes. It loads without building the merge table."""
+
+    def __init__(self, spec: dict[str, Any], chain: Chain) -> None:
+        vocab, added = spec["model"]["vocab"], spec.get("added_tokens") or []
+        if isinstance(vocab, dict):
+            self._tokens = dict(zip(vocab.values(), vocab, strict=True))
+        else:
+            self._tokens = {token_id: token for token_id, (token, _) in enumerate(vocab)}
+        self._tokens |= {token["id"]: token["content"] for token in added}
+        self._added = {token["content"]: token["id"] for token in added}
+        specials = {token["id"] for token in added if token["special"]}
+        self.id_to_token = self._tokens.get
+        self.vocabulary = Vocabulary(
+            self._tokens.get, specials.__contains__, lambda: max(self._tokens) + 1, chain
+        )
+
+    def token_to_id(self, token: str) -> int | None:
+        """Of the added tokens only, which is all that the streamers ask for."""
+        return self._added.get(token)
 
 
 def load_tokenizer(path: Path) -> Any:
-    """A tokenizer.json, or the vocabulary of a GGUF file."""
+    """A tokenizer.json as a `tokenizers.Tokenizer`."""
+    from tokenizers import Tokenizer
+
+    with _explained(path):
+        data = path.read_bytes()
+        return Tokenizer.from_str(data.decode(json.detect_encoding(data)))
+
+
+def load_vocabulary(path: Path) -> Any:
+    """A tokenizer for decoding, from a tokenizer.json or from the head of a GGUF file."""
     with path.open("rb") as file:
         is_gguf = file.read(4) == b"GGUF"
     if is_gguf or path.suffix == ".gguf":
@@ -15,13 +53,22 @@ def load_tokenizer(path: Path) -> Any:
         from ..llama.tokenizer import GgufTokenizer
 
         return GgufTokenizer(Model(path, vocabulary_only=True))
-    import json
+    with _explained(path):
+        if path.stat().st_size > _MAX_JSON_BYTES:
+            raise ValueError(f"it is over the limit of {_MAX_JSON_BYTES >> 20} MB")
+        spec = json.loads(path.read_bytes())
+        # A normalizer changes how some added tokens decode, in ways that the file does not state.
+        altered = spec.get("normalizer") and any(t["normalized"] for t in spec["added_tokens"])
+        with suppress(KeyError):  # an older layout
+            if not altered and (chain := chain_of(spec["decoder"])):
+                return TokenList(spec, chain)
+    return load_tokenizer(path)
 
-    from tokenizers import Tokenizer
 
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        data = path.read_bytes()
-        return Tokenizer.from_str(data.decode(json.detect_encoding(data)))
+        yield
     except Exception as error:  # tokenizers raises nothing narrower
         raise StreamersError(
             f"{path} is neither a GGUF file nor a sound tokenizer.json: {error}.\n"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from ctranslate2.specs import WhisperSpec
-from tokenizers import Tokenizer
 
 from .checkpoint import Checkpoint, read_json
+from .tokenizer_files import load_tokenizer
 
 
 def convert_whisper(checkpoint: Checkpoint, out: Path) -> None:
@@ -17,7 +17,7 @@ def convert_whisper(checkpoint: Checkpoint, out: Path) -> None:
     spec = WhisperSpec(config["encoder_layers"], config["encoder_attention_heads"], layers, heads)
     _fill_weights(spec, checkpoint)
 
-    tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
+    tokenizer = load_tokenizer(checkpoint.folder / "tokenizer.json")
     first_stamp = tokenizer.token_to_id("<|notimestamps|>") + 1
     names = [tokenizer.id_to_token(token_id) for token_id in range(first_stamp)]
     stamps = [f"<|{ticks * 0.02:.2f}|>" for ticks in range(config["vocab_size"] - first_stamp)]

@@ -13,7 +13,8 @@ from .model import Model
 from .recognition import Recognizer, Segment
 from .windows import Window
 
-_BATCH_WINDOWS = {"cpu": 4, "cuda": 24, "metal": 8}
+_BATCH_WINDOWS = {"cpu": 8, "cuda": 24, "metal": 8}
+_WINDOW_SECONDS = 27  # on average
 _LANGUAGE_SECONDS = 5  # of speech, gathered into the first batch to tell the language by
 
 Language = tuple[str, float]
@@ -70,14 +71,24 @@ class Batches:
             self._results.put(None)
 
     def _is_full(self, batch: list[Window], count: int) -> bool:
-        """Batches start small, for the first text, and end small, to keep every worker busy."""
+        """The first batch is small, for the first text. The rest share the recording evenly.
+
+        A decoding step costs much the same for one window as for several, so batches are as few
+        as memory allows, and a multiple of the workers, so that those finish together.
+        """
         largest, workers = _BATCH_WINDOWS[self._model.device], self._model.workers
-        if count == 0 and not self.language.done():
+        if count == 0:
             speech = sum(window.speech_seconds for window in batch)
-            return speech >= _LANGUAGE_SECONDS or len(batch) >= 4
+            return self.language.done() or speech >= _LANGUAGE_SECONDS or len(batch) >= 4
         left = (self._duration or 0) - batch[0].offset
-        share = math.ceil(left / 27 / (workers + 1)) if left > 0 else largest
-        return len(batch) >= min(largest, share, 2 ** min(count, 8))
+        if left <= 0:  # a pipe, whose writer may be slow
+            return len(batch) >= min(largest, 2 * count)
+        batches = math.ceil(left / _WINDOW_SECONDS / largest)
+        batches += (1 - count - batches) % workers
+        taken = batch[-1].offset + batch[-1].seconds - batch[0].offset
+        return len(batch) >= largest or (
+            batches > 1 and taken + _WINDOW_SECONDS / 2 > left / batches
+        )
 
     def _start(self, batch: list[Window], first: bool) -> None:
         self._unread.acquire()

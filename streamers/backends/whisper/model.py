@@ -21,6 +21,7 @@ FULL_SECONDS = 30
 TICK_SECONDS = 0.02
 MAX_TOKENS = 224  # CTranslate2 stops at half of Whisper's 448 positions
 _PROMPT_TOKENS = 200
+_ALIGN_PADDING = 50
 
 log = logging.getLogger(__name__)
 
@@ -77,8 +78,8 @@ class Model:
         self.multilingual: bool = self._whisper.is_multilingual
         self.end_of_text = self._id("endoftext")
         self.first_stamp = self._id("notimestamps") + 1
-        # Of the special tokens, only the end of text and the timestamps belong in a transcript.
-        self._suppressed = [-1, *range(self.end_of_text + 1, self.first_stamp)]
+        # Of the special tokens, only the end of text belongs in a transcript.
+        self._suppressed = [-1, *range(self.end_of_text + 1, self.first_stamp + 1)]
 
     def _load(
         self, folder: Path, device: str, compute_type: str | None, threads: int, workers: int
@@ -98,7 +99,8 @@ class Model:
         if device != "cpu":  # a missing library shows only when it is first needed
             self.encode([np.zeros(RATE, np.float32)])
 
-    def prompt(self, language: str, task: str, context: str = "", stamps: bool = True) -> list[int]:
+    def prompt(self, language: str, task: str, context: str = "") -> list[int]:
+        """Timestamps are off: with them Whisper often stops before a window's speech does."""
         ids = [self._id("startoftranscript")]
         if self.multilingual:
             ids += [self._id(language), self._id(task)]
@@ -106,7 +108,7 @@ class Model:
             known = self.tokenizer.encode(" " + context.strip(), add_special_tokens=False).ids
             plain = [each for each in known if each < self.end_of_text]
             ids = [self._id("startofprev"), *plain[-_PROMPT_TOKENS:], *ids]
-        return ids if stamps else [*ids, self._id("notimestamps")]
+        return [*ids, self._id("notimestamps")]
 
     def encode(self, sounds: Sequence[Samples], seconds: int = FULL_SECONDS) -> list[Any]:
         """The encoder's output for each sound. A CPU is faster one at a time, a GPU all at once."""
@@ -144,21 +146,27 @@ class Model:
         self, encoded: Any, prompt: list[int], ids: list[int], seconds: float
     ) -> tuple[list[float], list[float]]:
         """When each text token starts, then when the last ends; and each one's probability."""
-        start = prompt[prompt.index(self._id("startoftranscript")) :][
-            : 3 if self.multilingual else 1
+        start = prompt[
+            prompt.index(self._id("startoftranscript")) : prompt.index(self._id("notimestamps"))
         ]
+        # Every second frame gives the same times to within 40 ms, at half the cost.
+        heard = max(8, round(seconds / TICK_SECONDS / 2))
+        states = encoded[::2][: heard + _ALIGN_PADDING]
+        if len(states) == self._whisper.n_mels:  # CTranslate2 would take it for a spectrogram
+            states = states[:-1]
+        frames = 2 * min(heard, len(states))
         (result,) = self._whisper.align(
-            _stack([encoded]), start, [ids], max(16, int(seconds * 100))
+            _stack([states]), start, [ids], frames, median_filter_width=3
         )
         firsts = dict(reversed(result.alignments))
-        times = [firsts.get(index, 0) * TICK_SECONDS for index in range(len(ids) + 1)]
+        times = [firsts.get(index, 0) * 2 * TICK_SECONDS for index in range(len(ids) + 1)]
         return np.maximum.accumulate(times).tolist(), result.text_token_probs
 
     def text_of(self, ids: list[int]) -> str:
-        return str(self.tokenizer.decode([each for each in ids if each < self.end_of_text]))
+        return str(self.tokenizer.decode(ids))
 
     def _guess(self, result: Any) -> Guess:
-        ids = result.sequences_ids[0]
+        ids = [each for each in result.sequences_ids[0] if each < self.end_of_text]
         text = self.text_of(ids).encode()
         scores = Scores(
             avg_logprob=result.scores[0] * len(ids) / (len(ids) + 1),

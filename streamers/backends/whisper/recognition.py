@@ -1,152 +1,149 @@
 """From windows to segments, with a second try for whatever Whisper got stuck on or left out."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from ...chunk import Scores, Word
-from .model import MAX_TOKENS, TICK_SECONDS, Guess, Model
+from ...chunk import Scores
+from .audio import Warn
+from .model import MAX_TOKENS, Guess, Model
 from .windows import Window, frames
-from .words import fit_to_speech, timed_words
+from .words import TimedWord, breaks_chunk, timed_words
 
-_TAIL_SECONDS = 0.6
-_HOLE_SECONDS = 1.5
-"""Speech that no segment covers, at a window's end or inside it, is decoded again from this much."""
-_HALVE_FRAMES = frames(4)
-_RETRY_BEAM = 5
+_QUICK_BEAM, _RETRY_BEAM = 2, 5
+_QUICK_WIDTH = 768  # up to `small`, the sizes on which the quick search has been measured
+_MISSED_SECONDS = 1.6  # of speech that no word accounts for
+_HALVE_FRAMES = frames(7)
 _MAX_DEPTH = 8
+_MAX_MISS_DEPTH = 3  # what is still missed then is song or laughter more often than speech
+_LONG_CHUNK_SECONDS = 8
 
 
 @dataclass(frozen=True)
 class Segment:
-    """One chunk's text tokens. `start` and `end` count from `offset`."""
+    """One chunk's words, from the window at `offset`."""
 
     offset: float
-    start: float
-    end: float
-    ids: list[int]
-    scores: Scores | None = None
-    words: list[Word] = field(default_factory=list)
+    words: list[TimedWord]
+    scores: Scores
+
+    @property
+    def start(self) -> float:
+        return self.words[0].word.start
+
+    @property
+    def end(self) -> float:
+        return self.words[-1].word.end
 
 
 @dataclass(frozen=True)
 class Recognizer:
+    """Without a `beam_size`, the search is a quick one."""
+
     model: Model
-    prompt: list[int]
-    beam_size: int
-    word_timestamps: bool
-    warn: Callable[[str], None]
+    language: str
+    task: str
+    hint: str
+    beam_size: int | None
+    warn: Warn
+
+    def prompt(self, before: str = "") -> list[int]:
+        return self.model.prompt(self.language, self.task, self.hint + before)
 
     def recognize(
         self, windows: Sequence[Window], encoded: Sequence[Any], depth: int = 0
     ) -> list[Segment]:
         """The segments of a batch of windows, in order."""
+        # On a CPU, decoding is bound by reading the encoder's frames, and neighbours say nearly
+        # the same. A beam of two over every second frame beats a greedy search over all of them.
+        quick = not self.beam_size and self.model.device == "cpu"
+        step = 2 if quick and encoded[0].shape[1] <= _QUICK_WIDTH else 1
+        cap = max(map(token_cap, windows))
+        beam = self.beam_size or _QUICK_BEAM
+        guesses = self.model.decode([each[::step] for each in encoded], self.prompt(), beam, cap)
         segments: list[Segment] = []
         again: list[Window] = []
-        guesses = self.model.decode(encoded, self.prompt, self.beam_size, _token_cap(windows))
         for window, states, guess in zip(windows, encoded, guesses, strict=True):
             found, rest = self._settle(window, states, guess, depth)
-            segments += self._with_words(window, states, found) if self.word_timestamps else found
+            segments += found
             again += [part for part in rest if part.has_speech]
-        if again and depth < _MAX_DEPTH:
-            segments += self.recognize(
-                again, self.model.encode([w.samples for w in again]), depth + 1
-            )
-        else:
-            for window in again:
-                self._warn_of(window, "could not be transcribed")
-        return sorted(segments, key=lambda segment: segment.offset + segment.start)
+        if again:
+            encoded = self.model.encode([window.samples for window in again])
+            segments += self.recognize(again, encoded, depth + 1)
+        return sorted(segments, key=lambda segment: segment.offset)
+
+    def words_of(self, window: Window, states: Any, ids: list[int]) -> list[TimedWord]:
+        if not self.model.text_of(ids).strip():
+            return []
+        times, probabilities = self.model.align(states, self.prompt(), ids, window.seconds)
+        return timed_words(self.model.tokenizer, ids, times, probabilities, window)
 
     def _settle(
         self, window: Window, states: Any, guess: Guess, depth: int
     ) -> tuple[list[Segment], list[Window]]:
         """The segments to keep, and the parts of the window to decode on their own."""
-        cap = _token_cap([window])
+        cap = token_cap(window)
+        can_halve = len(window) >= _HALVE_FRAMES and depth < _MAX_DEPTH
+        if guess.is_doubtful and not guess.loops:
+            (guess,) = self.model.decode([states], self.prompt(), _RETRY_BEAM, cap)
         if guess.is_silence:
             return [], []
-        if guess.is_doubtful and not guess.loops and self.beam_size < _RETRY_BEAM:
-            (second,) = self.model.decode([states], self.prompt, _RETRY_BEAM, cap)
-            guess = guess if second.loops else second
-        segments, closed = self._parse(window, guess)
-        overflows = not closed and len(guess.ids) >= cap - 4
-        if guess.loops or not segments or (overflows and len(segments) == 1):
-            if len(window) >= 2 * _HALVE_FRAMES:
-                cut = window.best_pause(len(window) // 3, len(window) * 2 // 3)
-                return [], [
-                    window[:cut].without_trailing_silence(),
-                    window[cut:].without_leading_silence(),
-                ]
-            return self._last_resort(window, states, segments), []
-        if not closed and len(segments) > 1:
-            segments.pop()  # Whisper expects to hear its unfinished sentence again
-        return segments, self._uncovered(window, segments)
-
-    def _last_resort(self, window: Window, states: Any, looping: list[Segment]) -> list[Segment]:
-        if not looping:
-            return []
-        cap = _token_cap([window])
-        (guess,) = self.model.decode(
-            [states], self.prompt, _RETRY_BEAM, cap, no_repeat_ngram_size=6
-        )
-        self._warn_of(window, "made the model repeat itself, so its text is doubtful")
-        return [] if guess.is_silence else self._parse(window, guess)[0]
-
-    def _parse(self, window: Window, guess: Guess) -> tuple[list[Segment], bool]:
-        """The segments that have text, and whether a timestamp closes the last."""
-        spans, start, ids = [], 0.0, []
-        for token_id in guess.ids:
-            if token_id < self.model.end_of_text:
-                ids.append(token_id)
-            elif token_id >= self.model.first_stamp:
-                time = min(window.seconds, (token_id - self.model.first_stamp) * TICK_SECONDS)
-                spans.append((start, max(start, time), ids))
-                start, ids = max(start, time), []
-        spans.append((start, window.seconds, ids))
-        segments = [
-            Segment(window.offset, *fit_to_speech(window, start, end), text, guess.scores)
-            for start, end, text in spans
-            # What starts after the audio's end was made up for the padding.
-            if self.model.text_of(text).strip() and start < window.seconds
-        ]
-        return segments, not (segments and segments[-1].ids is ids)
-
-    def _uncovered(self, window: Window, segments: list[Segment]) -> list[Window]:
-        """With timestamps on, Whisper often stops early, or jumps, and expects to be sent back."""
-        edges = [
-            0.0,
-            *(time for each in segments for time in (each.start, each.end)),
-            window.seconds,
-        ]
-        parts = [window[frames(a) : frames(b)] for a, b in list(pairwise(edges))[::2]]
-        least = [_HOLE_SECONDS] * (len(parts) - 1) + [_TAIL_SECONDS]
-        return [
-            part.without_leading_silence()
-            for part, seconds in zip(parts, least, strict=True)
-            if part.speech_seconds >= seconds and len(part) < len(window)
-        ]
-
-    def _with_words(self, window: Window, states: Any, segments: list[Segment]) -> list[Segment]:
-        """The segments with their words, whose times are the better ones."""
-        if not segments:
-            return []
-        ids = [token_id for segment in segments for token_id in segment.ids]
-        heard = min(window.seconds, segments[-1].end + 0.3)
-        times, probabilities = self.model.align(states, self.prompt, ids, heard)
-        timed = []
-        for segment in segments:
-            found = timed_words(self.model.tokenizer, segment.ids, times, probabilities, window)
-            times, probabilities = times[len(segment.ids) :], probabilities[len(segment.ids) :]
-            words = [each.word for each in found]
-            start, end = words[0].start - window.offset, words[-1].end - window.offset
-            timed.append(Segment(window.offset, start, end, segment.ids, segment.scores, words))
-        return timed
+        if guess.loops and can_halve:
+            return [], window.halves()
+        if guess.loops:
+            (guess,) = self.model.decode(
+                [states], self.prompt(), _RETRY_BEAM, cap, no_repeat_ngram_size=6
+            )
+            self._warn_of(window, "made the model repeat itself, so its text is doubtful")
+        words = self.words_of(window, states, guess.ids)
+        segments = _segments(window, words, guess.scores)
+        overflows = len(guess.ids) >= cap - 1
+        missed = words[-1].word.start if words and overflows else _first_miss(window, words)
+        if missed is None:
+            return segments, []
+        if depth < (_MAX_DEPTH if overflows else _MAX_MISS_DEPTH):
+            # Go on from the last chunk that is whole, as Whisper's own seek does.
+            if kept := [each for each in segments if each.words[-1].word.start < missed]:
+                rest = window[max(1, frames(kept[-1].end - window.offset)) :]
+                return kept, [rest.without_leading_silence()]
+            if can_halve:
+                return [], window.halves()
+        self._warn_of(window, "may have speech that is not in the transcript")
+        return segments, []
 
     def _warn_of(self, window: Window, what: str) -> None:
         end = window.offset + window.seconds
         self.warn(f"the audio from {window.offset:.1f} s to {end:.1f} s {what}")
 
 
-def _token_cap(windows: Sequence[Window]) -> int:
+def token_cap(window: Window) -> int:
     """More than the densest script needs. A loop in a short window ends here."""
-    return min(MAX_TOKENS, 24 + int(40 * max(window.seconds for window in windows)))
+    return min(MAX_TOKENS, 24 + int(40 * window.seconds))
+
+
+def _segments(window: Window, words: list[TimedWord], scores: Scores) -> list[Segment]:
+    segments: list[Segment] = []
+    for timed in words:
+        last = segments[-1] if segments else None
+        if last and not breaks_chunk(
+            last.start, last.words[-1].word, timed.word, _LONG_CHUNK_SECONDS
+        ):
+            last.words.append(timed)
+        else:
+            segments.append(Segment(window.offset, [timed], scores))
+    return segments
+
+
+def _first_miss(window: Window, words: list[TimedWord]) -> float | None:
+    """The start of the first word that is followed by more speech than it could have taken.
+
+    An alignment gives every moment to some word, so a passage left out shows as a long one.
+    """
+    starts = [window.offset, *(each.word.start for each in words), window.offset + window.seconds]
+    for index, tokens in enumerate([0, *(len(each.ids) for each in words)]):
+        span = window[
+            frames(starts[index] - window.offset) : frames(starts[index + 1] - window.offset)
+        ]
+        if span.certain_speech_seconds > _MISSED_SECONDS + 0.3 * tokens:
+            return starts[index]
+    return None

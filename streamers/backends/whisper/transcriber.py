@@ -1,7 +1,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from queue import SimpleQueue
 from typing import Any, BinaryIO, Literal, Self
 
 import numpy as np
@@ -16,12 +15,13 @@ from ..models.languages import check_translates, language_code
 from ..models.locate import whisper_model
 from ..models.progress import ModelProgress
 from ..relay import Outcome, Relay
-from .audio import Array, Audio, Recording, Samples
+from .audio import Array, Audio, Samples, Warn
 from .batches import Batches
 from .devices import candidates
-from .live import follow_live
+from .live import Live
 from .model import Model
 from .recognition import Recognizer
+from .recording import Recording
 from .stamper import Stamper
 from .voice import VoiceDetector
 from .windows import cut_windows
@@ -76,7 +76,7 @@ class Transcriber:
         language: str | None = None,
         task: Literal["transcribe", "translate"] = "transcribe",
         initial_prompt: str | None = None,
-        beam_size: int = 1,
+        beam_size: int | None = None,
         vad: bool = True,
         word_timestamps: bool = False,
         track: int | None = None,
@@ -90,23 +90,21 @@ class Transcriber:
         with Relay(streamer, listener, WhisperTextStreamer, self._silent_streamer) as relay:
             if self._model is None:
                 raise StreamersError("this Transcriber is closed")
-            if beam_size < 1:
+            if beam_size is not None and beam_size < 1:
                 raise ValueError(f"beam_size must be at least 1, not {beam_size}")
             model, code = self._model, self._language(self._model, language, task)
             source = _open(audio, track, pcm_rate, live)
-            warnings: SimpleQueue[str] = SimpleQueue()
+            stamper = Stamper(relay, model.first_stamp, source.duration, word_timestamps)
 
             def make_recognizer(code: str) -> Recognizer:
-                prompt = model.prompt(code, task, initial_prompt or "")
-                return Recognizer(model, prompt, beam_size, word_timestamps, warnings.put)
+                return Recognizer(model, code, task, initial_prompt or "", beam_size, stamper.warn)
 
-            stamper = Stamper(relay, model.first_stamp, source.duration, warnings)
-            blocks, detector = _blocks(source, warnings.put), VoiceDetector(vad)
+            blocks, detector = _blocks(source, stamper.warn), VoiceDetector(vad)
             if code:
-                stamper.begin(code, 1.0, make_recognizer(code).prompt)
+                stamper.begin(code, 1.0, make_recognizer(code).prompt())
             try:
                 if live:
-                    follow_live(model, blocks, detector, code, make_recognizer, stamper)
+                    Live(model, detector, code, make_recognizer, stamper).follow(blocks)
                 else:
                     windows = cut_windows(blocks, detector)
                     _follow(
@@ -154,7 +152,7 @@ def _open(audio: Any, track: int | None, pcm_rate: int | None, live: bool) -> Au
     return in_background(lambda: Recording(audio, track, pcm_rate, live)).result()
 
 
-def _blocks(source: Audio, warn: Any) -> Iterator[Samples]:
+def _blocks(source: Audio, warn: Warn) -> Iterator[Samples]:
     """The thread that reads the source is the one that closes it."""
     try:
         yield from source.blocks(warn)
@@ -166,11 +164,12 @@ def _follow(batches: Batches, stamper: Stamper) -> None:
     for segments, reached in batches:
         if stamper.language is None and batches.language.done():
             code, probability = batches.language.result()
-            stamper.begin(code, probability, batches.make_recognizer(code).prompt)
+            stamper.begin(code, probability, batches.make_recognizer(code).prompt())
         for segment in segments:
             stamper.open(segment.offset, segment.start)
-            stamper.write(segment.ids, segment.words, segment.scores)
-            stamper.close(segment.offset + segment.end)
+            for word in segment.words:
+                stamper.write(word, segment.scores)
+            stamper.close()
         stamper.reach(reached)
         if stamper.stopped:
             return

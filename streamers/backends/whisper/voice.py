@@ -13,6 +13,7 @@ FRAME = 512
 FRAME_SECONDS = FRAME / RATE
 SPEECH = 0.35
 """The probability from which a frame counts as speech. It is low, because a miss loses words."""
+CERTAIN = 0.8
 _CONTEXT = 64
 _PEAK_HALF_LIFE_FRAMES = 150
 _SILENT_PEAK = 1e-4  # three steps of a 16-bit sample
@@ -39,7 +40,7 @@ def _silero() -> Any:
 
 
 class VoiceDetector:
-    """With `enabled` off, any sound counts as speech, and louder sound as likelier speech."""
+    """With `enabled` off, any sound is speech: the louder the likelier, but never certain."""
 
     def __init__(self, enabled: bool = True) -> None:
         self._enabled = enabled
@@ -63,7 +64,9 @@ class VoiceDetector:
         heard = levelled(centred, self._peak)
         if not self._enabled:
             loudness = np.abs(heard).reshape(count, FRAME).max(axis=1)
-            return samples, np.where(loudness > 1e-3, 0.5 + loudness / 2, 0).astype(np.float32)
+            return samples, np.where(loudness > 1e-3, 0.5 + loudness.clip(0, 1) / 4, 0).astype(
+                np.float32
+            )
         joined = np.concatenate([self._context, heard])
         self._context = joined[-_CONTEXT:]
         rows = np.lib.stride_tricks.sliding_window_view(joined, _CONTEXT + FRAME)[::FRAME]

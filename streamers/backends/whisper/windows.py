@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from .audio import Samples
-from .voice import FRAME, FRAME_SECONDS, SPEECH, VoiceDetector
+from .voice import CERTAIN, FRAME, FRAME_SECONDS, SPEECH, VoiceDetector
 
 
 def frames(seconds: float) -> int:
@@ -17,7 +18,7 @@ MAX_FRAMES = frames(29.9)
 MARGIN_FRAMES = frames(0.3)  # kept around speech, whose edges the detector hears late
 _FIRST_FRAMES = frames(12)  # a short first window gives the first text sooner
 _GAP_FRAMES = frames(4)  # Whisper's times are unsure across a longer silence
-_PAUSE_FRAMES = frames(0.48)
+_PAUSE_FRAMES = frames(0.7)
 
 
 def _empty() -> Samples:
@@ -62,6 +63,10 @@ class Window:
         return len(self.spoken) * FRAME_SECONDS
 
     @property
+    def certain_speech_seconds(self) -> float:
+        return int((self.voice >= CERTAIN).sum()) * FRAME_SECONDS
+
+    @property
     def has_speech(self) -> bool:
         """Whether there is more than the blip that a click or a breath makes."""
         return len(self.spoken) >= 4 and float(self.voice.max()) >= 0.5
@@ -73,12 +78,24 @@ class Window:
     def without_trailing_silence(self) -> "Window":
         return self[: self.spoken[-1] + 1 + MARGIN_FRAMES] if len(self.spoken) else self[:0]
 
+    @cached_property
+    def _loudness(self) -> Samples:
+        loudness = np.abs(self.samples).reshape(-1, FRAME).mean(axis=1)
+        return loudness / (loudness.max() + 1e-9)  # type: ignore[no-any-return]
+
+    def quietest(self, low: int, high: int) -> tuple[int, float]:
+        """The frame from `low` to `high` that is least like speech, and how like speech it is."""
+        cost = self.voice[low:high] / 2 + self._loudness[low:high]
+        return low + int(cost.argmin()), float(cost.min())
+
+    def halves(self) -> list["Window"]:
+        cut = self.best_pause(len(self) // 3, len(self) * 2 // 3)
+        return [self[:cut].without_trailing_silence(), self[cut:].without_leading_silence()]
+
     def best_pause(self, low: int, high: int) -> int:
         """The frame from `low` to `high` at which to cut: a long, quiet and late one."""
-        loudness = np.abs(self.samples).reshape(-1, FRAME).mean(axis=1)
-        loudness /= loudness.max() + 1e-9
         cost = np.convolve(self.voice, np.hanning(_PAUSE_FRAMES + 2), "same") / (_PAUSE_FRAMES / 2)
-        cost += np.convolve(loudness, np.ones(3) / 6, "same")
+        cost += np.convolve(self._loudness, np.ones(3) / 6, "same")
         return low + int(np.argmin(cost[low:high] + np.linspace(0.3, 0, high - low)))
 
 

@@ -1,8 +1,11 @@
-"""Tokens and their times, gathered into words."""
+"""Tokens and their times, gathered into words, and words into chunks."""
 
+import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ...chunk import Word
 from ...filters.chunking import is_unspaced
@@ -10,14 +13,29 @@ from ...streaming_decoder import StreamingDecoder
 from .voice import FRAME_SECONDS
 from .windows import Window, frames
 
+_SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)」』]*$")
+_ABBREVIATION = re.compile(r"\s*((\w\.)+|(Mr|Mrs|Ms|Dr|St|Prof|Jr|Sr|vs|Mme|Hr|Nr|No)\.|\d\d?\.)")
+_PAUSE_SECONDS = 1.0
+
 
 @dataclass(frozen=True)
 class TimedWord:
     ids: list[int]
     word: Word
+    starts_word: bool = True
+
+    def split(self, count: int, tokenizer: Any) -> tuple["TimedWord", "TimedWord"]:
+        """Its first `count` tokens, and the rest as an ending that takes no time."""
+        head, tail = self.ids[:count], self.ids[count:]
+        return (
+            TimedWord(head, replace(self.word, word=tokenizer.decode(head))),
+            TimedWord(
+                tail, replace(self.word, word=tokenizer.decode(tail), start=self.word.end), False
+            ),
+        )
 
 
-def group_words(tokenizer: Any, ids: list[int]) -> list[tuple[str, int, int]]:
+def _group(tokenizer: Any, ids: list[int]) -> list[tuple[str, int, int]]:
     """Each word's text, its number of tokens, and how many of those precede its punctuation."""
     decoder = StreamingDecoder(tokenizer)
     words: list[tuple[str, int, int]] = []
@@ -45,8 +63,8 @@ def timed_words(
 ) -> list[TimedWord]:
     """`times` are an alignment's, within `window`. The words' are the recording's."""
     words, first = [], 0
-    for text, count, spoken in group_words(tokenizer, ids):
-        start, end = fit_to_speech(window, times[first], times[first + spoken])
+    for text, count, spoken in _group(tokenizer, ids):
+        start, end = _fit_to_speech(window, times[first], times[first + spoken])
         probability = sum(probabilities[first : first + spoken]) / spoken
         start, end = round(window.offset + start, 2), round(window.offset + end, 2)
         words.append(TimedWord(ids[first : first + count], Word(text, start, end, probability)))
@@ -54,13 +72,30 @@ def timed_words(
     return words
 
 
-def fit_to_speech(window: Window, start: float, end: float) -> tuple[float, float]:
+def ends_sentence(word: Word) -> bool:
+    return bool(_SENTENCE_END.search(word.word)) and not _ABBREVIATION.fullmatch(word.word)
+
+
+def breaks_chunk(start: float, last: Word, following: Word, long_seconds: float) -> bool:
+    """Whether the chunk that began at `start` ends between two words.
+
+    It does at a sentence's end and at a pause. Once it is long, a comma or a breath will do.
+    """
+    gap = following.start - last.end
+    if ends_sentence(last) or gap >= _PAUSE_SECONDS:
+        return True
+    return last.end - start >= long_seconds and (gap >= 0.3 or not last.word[-1:].isalnum())
+
+
+def _fit_to_speech(window: Window, start: float, end: float) -> tuple[float, float]:
     """The span less the silence at its ends, which Whisper's times tend to include."""
-    spoken = window[frames(start) : frames(end)].spoken
+    spoken = frames(start) + window[frames(start) : frames(end)].spoken
     if not len(spoken):
         return start, end
-    first, last = (frames(start) + int(index) for index in spoken[[0, -1]])
-    return max(start, (first - 3) * FRAME_SECONDS), min(end, (last + 3) * FRAME_SECONDS)
+    # A word does not span a pause: it is the longest stretch of speech in its time.
+    run = max(np.split(spoken, np.flatnonzero(np.diff(spoken) > frames(0.5)) + 1), key=len)
+    first, last = int(run[0]) - 3, int(run[-1]) + 3
+    return max(start, first * FRAME_SECONDS), min(end, last * FRAME_SECONDS)
 
 
 def _is_spoken(text: str) -> bool:

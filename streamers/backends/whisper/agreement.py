@@ -1,0 +1,174 @@
+"""Deciding, as audio arrives, which words are final.
+
+Each pass decodes the buffer with the committed words forced as its start. A new word is committed
+once it is clear of the buffer's edge and either the model is sure of it or two passes agree.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...chunk import Scores
+from .audio import Samples
+from .model import FULL_SECONDS, Guess
+from .recognition import Recognizer, token_cap
+from .voice import FRAME_SECONDS
+from .windows import Window, frames
+from .words import TimedWord
+
+SHORT_SECONDS = 15
+"""A shorter context for the encoder, which is over twice as fast as Whisper's own 30 s."""
+_PADDING_SECONDS = 2
+_EDGE_SECONDS = 0.5
+_SURE = 0.8
+_OVERDUE_SECONDS = 2.2  # a word this far from the edge will not get any surer
+_PAUSE_FRAMES = frames(0.5)
+_SILENCE_FRAMES = frames(2)  # after this, what came before is no help as context
+_TRIM_SECONDS = 7
+_KEPT_SECONDS = 1.5  # of committed speech, as the context of what follows
+_CONTEXT_CHARACTERS = 120
+
+
+@dataclass(frozen=True)
+class Pass:
+    words: list[TimedWord] = field(default_factory=list)
+    partial: str = ""
+    scores: Scores = field(default_factory=Scores)
+    paused: bool = False
+    """Whether the speaker has paused, so that nothing is left undecided."""
+
+
+class Agreement:
+    def __init__(self) -> None:
+        self.buffer = Window()
+        self._fixed: list[TimedWord] = []  # committed, and still in the buffer
+        self._guessed: list[str] = []  # what the last pass had after them
+        self._decided = 0  # the frame of the last pause, before which all is committed
+        self._before = ""  # committed, and no longer in the buffer
+
+    def hear(self, samples: Samples, voice: Samples) -> None:
+        self.buffer = self.buffer.extended(samples, voice)
+        if self._fixed and not self.has_work and len(self._undecided) > _SILENCE_FRAMES:
+            self._drop(len(self._fixed), self._decided - self.buffer.first)
+        if not self._fixed:
+            self.buffer = self.buffer.without_leading_silence()
+            if self.is_paused and not self.buffer.has_speech:
+                self.buffer = self.buffer[len(self.buffer) :]
+
+    @property
+    def has_work(self) -> bool:
+        return self._undecided.has_speech
+
+    @property
+    def _undecided(self) -> Window:
+        return self.buffer[max(0, self._decided - self.buffer.first) :]
+
+    @property
+    def is_paused(self) -> bool:
+        spoken = self.buffer.spoken
+        return len(self.buffer) - (int(spoken[-1]) if len(spoken) else 0) > _PAUSE_FRAMES
+
+    def decide(self, recognizer: Recognizer, last: bool) -> Pass:
+        paused = last or self.is_paused
+        window = (paused and self.buffer.without_trailing_silence()) or self.buffer
+        prefix = [token_id for each in self._fixed for token_id in each.ids]
+        states, guess = self._decode(recognizer, window, prefix)
+        words = (
+            []
+            if guess.is_silence and not prefix
+            else recognizer.words_of(window, states, guess.ids)
+        )
+        fresh = self._after_fixed(words, len(prefix), recognizer.model.tokenizer)
+        count = len(fresh) if paused else self._settled(fresh)
+        self._fixed += fresh[:count]
+        self._guessed = [_plain(each) for each in fresh[count:]]
+        if paused:
+            self._decided = window.first + len(window)
+        if self.buffer.seconds > _TRIM_SECONDS:
+            self._trim()
+        partial = "".join(each.word.word for each in fresh[count:])
+        return Pass(fresh[:count], partial, guess.scores, paused)
+
+    def _decode(
+        self, recognizer: Recognizer, window: Window, prefix: list[int]
+    ) -> tuple[Any, Guess]:
+        model, prompt = recognizer.model, recognizer.prompt(self._before) + prefix
+        cap = token_cap(window)
+        # After a prefix the text may well be over, so the end of text must not be banned there.
+        options = {"suppress_blank": not prefix}
+        if window.seconds <= SHORT_SECONDS - _PADDING_SECONDS:
+            (states,) = model.encode([window.samples], SHORT_SECONDS)
+            heard = (
+                window.offset
+                + window.seconds
+                - (self._fixed[-1].word.end if prefix else window.offset)
+            )
+            short_cap = min(cap, len(prefix) + 12 + math.ceil(heard * 12))
+            (guess,) = model.decode(
+                [states], prompt, recognizer.beam_size or 1, short_cap, **options
+            )
+            if not guess.loops and len(guess.ids) < short_cap - 1:
+                return states, guess
+        # A short context is known to loop, in German for one.
+        (states,) = model.encode([window.samples], FULL_SECONDS)
+        prompt = recognizer.prompt() + prefix
+        (guess,) = model.decode([states], prompt, recognizer.beam_size or 1, cap, **options)
+        if guess.loops:
+            (guess,) = model.decode([states], prompt, 1, cap, no_repeat_ngram_size=4, **options)
+        return states, guess
+
+    def _after_fixed(
+        self, words: list[TimedWord], fixed_ids: int, tokenizer: Any
+    ) -> list[TimedWord]:
+        """The new words. The fixed ones take this pass's times, which had more audio to go by."""
+        self._fixed = []
+        for index, timed in enumerate(words):
+            if fixed_ids < len(timed.ids):
+                if not fixed_ids:
+                    return words[index:]
+                head, tail = timed.split(fixed_ids, tokenizer)
+                self._fixed.append(head)
+                return [tail, *words[index + 1 :]]
+            self._fixed.append(timed)
+            fixed_ids -= len(timed.ids)
+        return []
+
+    def _settled(self, fresh: list[TimedWord]) -> int:
+        """How many of the new words to commit."""
+        edge = self.buffer.offset + self.buffer.seconds
+        count, agrees = 0, True
+        for index, timed in enumerate(fresh):
+            agrees = agrees and self._guessed[index : index + 1] == [_plain(timed)]
+            clear = edge - timed.word.end
+            if clear < _EDGE_SECONDS or (index == len(fresh) - 1 and clear < _OVERDUE_SECONDS):
+                break
+            if not (agrees or timed.word.probability >= _SURE or clear >= _OVERDUE_SECONDS):
+                break
+            count += 1
+        return count
+
+    def _trim(self) -> None:
+        """Cut between two committed words, where it is quietest."""
+        buffer, cuts = self.buffer, []
+        for index in range(1, len(self._fixed)):
+            before, after = self._fixed[index - 1].word, self._fixed[index].word
+            low, high = frames(before.end - buffer.offset), frames(after.start - buffer.offset)
+            left = self._fixed[-1].word.end - after.start
+            if left >= _KEPT_SECONDS and low > 0 and len(buffer) > high + 3:
+                cut, cost = buffer.quietest(max(0, low - 2), max(low, high) + 3)
+                cuts.append((cost + (len(buffer) - cut) * FRAME_SECONDS / 30, index, cut))
+        if cuts:
+            self._drop(*min(cuts)[1:])
+        if self.buffer.seconds > SHORT_SECONDS:  # sound that gives no words must not pile up
+            cut = len(self.buffer) - frames(_TRIM_SECONDS)
+            time = self.buffer.offset + cut * FRAME_SECONDS
+            self._drop(sum(each.word.start < time for each in self._fixed), cut)
+
+    def _drop(self, words: int, cut: int) -> None:
+        text = self._before + "".join(each.word.word for each in self._fixed[:words])
+        self._before = text[-_CONTEXT_CHARACTERS:]
+        self._fixed, self.buffer = self._fixed[words:], self.buffer[cut:]
+
+
+def _plain(timed: TimedWord) -> str:
+    return "".join(filter(str.isalnum, timed.word.word.lower()))
