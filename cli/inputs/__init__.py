@@ -1,0 +1,1 @@
+"""Prompts and token ids, as people type and save them."""

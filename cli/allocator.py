@@ -1,0 +1,26 @@
+"""Tunes glibc's allocator for Whisper. It acts on the whole process, so the library leaves it be.
+
+CTranslate2 allocates and frees tens of megabytes in every layer. By default glibc maps each such
+block afresh, and the page faults take a third of the encoder's time.
+"""
+
+import ctypes
+import mmap
+import platform
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+_HEAP_BYTES = 1 << 30  # address space only: a page counts once it is used
+
+
+def keep_freed_memory() -> None:
+    """Serve everything from one heap of huge pages, which is never given back."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    for option, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, 2**31 - 1)):
+        libc.mallopt(option, value)
+    libc.malloc.restype = ctypes.c_void_p
+    if block := libc.malloc(ctypes.c_size_t(_HEAP_BYTES)):
+        page = ctypes.c_void_p(block - block % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(_HEAP_BYTES), getattr(mmap, "MADV_HUGEPAGE", 0))
+        libc.free(ctypes.c_void_p(block))

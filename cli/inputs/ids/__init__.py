@@ -1,0 +1,1 @@
+"""Token ids, in whatever form some program printed or saved them."""

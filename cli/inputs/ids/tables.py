@@ -1,0 +1,97 @@
+"""Ids in a spreadsheet's column, under a header."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+
+from .items import MAX_FIELD_CHARACTERS, MAX_WORD_CHARACTERS, Item, RowEnd, names_ids
+from .literals import Literals
+from .numbers import parse_id
+from .scanner import Scanner
+
+_HEAD = re.compile(r"[^\n\[{]+")
+_INDENT = re.compile(r" +")
+_BLANK = re.compile(r"[\s,;\"]*")
+_STARTS_WITH_WORD = re.compile(r"""[\s,;"'#]*+[^\W\d]""")
+_LABELLED = re.compile(r"[:=]\s*-?[0-9]+\s*([,; ]|$)|\(-?[0-9]")
+_NOT_IDS = re.compile(
+    r"(?i)mask|(?<![a-z])(type|position|pos|index|score|prob|logprob|count|length)s?(?![a-z])"
+)
+_MAX_TITLE_LINES = 20
+
+
+def take_header(scanner: Scanner, each_line: bool) -> str | None:
+    """The last of the lines of words that open the input, which a title may precede."""
+    header = None
+    for _ in range(_MAX_TITLE_LINES):
+        indent = scanner.take(_INDENT)
+        starts_data = scanner.peek() in "-0123456789("
+        scanner.give_back(indent)
+        if starts_data:  # an open pipe of ids is not waited on for its line's end
+            break
+        line = scanner.take(_HEAD, MAX_WORD_CHARACTERS, strict=False)
+        words = _STARTS_WITH_WORD.match(line) and not (_LABELLED.search(line) or _has_number(line))
+        blank = (header or not each_line) and _BLANK.fullmatch(line)
+        if scanner.peek() != "\n" or not (words or blank):
+            scanner.give_back(line)
+            break
+        scanner.skip()
+        header = line if words else header
+    return header
+
+
+def _has_number(line: str) -> bool:
+    return any(cell.strip(" \"'").lstrip("-").isdecimal() for cell in re.split(r"[,;\t]", line))
+
+
+def read_table(scanner: Scanner, header: str, each_line: bool) -> Iterator[Item]:
+    """The column is one row of ids. If its cells hold lists, each is a row."""
+    csv.field_size_limit(MAX_FIELD_CHARACTERS)
+    delimiter = max("\t;,", key=header.count) if re.search(r"[\t;,]", header) else "\0"
+    names = [name.strip(" '") for name in next(csv.reader([header], delimiter=delimiter))]
+    column = _choose_column(scanner, names)
+    found = row_open = False
+    for cells in csv.reader(_lines(scanner), delimiter=delimiter, skipinitialspace=True):
+        if any(map(str.strip, cells[len(names) :])):
+            raise scanner.error(f"this row has more cells than the header's {len(names)}")
+        cell = cells[column].strip() if column < len(cells) else ""
+        found = found or bool(cell)
+        if cell.startswith(("[", "(", "tensor", "array")):
+            yield from Literals(Scanner(iter([cell]), scanner.place()), each_line=False)
+        elif cell:
+            try:
+                yield [parse_id(cell)]
+            except ValueError as error:
+                raise scanner.error(
+                    f"{cell[:40]!r} under {names[column]!r} {error}", MAX_FIELD_CHARACTERS
+                ) from None
+            row_open = not each_line
+            if each_line:
+                yield RowEnd()
+    if not found:
+        raise scanner.error(
+            f"{header[:40]!r} at position 0 is not a token id, and no ids follow it"
+        )
+    if row_open:
+        yield RowEnd()
+
+
+def _lines(scanner: Scanner) -> Iterator[str]:
+    while scanner.peek():
+        yield scanner.take_line() + "\n"
+        scanner.skip()
+
+
+def _choose_column(scanner: Scanner, names: list[str]) -> int:
+    tests: tuple[Callable[[str], object], ...] = (
+        lambda name: names_ids(name + "s") and name.lower() not in ("id", "token"),
+        lambda name: names_ids(name) and name.lower() != "tokens",
+        lambda name: name.lower() == "tokens",
+        lambda name: name.lower() == "id",
+        lambda name: sum(map(bool, names)) == 1 and name and not _NOT_IDS.search(name),
+    )
+    for test in tests:
+        if len(matches := [index for index, name in enumerate(names) if test(name)]) == 1:
+            return matches[0]
+    listed = ", ".join(repr(name[:30]) for name in names[:8])
+    raise scanner.error(f"can't tell which column holds ids among {listed}. Name it token_id")

@@ -1,0 +1,92 @@
+"""Output files that appear under their name only when whole, written by one job at a time."""
+
+import os
+import sys
+from pathlib import Path
+
+from streamers import StreamersError
+
+from .streams import write_all
+
+_BINARY = getattr(os, "O_BINARY", 0)
+
+
+class Taken(StreamersError):
+    """The output exists, or another job is writing it."""
+
+
+class OutputFile:
+    """Written as `NAME.partial`, which its job holds a lock on. A killed job's lock lapses."""
+
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        self.path = path
+        self._partial = path.with_name(path.name + ".partial")
+        self._overwrite = overwrite
+        self._written = False
+        self._refuse_existing()
+        self._descriptor: int | None = self._claim()
+        try:
+            self._refuse_existing()  # another job may have finished it just now
+        except Taken:
+            self.close()
+            raise
+
+    def write(self, text: str) -> None:
+        assert self._descriptor is not None
+        try:
+            if not self._written:  # only now does an earlier run's partial file go
+                os.ftruncate(self._descriptor, 0)
+                self._written = True
+            write_all(self._descriptor, text)
+        except OSError as error:
+            raise StreamersError(f"can't write {self._partial}: {error.strerror}") from error
+
+    def publish(self) -> None:
+        self.write("")
+        assert self._descriptor is not None
+        os.fsync(self._descriptor)
+        self._refuse_existing()
+        if sys.platform == "win32":  # it can't rename an open file
+            self._release()
+        self._partial.replace(self.path)
+        self._release()
+
+    def close(self) -> None:
+        """Leave what has been written under the partial name."""
+        if self._descriptor is not None and not os.fstat(self._descriptor).st_size:
+            if sys.platform == "win32":
+                self._release()
+            self._partial.unlink(missing_ok=True)
+        self._release()
+
+    def _release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor = None
+
+    def _refuse_existing(self) -> None:
+        if not self._overwrite and os.path.lexists(self.path):
+            raise Taken(f"{self.path} exists. Use --overwrite, or --skip-existing.")
+
+    def _claim(self) -> int:
+        descriptor = os.open(self._partial, os.O_WRONLY | os.O_CREAT | _BINARY, 0o666)
+        try:
+            _lock(descriptor)
+            # The job that held the lock may have renamed the file since it was opened here.
+            if os.path.samestat(os.fstat(descriptor), self._partial.stat()):
+                return descriptor
+        except (BlockingIOError, PermissionError, FileNotFoundError):
+            pass
+        os.close(descriptor)
+        raise Taken(f"another job is writing {self.path}. Use --skip-existing to pass over it.")
+
+
+def _lock(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

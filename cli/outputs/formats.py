@@ -1,0 +1,35 @@
+"""A transcript's formats, by name."""
+
+from dataclasses import dataclass
+
+from .cues import Cues
+from .events import Events
+from .output import Output, Write
+from .subtitles import Json, Srt, Tsv, Vtt
+from .text import TimedTranscript, Transcript
+
+EXTENSIONS = {"text": ".txt"} | {
+    name: f".{name}" for name in ("jsonl", "srt", "vtt", "tsv", "json")
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    timestamps: bool
+    words: bool
+    line_width: int
+    line_count: int
+
+    def output(self, format: str, write: Write, index: int | None = None) -> Output:
+        match format:
+            case "jsonl":
+                return Events(write, index, words=self.words)
+            case "srt":
+                return Srt(write, Cues(self.line_width, self.line_count))
+            case "vtt":
+                return Vtt(write, Cues(self.line_width, self.line_count))
+            case "tsv":
+                return Tsv(write)
+            case "json":
+                return Json(write, self.words)
+        return TimedTranscript(write) if self.timestamps else Transcript(write)

@@ -1,0 +1,47 @@
+"""The process's stdout and stderr: UTF-8, unbuffered, and inert on a terminal."""
+
+import os
+import select
+from contextlib import suppress
+
+from streamers import StreamersError
+
+STDOUT, STDERR = 1, 2
+_VISIBLE = (
+    {code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"}
+    | {code: f"\\x{code:02x}" for code in range(0x7F, 0xA0)}
+    | {code: f"\\u{code:04x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))}
+)
+
+
+class ReaderGone(BaseException):
+    """Whoever read stdout has closed it. Like Ctrl-C, it is no error to handle on the way."""
+
+
+def inert(text: str) -> str:
+    """`text` with the characters that a terminal would obey made visible."""
+    return text.replace("\r\n", "\n").translate(_VISIBLE)
+
+
+def write_all(descriptor: int, text: str) -> None:
+    data = memoryview(text.encode(errors="backslashreplace"))
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:  # a parent, often Node.js, left the pipe non-blocking
+            select.select([], [descriptor], [])
+
+
+def write_stdout(text: str) -> None:
+    """Write as it is. Text that we did not make goes through `Console.write`."""
+    try:
+        write_all(STDOUT, text)
+    except BrokenPipeError:
+        raise ReaderGone from None
+    except OSError as error:
+        raise StreamersError(f"can't write the output: {error.strerror}") from error
+
+
+def write_stderr(text: str) -> None:
+    with suppress(OSError):
+        write_all(STDERR, inert(text))

@@ -1,0 +1,153 @@
+"""The live region at the bottom of a terminal: the unfinished row of text, then the panel.
+
+A finished row is written once and never touched again. Between frames the cursor rests at the
+region's top, so erasing the region needs no count of its rows, which a resize would falsify.
+"""
+
+import os
+import signal
+import stat
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ..outputs.streams import STDERR, STDOUT, inert, write_all
+from .status import View
+from .styles import is_dumb, paint
+
+if TYPE_CHECKING:
+    from .rows import Rows
+
+_FRAME_SECONDS = 0.08
+_PANEL_SECONDS = 0.25  # between renderings of the panel, which cost more than the text's
+_PREVIEW_ROWS = 4
+_MAX_WAITING_CHARACTERS = 1 << 16
+_ERASE, _HIDE, _SHOW = "\r\x1b[J", "\x1b[?25l", "\x1b[?25h"
+_CLIP, _WRAP = "\x1b[?7l", "\x1b[?7h"
+
+
+def stdout_is_the_screen() -> bool:
+    return os.isatty(STDOUT) and os.path.sameopenfile(STDOUT, STDERR)
+
+
+def in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True
+    try:
+        return os.tcgetpgrp(STDERR) == os.getpgrp()
+    except OSError:  # not our controlling terminal, so no job control applies
+        return True
+
+
+def panel_fits() -> bool:
+    """In a pipeline, only the last command draws."""
+    if not (os.isatty(STDERR) and in_foreground()) or is_dumb():
+        return False
+    return stdout_is_the_screen() or stat.S_ISREG(os.fstat(STDOUT).st_mode)
+
+
+class Screen:
+    """With `keeps_text`, rows go to scrollback. Otherwise the last few show until the end."""
+
+    def __init__(self, keeps_text: bool) -> None:
+        self.keeps_text = keeps_text
+        self.view: View | None = None
+        self.partial = ""
+        self._waiting: deque[tuple[str, str]] = deque()
+        self._waiting_characters = 0
+        self._notes: deque[str] = deque()
+        self._rows: Rows | None = None
+        self._preview: deque[str] = deque(maxlen=_PREVIEW_ROWS - 1)
+        self._panel: tuple[object, list[str]] = (None, [])
+        self._region: list[str] = []
+        self._lock = threading.RLock()
+        self._closed = threading.Event()
+        threading.Thread(target=self._animate, daemon=True).start()
+        if sys.platform != "win32":
+            signal.signal(signal.SIGTSTP, self._suspend)
+
+    def write(self, text: str, style: str = "") -> None:
+        if not self.keeps_text:
+            text = text[-2000:]
+        self._waiting.append((text, style))
+        self._waiting_characters += len(text)
+        if self._waiting_characters > _MAX_WAITING_CHARACTERS:
+            self._frame()
+
+    def note(self, text: str, style: str = "") -> None:
+        """Lines for the scrollback, above the unfinished row."""
+        self._notes.append(paint(inert(text), style))
+
+    def close(self) -> None:
+        self._closed.set()
+        self._frame(last=True)
+
+    def _animate(self) -> None:
+        while not self._closed.wait(_FRAME_SECONDS):
+            self._frame()
+
+    def _frame(self, last: bool = False) -> None:
+        with self._lock, suppress(OSError):  # the terminal may have gone
+            size = os.get_terminal_size(STDERR)
+            width, height = size.columns or 80, size.lines or 24
+            done = self._finished_rows(width)
+            if last and self.keeps_text and self._rows and self._rows.current:
+                done += self._rows.feed("\n", "", width)
+            while self._notes:
+                done.append(self._notes.popleft())
+            shown = not self._closed.is_set() and in_foreground()
+            self._show(done, self._live_rows(width, height) if shown else [])
+
+    def _finished_rows(self, width: int) -> list[str]:
+        if self._rows is None and (self._waiting or self.partial):
+            from .rows import Rows  # Rich loads off the way to the first word
+
+            self._rows = Rows()
+        done = self._rows.feed("", "", width) if self._rows else []
+        while self._rows and self._waiting:
+            text, style = self._waiting.popleft()
+            done += self._rows.feed(inert(text), style, width)
+        self._waiting_characters = 0
+        if self.keeps_text:
+            return done
+        self._preview.extend(done)
+        return []
+
+    def _live_rows(self, width: int, height: int) -> list[str]:
+        text = list(self._preview)
+        if self._rows:
+            text += filter(None, self._rows.preview(inert(self.partial), "dim", width))
+        view = self.view
+        key = (view, width, height, time.monotonic() // _PANEL_SECONDS)
+        if key != self._panel[0]:
+            from .drawing import draw
+
+            self._panel = (
+                key,
+                draw(view.status(), width, min(height - 1, max(1, height - 3))) if view else [],
+            )
+        panel = self._panel[1]
+        return text[-min(_PREVIEW_ROWS, height - len(panel)) :] + panel
+
+    def _show(self, done: list[str], region: list[str]) -> None:
+        if not done and region == self._region:
+            return
+        out = (_ERASE if self._region else "") + "".join(row + "\n" for row in done)
+        if region:
+            up = f"\x1b[{len(region) - 1}A" if len(region) > 1 else ""
+            out += _HIDE + _CLIP + "\n".join(region) + _WRAP + up + "\r"
+        elif self._region:
+            out += _SHOW
+        self._region = region
+        write_all(STDERR, out)
+
+    def _suspend(self, number: int, frame: object) -> None:
+        """Ctrl-Z hands the shell a clean screen and its cursor."""
+        with self._lock:
+            self._show([], [])
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+            signal.signal(number, self._suspend)

@@ -1,0 +1,17 @@
+"""The few styles that text can have on a terminal."""
+
+import os
+from typing import Literal
+
+Style = Literal["", "bold", "dim", "time", "even", "odd"]
+_CODES = {"bold": "1", "dim": "2", "time": "36", "even": "30;46", "odd": "30;43"}
+_WITHOUT_COLOUR = {"bold": "1", "dim": "2", "odd": "4"}
+
+
+def is_dumb() -> bool:
+    return os.environ.get("TERM") in ("dumb", "unknown")
+
+
+def paint(text: str, style: str) -> str:
+    code = (_WITHOUT_COLOUR if os.environ.get("NO_COLOR") else _CODES).get(style)
+    return f"\x1b[{code}m{text}\x1b[0m" if text and code and not is_dumb() else text
