@@ -1,0 +1,68 @@
+"""Real models are fetched once into .cache/tests. A test that can't have one fails."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+for name in [name for name in os.environ if name.startswith("STREAMGEN_")]:
+    del os.environ[name]
+os.environ["STREAMGEN_CACHE_DIR"] = str(Path(__file__).parent.parent / ".cache/tests")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+pytest.register_assert_rewrite("support")
+
+from support.hub import Hub  # noqa: E402
+from support.running import CHAT  # noqa: E402
+
+from streamers.backends.models import locate  # noqa: E402
+from streamers.backends.models.tokenizer_files import load_tokenizer  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def gguf():
+    return locate.chat_model(CHAT)
+
+
+@pytest.fixture(scope="session")
+def whisper_folder():
+    return locate.whisper_model("tiny")
+
+
+@pytest.fixture(scope="session")
+def smol(gguf):
+    return load_tokenizer(locate.tokenizer_file(CHAT))
+
+
+@pytest.fixture(scope="session")
+def whisper_tokenizer(whisper_folder):
+    return load_tokenizer(whisper_folder / "tokenizer.json")
+
+
+@pytest.fixture
+def cache(gguf, whisper_folder, tmp_path, monkeypatch):
+    """An empty cache folder, for this process and its children."""
+    monkeypatch.setenv("STREAMGEN_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def hub(cache, tmp_path, monkeypatch):
+    """A hub on loopback, for child processes."""
+    server = Hub(tmp_path / "hub")
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    yield server
+    server.closing.set()
+    server.shutdown()
+    server.server_close()

@@ -1,0 +1,71 @@
+import json
+
+import gguf as gguf_files
+import numpy as np
+import pytest
+from support.checkpoints import MIXED, sentencepiece_style, write_llama
+from support.running import refusal
+
+from streamers import StreamersError
+from streamers.backends.llama import Generator
+from streamers.backends.models import locate
+from streamers.backends.models.tokenizer_files import load_vocabulary
+
+
+def test_the_converted_tokenizer_gives_the_checkpoints_ids(gguf, smol):
+    assert (
+        load_vocabulary(gguf).encode(MIXED + "<|im_end|>") == smol.encode(MIXED + "<|im_end|>").ids
+    )
+
+
+def test_so_does_a_sharded_sentencepiece_checkpoint(cache, tmp_path):
+    with Generator(write_llama(tmp_path / "model", shards=3)) as generator:
+        assert generator.encode_prompt(MIXED, raw=True) == sentencepiece_style().encode(MIXED).ids
+        assert generator.generate("Hi", max_tokens=3, temperature=0).generated_tokens == 3
+
+
+def test_rope_scaling_and_sampling_defaults_carry_over(cache, tmp_path):
+    rope = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+    folder = write_llama(
+        tmp_path / "m", rope_scaling=rope | {"original_max_position_embeddings": 256}
+    )
+    (folder / "generation_config.json").write_text(json.dumps({"top_k": 1}))
+    path = locate.chat_model(f"{folder}:F16")
+    (factors,) = [
+        t.data for t in gguf_files.GGUFReader(path).tensors if t.name == "rope_freqs.weight"
+    ]
+    assert (factors[0], factors[-1]) == (1, 8)
+    assert np.all(np.diff(factors) >= 0)
+    with Generator(path) as generator:  # with the model's top-k of 1, sampling can't vary
+        assert len({generator.generate("Hi", max_tokens=9, seed=s).tokens for s in range(4)}) == 1
+
+
+def test_a_changed_checkpoint_is_converted_again(cache, tmp_path):
+    first = locate.chat_model(write_llama(tmp_path / "model"))
+    assert locate.chat_model(f"{tmp_path / 'model'}:q8_0") == first
+    assert locate.chat_model(write_llama(tmp_path / "model", template="other")) != first
+    assert sorted(file.name for file in first.parent.iterdir()) == [
+        "model.gguf",
+        "streamgen.json",
+        "tokenizer.json",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"model_type": "gpt2"}, "'gpt2'.\n.*GGUF"),
+        ({"rope_scaling": {"rope_type": "yarn"}}, "yarn.*\n.*GGUF"),
+        ({"hidden_act": "gelu"}, "gelu"),
+    ],
+)
+def test_what_would_convert_wrongly_is_refused(cache, tmp_path, config, words):
+    with pytest.raises(StreamersError, match=words):
+        locate.chat_model(write_llama(tmp_path / "model", **config))
+
+
+def test_a_cut_checkpoint_is_an_error_and_stores_nothing(cache, tmp_path):
+    weights = write_llama(tmp_path / "model") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-999])
+    assert "can't convert" in refusal("generate", "-m", weights.parent, "Hi")
+    assert not [path for path in cache.rglob("*") if path.is_file() and path.stat().st_size]

@@ -1,0 +1,77 @@
+"""A tiny Llama checkpoint with random weights."""
+
+import json
+
+import numpy as np
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, decoders, models, normalizers, processors, trainers
+
+MIXED = (
+    "The 12345 keepers' café—naïve!\n\n  def f(x):\treturn x != 0  # ok\n"
+    "日本語のテキスト, ภาษาไทย, Привет 🦊 I'LL pay $1,000.50   \n"
+)
+TEMPLATE = "{{ bos_token }}{% for m in messages %}"
+    "[{{ m.role }}] {{ m.content }}{{ eos_token }}{% endfor %}"
+
+
+def sentencepiece_style():
+    """As Llama 2 has: merges over spaces as ▁, byte fallback, and a BOS in front."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True))
+    steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    specials = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    words = MIXED[:60].replace("\n", " ").split() * 3
+    tokenizer.train_from_iterator(
+        words, trainers.BpeTrainer(special_tokens=specials, vocab_size=330)
+    )
+    spec = json.loads(tokenizer.to_str())
+    spec["added_tokens"] = spec["added_tokens"][:3]
+    tokenizer = Tokenizer.from_str(json.dumps(spec))
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", None, [("<s>", 1)])
+    tokenizer.decoder = decoders.Sequence(
+        [
+            decoders.Replace("▁", " "),
+            decoders.ByteFallback(),
+            decoders.Fuse(),
+            decoders.Strip(" ", 1, 0),
+        ]
+    )
+    return tokenizer
+
+
+def write_llama(folder, template=TEMPLATE, shards=1, **config):
+    folder.mkdir(parents=True, exist_ok=True)
+    tokenizer = sentencepiece_style()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    names = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps({**names, "chat_template": template}))
+    size = tokenizer.get_vocab_size()
+    config = {
+        "model_type": "llama", "hidden_size": 64, "intermediate_size": 128, "vocab_size": size,
+        "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1,
+        "max_position_embeddings": 2048, "rms_norm_eps": 1e-5, **config,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    layer = {
+
+            "self_attn.q_proj": (64, 64),
+            "self_attn.k_proj": (32, 64),
+            "self_attn.v_proj": (32, 64)
+        ,
+        "self_attn.o_proj": (64, 64), "mlp.gate_proj": (128, 64), "mlp.up_proj": (128, 64),
+        "mlp.down_proj": (64, 128), "input_layernorm": (64,), "post_attention_layernorm": (64,),
+    }
+    shapes = {f"model.layers.0.{name}": shape for name, shape in layer.items()}
+    shapes |= {"model.embed_tokens": (size, 64), "model.norm": (64,), "lm_head": (size, 64)}
+    random = np.random.default_rng(0)
+    tensors = {
+        f"{n}.weight": random.normal(0, 0.4, s).astype(np.float16) for n, s in shapes.items()
+    }
+    files = {name: f"model-{i % shards}.safetensors" for i, name in enumerate(tensors)}
+    if shards == 1:
+        save_file(tensors, folder / "model.safetensors")
+        return folder
+    for file in set(files.values()):
+        save_file({name: tensors[name] for name in files if files[name] == file}, folder / file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
+    return folder

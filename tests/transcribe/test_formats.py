@@ -1,0 +1,133 @@
+import html
+import json
+from itertools import pairwise
+
+import pytest
+import srt
+import webvtt
+from hypothesis import given
+from hypothesis import strategies as st
+from support.running import events
+
+from streamers import Chunk, WhisperTextStreamer, Word
+from streamgen.outputs.cues import Cues
+from streamgen.outputs.formats import Layout
+
+SENTENCE = (
+    " When the weather turns bad, the fishing boats follow the light, and they come home safely"
+    " before the storm reaches the village, where the children wait with bread and apples."
+)
+
+
+def chunk_of(texts, start=0.0, pace=0.3):
+    words = [
+        Word(text, start + i * pace, start + (i + 1) * pace, 1) for i, text in enumerate(texts)
+    ]
+    return Chunk(start, words[-1].end, "".join(texts), (1, 2), tuple(words))
+
+
+def spaced(text):
+    return [f" {word}" for word in text.split()]
+
+
+def written(format, *chunks):
+    parts = []
+    output = Layout(False, True, 42, 2).output(format, parts.append)
+    output.on_start({"language": "en"})
+    for chunk in chunks:
+        before = len(parts)
+        output.on_chunk(chunk)
+        assert len(parts) > before  # cue by cue
+    output.on_end({})
+    return "".join(parts)
+
+
+def test_the_layouts_are_whispers():
+    chunk = chunk_of([" Hi", "\tcafé."], 3599.9996, 0.5)
+    assert written("srt", chunk) == "1\n01:00:00,000 --> 01:00:01,000\nHi café.\n\n"
+    assert written("vtt", chunk_of([" Hi"], 61)) == "WEBVTT\n\n01:01.000 --> 01:01.300\nHi\n\n"
+    assert written("tsv", chunk) == "start\tend\ttext\n3600000\t3601000\tHi café.\n"
+    whole = json.loads(written("json", chunk, chunk).encode("ascii"))
+    assert (whole["text"], whole["language"], whole["segments"][1]["id"]) == (
+        chunk.text * 2,
+        "en",
+        1,
+    )
+    keys = "id seek start end text tokens temperature avg_logprob compression_ratio no_speech_prob"
+    assert list(whole["segments"][0]) == [*keys.split(), "words"]
+    assert list(whole["segments"][0]["words"][0]) == ["word", "start", "end", "probability"]
+
+
+def test_no_speech_gives_headers_only():
+    assert [written(name) for name in ("text", "srt", "vtt", "tsv")] == [
+        "",
+        "",
+        "WEBVTT\n\n",
+        "start\tend\ttext\n",
+    ]
+    assert json.loads(written("json"))["segments"] == []
+
+
+def test_a_long_sentence_breaks_at_commas_into_balanced_lines():
+    cues = list(Cues().feed(chunk_of(spaced(SENTENCE))))
+    assert [cue.lines[-1][-1] for cue in cues] == [",", ",", "."]
+    assert all(
+        len(cue.lines) == 2 and abs(len(cue.lines[0]) - len(cue.lines[1])) < 12 for cue in cues
+    )
+
+
+def test_japanese_breaks_at_its_punctuation():
+    texts = [*"天気が悪くなると漁船は灯台の光を頼りにして嵐が来る前に港へ戻り", "ます。"] * 4
+    cues = list(Cues().feed(chunk_of(texts, pace=0.15)))
+    assert [cue.lines for cue in cues] == [("".join(texts[:32]),)] * 4
+
+
+@given(
+    st.lists(
+        st.tuples(st.text("ab.,語 \n", max_size=12) | st.just("x" * 99), st.floats(0, 9)),
+        min_size=1,
+        max_size=25,
+    ),
+    st.integers(1, 42),
+    st.integers(1, 3),
+)
+def test_cues_keep_their_limits_and_every_character(parts, width, count):
+    words, time = [], 0.0
+    for text, seconds in parts:
+        words.append(Word(text, time, time := time + seconds, 1))
+    maker, chunk = (
+        Cues(width, count),
+        Chunk(0, time, "".join(w.word for w in words), (), tuple(words)),
+    )
+    cues = [*maker.feed(chunk), *maker.feed(chunk)]
+    assert (
+        "".join("".join(cue.lines) for cue in cues).replace(" ", "")
+        == "".join(chunk.text.split()) * 2
+    )
+    assert all(0 < cue.end - cue.start <= 7 and 0 < len(cue.lines) <= count for cue in cues)
+    assert all(0 < len(line) <= width for cue in cues for line in cue.lines)
+    assert all(before.end <= after.start for before, after in pairwise(cues))
+
+
+@pytest.mark.parametrize("text", ["a --> b", "<b>R&D</b> &amp;", "{\\an8} 1\n\n2"])
+def test_markup_stays_text(text):
+    plain, chunk = " ".join(text.split()), Chunk(0, 1, text)
+    (cue,) = srt.parse(written("srt", chunk))
+    assert cue.content.replace("\u2060", "") == plain
+    assert not any(markup in cue.content for markup in ("-->", "<b", "</", "{\\", "&amp"))
+    (caption,) = webvtt.from_string(written("vtt", chunk))
+    assert html.unescape(caption.text) == plain
+
+
+def test_split_and_broken_characters_give_valid_lines(whisper_tokenizer):
+    parts = []
+    output = Layout(False, False, 42, 2).output("jsonl", parts.append)
+    streamer = WhisperTextStreamer(whisper_tokenizer, callback_function=len, listener=output)
+    split = whisper_tokenizer.encode("鬱\u2028", add_special_tokens=False).ids
+    for token_id in [50364, *split, whisper_tokenizer.token_to_id("Ã"), 50400]:
+        streamer.put([token_id])
+    streamer.end()
+    assert (
+        "".join(e["text"] for e in events("".join(parts).encode().decode(), "text"))
+        == "鬱\u2028\ufffd"
+    )

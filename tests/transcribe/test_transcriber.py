@@ -1,0 +1,172 @@
+import threading
+from dataclasses import replace
+from itertools import pairwise
+
+import ctranslate2
+import numpy as np
+import pytest
+from support.running import GARDEN, HARBOUR, THANKS
+from support.sound import GARDEN_WORDS, HARBOUR_WORDS, RATE, heard, noise, samples_of, silence
+from support.toys import Recorder
+
+from streamers import Scores, StreamersError, WhisperTextStreamer
+from streamers.backends.whisper import Transcriber, devices, recognition
+from streamers.backends.whisper.audio import Audio
+from streamers.backends.whisper.model import Guess, Model
+from streamers.backends.whisper.voice import VoiceDetector
+from streamers.backends.whisper.windows import cut_windows
+
+SPEECH, LONG = samples_of(GARDEN), samples_of(HARBOUR)
+
+
+@pytest.fixture(scope="module")
+def transcriber(whisper_folder):
+    with Transcriber(whisper_folder) as loaded:
+        yield loaded
+
+
+def listen(transcriber, *parts, **options):
+    recorder = Recorder()
+    result = transcriber.transcribe(np.concatenate(parts), listener=recorder, **options)
+    return result, recorder
+
+
+def test_a_long_recording_has_every_word_once_and_in_order(transcriber):
+    result, recorder = listen(transcriber, *[LONG, SPEECH] * 5, word_timestamps=True)
+    assert heard(result.text, HARBOUR_WORDS + GARDEN_WORDS) == (HARBOUR_WORDS + GARDEN_WORDS) * 5
+    chunks = recorder.of("chunk")
+    assert (
+        result.text
+        == "".join(c.text for c in chunks)
+        == "".join(w.word for c in chunks for w in c.words)
+    )
+    times = [time for chunk in chunks for time in (chunk.start, chunk.end)]
+    assert times == sorted(times) and times[-1] == pytest.approx(result.duration, abs=1.5)
+    assert (recorder.of("language"), recorder.of("warning")) == (["en"], [])
+    assert recorder.of("progress")[-1] == pytest.approx(result.duration, abs=0.1)
+    assert sum(recorder.of("generated_tokens")) == len(result.tokens)
+
+
+@pytest.mark.parametrize("audio", [silence(30), noise(30), silence(0), silence(0.01)])
+@pytest.mark.parametrize("live", [False, True])
+def test_silence_and_noise_give_no_text(transcriber, audio, live):
+    result = transcriber.transcribe(audio, live=live)
+    assert (result.text, result.language) == ("", None)
+
+
+def test_a_spoken_thank_you_survives(transcriber):
+    result, _ = listen(transcriber, silence(9), samples_of(THANKS), silence(9), language="English")
+    assert heard(result.text, ["thank", "you"]) == ["thank", "you"]
+
+
+@pytest.mark.parametrize("between", [silence(30), noise(60), silence(3)])
+def test_speech_after_a_gap_is_there_and_on_time(transcriber, between):
+    result, recorder = listen(transcriber, SPEECH, between, SPEECH, word_timestamps=True)
+    assert heard(result.text, GARDEN_WORDS) == GARDEN_WORDS * 2
+    first, second = recorder.of("chunk")
+    assert first.end <= len(SPEECH) / RATE + 0.5
+    assert second.start == pytest.approx((len(SPEECH) + len(between)) / RATE, abs=0.5)
+
+
+def test_without_voice_detection_and_with_a_beam(transcriber):
+    result, _ = listen(transcriber, SPEECH, silence(40), vad=False, beam_size=3)
+    assert heard(result.text, [*GARDEN_WORDS, "you"]) == GARDEN_WORDS
+
+
+def test_the_initial_prompt_holds_for_every_window(transcriber, monkeypatch):
+    prompts, decode = [], Model.decode
+    monkeypatch.setattr(
+        Model, "decode", lambda self, *a, **k: prompts.append(a[1]) or decode(self, *a, **k)
+    )
+    listen(transcriber, SPEECH, silence(9), SPEECH, language="en", initial_prompt="Zebedee")
+    assert len(prompts) == 2
+    assert all("Zebedee" in transcriber.tokenizer.decode(prompt) for prompt in prompts)
+
+
+def spoil_first_guess(monkeypatch, spoil):
+    decode, calls = Model.decode, []
+
+    def scripted(self, *arguments, **options):
+        guesses = decode(self, *arguments, **options)
+        calls.append(1)
+        return [spoil(guesses[0]), *guesses[1:]] if len(calls) == 1 else guesses
+
+    monkeypatch.setattr(Model, "decode", scripted)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda guess: replace(guess, ids=guess.ids[: len(guess.ids) // 2]),
+        lambda guess: replace(guess, ids=guess.ids[:11] + guess.ids[25:]),
+        lambda guess: replace(guess, ids=guess.ids[25:]),
+        lambda guess: replace(guess, ids=[]),
+        lambda guess: Guess(guess.ids[:4] * 30, Scores(compression_ratio=9)),
+        lambda guess: Guess(guess.ids[::-1], Scores(avg_logprob=-2)),
+    ],
+    ids=["stops early", "skips", "starts late", "says nothing", "loops", "is unsure"],
+)
+def test_a_bad_guess_is_decoded_again(transcriber, monkeypatch, spoil):
+    spoil_first_guess(monkeypatch, spoil)
+    assert heard(transcriber.transcribe(LONG).text, HARBOUR_WORDS) == HARBOUR_WORDS
+
+
+def test_a_script_too_dense_for_the_token_limit_loses_nothing(transcriber, monkeypatch):
+    monkeypatch.setattr(recognition, "MAX_TOKENS", 30)
+    assert heard(transcriber.transcribe(LONG).text, HARBOUR_WORDS) == HARBOUR_WORDS
+
+
+def test_what_cannot_be_recovered_is_announced(transcriber, monkeypatch):
+    monkeypatch.setattr(
+        Model, "decode", lambda self, encoded, *a, **k: [Guess([], Scores())] * len(encoded)
+    )
+    _, recorder = listen(transcriber, SPEECH)
+    assert "not in the transcript" in recorder.of("warning")[0]
+
+
+def test_windows_fit_and_cover_all_the_speech():
+    audio = np.concatenate([LONG] * 6)
+    windows = list(cut_windows(np.array_split(audio, 77), VoiceDetector()))[:-1]
+    assert max(window.seconds for window in windows) <= 30 and windows[0].seconds <= 12
+    for before, after in pairwise(windows):
+        between = audio[(before.first + len(before)) * 512 : after.first * 512]
+        assert after.first >= before.first + len(before)
+        assert np.abs(between).max(initial=0) < 0.05
+
+
+def test_an_endless_recording_is_read_only_a_little_ahead(transcriber):
+    class Endless(Audio):
+        count, closed = 0, threading.Event()
+
+        def blocks(self, warn):
+            while True:
+                self.count += 1
+                yield LONG
+
+        def close(self):
+            self.closed.set()
+
+    audio, texts = Endless(), []
+    streamer = WhisperTextStreamer(
+        transcriber.tokenizer, True, stop="island", callback_function=texts.append
+    )
+    assert transcriber.transcribe(audio, streamer).text == "".join(texts)
+    assert audio.closed.wait(60) and audio.count < 200
+    assert "lighthouse" in "".join(texts).lower()
+
+
+def test_a_gpu_without_its_libraries(whisper_folder, monkeypatch, caplog):
+    load = Model._load
+
+    def failing(self, folder, device, *rest):
+        if device == "cuda":
+            raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+        load(self, folder, device, *rest)
+
+    monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(devices, "gpus", lambda: ["cuda"])
+    monkeypatch.setattr(Model, "_load", failing)
+    assert Transcriber(whisper_folder).device == "cpu"
+    assert "not using cuda" in caplog.text
+    with pytest.raises(StreamersError, match="pip install nvidia-cublas-cu12"):
+        Transcriber(whisper_folder, device="cuda")
