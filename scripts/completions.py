@@ -116,8 +116,8 @@ def zsh():
             specs += [quoted(f"1:command:(({names}))"), "'*::argument:->rest'"]
             child = f"{function(command.path)}_$words[1]"
             tail = f"\n  [[ $state == rest ]] && (( $+functions[{child}] )) && {child}"
-        else:
-            specs.append(quoted(f"*:argument:{actions[ARGUMENTS.get(command.path, 'text')]}"))
+        elif command.path in ARGUMENTS:
+            specs.append(quoted(f"*:argument:{actions[ARGUMENTS[command.path]]}"))
         lines = " \\\n    ".join(["  _arguments", *specs])
         local = "  local context state state_descr line\n  local -A opt_args"
         parts.append(f"{function(command.path)}() {{\n{local}\n{lines}{tail}\n}}\n")

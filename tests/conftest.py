@@ -1,6 +1,7 @@
 """Real models are fetched once into .cache/tests. A test that can't have one fails."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ for name in [name for name in os.environ if name.startswith("STREAMGEN_")]:
     del os.environ[name]
 os.environ["STREAMGEN_CACHE_DIR"] = str(Path(__file__).parent.parent / ".cache/tests")
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# A shell starts background jobs with SIGINT ignored, which the commands would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("support")
 
 from support.hub import Hub  # noqa: E402

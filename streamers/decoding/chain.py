@@ -17,7 +17,7 @@ class Chain:
     def step(self, state: Any, token_id: int, token: str) -> tuple[str, Any]:
         return self._pass_on([], state, [(token, False)])
 
-    def step_bytes(self, state: Any, data: bytes) -> tuple[str, Any]:
+    def step_bytes(self, state: Any, data: bytearray) -> tuple[str, Any]:
         """`step` for many tokens' bytes at once. Only for a chain that starts with `Utf8`."""
         assert isinstance(self.row[0], stages.Utf8)
         first, fragments = self.row[0].feed_bytes(state[0], data)

@@ -78,7 +78,7 @@ class Utf8(Stage):
     def feed(self, state: Any, text: str, joined: bool) -> Step:
         return self.feed_bytes(state, self.to_bytes(text))
 
-    def feed_bytes(self, state: Any, data: bytes) -> Step:
+    def feed_bytes(self, state: Any, data: bytes | bytearray) -> Step:
         data = state[0] + data
         text, used = codecs.utf_8_decode(data, "replace", False)
         return (data[used:], True), [(text, state[1])]

@@ -15,12 +15,12 @@ SHOW = (*GO, "--show-prompt", "-n", 0)
 
 def test_the_answer_alone_then_exit():
     question = "What is the capital of France?"
-    for done in (run(*GO, question), run(*GO, stdin=question)):
+    for done in (run(*GO, "-n", 7, question), run(*GO, "-n", 7, stdin=question)):
         assert (done.out, done.err) == ("The capital of France is Paris.\n", "")
 
 
 def test_events_join_to_the_answer_and_decode_back():
-    done = run(*GO, "-f", "jsonl", "--stats", "What is the capital of France?")
+    done = run(*GO, "-f", "jsonl", "--stats", "-n", 20, "What is the capital of France?")
     first, *texts, end = events(done.out)
     assert first == {"type": "start", "model": CHAT, "input_tokens": 37, "cached_input_tokens": 0}
     assert "".join(event["text"] for event in texts) == end["answer"]

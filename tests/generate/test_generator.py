@@ -2,6 +2,7 @@ import json
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jsonschema
 import pytest
@@ -18,6 +19,7 @@ from streamers.backends.llama import Generator, native
 
 FRANCE = "What is the capital of France?"
 COUNT = {"prompt": "1, 2, 3, 4, 5,", "raw": True, "temperature": 0}
+DIGITS = "root ::= [0-9, ]{999}"
 PASSAGE = (
     "The harbour master keeps a ledger of every boat that leaves before dawn, and each entry "
     "names the skipper, the tide, the wind and the number of empty crates on deck."
@@ -143,19 +145,20 @@ def test_one_listener_fails_alone_and_a_slow_one_stalls_no_other(generator):
         assert isinstance(slow.exception(), KeyError)
 
 
-def test_requests_wait_or_give_way_in_a_small_pool(gguf, monkeypatch):
+def test_a_request_gives_way_in_a_full_pool_and_is_read_again(gguf, batches, monkeypatch):
     monkeypatch.setattr("streamers.backends.llama.pool._EXPECTED_TOKENS", 1)
+    prompts = [f"{name}: 1, 2, 3, 4, 5," for name in "ABCD"]
     with Generator(gguf, ctx_size=256, cache=False) as small:
-
-        def count_from(start):
-            prompt = ", ".join(map(str, range(start, start + 8))) + ","
-            return small.generate(prompt, raw=True, temperature=0, max_tokens=80)
-
-        for start, result in zip(
-            (10, 30, 50, 70), ThreadPoolExecutor(4).map(count_from, (10, 30, 50, 70)), strict=True
-        ):
-            assert result.finish_reason == "length"
-            assert result.answer.startswith(" " + ", ".join(map(str, range(start + 8, start + 26))))
+        count = partial(small.generate, raw=True, temperature=0, max_tokens=80, grammar=DIGITS)
+        results = list(ThreadPoolExecutor(4).map(count, prompts))
+        wholes = [
+            small.encode_prompt(prompt, raw=True) + list(result.tokens)
+            for prompt, result in zip(prompts, results, strict=True)
+        ]
+    assert all(result.answer.startswith(" 6, 7, 8") for result in results)
+    assert [result.generated_tokens for result in results] == [80] * 4
+    again = [run.tokens for runs in batches for run in runs if len(run.tokens) > 40]
+    assert again and all(any(whole[: len(run)] == run for whole in wholes) for run in again)
 
 
 def test_the_context_grows_for_a_longer_prompt_and_a_closed_generator_says_so(gguf):

@@ -65,7 +65,7 @@ def test_a_template_that_opens_the_thinking(cache, tmp_path):
     ask = (
         "generate",
         "-m",
-        write_llama(tmp_path / "model", TEMPLATE + "<think>\n"),
+        write_llama(tmp_path / "model", TEMPLATE + "<think>"),
         "--temp",
         0,
         "Hi",
@@ -77,7 +77,7 @@ def test_a_template_that_opens_the_thinking(cache, tmp_path):
     assert len(end["tokens"]) == 5
     assert run(*ask, "-n", 5).out == ""
     assert run(*ask, "-n", 0, "--show-prompt", "--thinking", "off").out.endswith(
-        "<think>\n</think>\n\n"
+        "<think></think>\n\n"
     )
     assert run(*ask, "--json-schema", '{"const": [7]}').out == "[7]\n"
 

@@ -10,8 +10,10 @@ MIXED = (
     "The 12345 keepers' café—naïve!\n\n  def f(x):\treturn x != 0  # ok\n"
     "日本語のテキスト, ภาษาไทย, Привет 🦊 I'LL pay $1,000.50   \n"
 )
-TEMPLATE = "{{ bos_token }}{% for m in messages %}"
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}"
     "[{{ m.role }}] {{ m.content }}{{ eos_token }}{% endfor %}"
+)
 
 
 def sentencepiece_style():
@@ -47,19 +49,28 @@ def write_llama(folder, template=TEMPLATE, shards=1, **config):
     (folder / "tokenizer_config.json").write_text(json.dumps({**names, "chat_template": template}))
     size = tokenizer.get_vocab_size()
     config = {
-        "model_type": "llama", "hidden_size": 64, "intermediate_size": 128, "vocab_size": size,
-        "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1,
-        "max_position_embeddings": 2048, "rms_norm_eps": 1e-5, **config,
+        "model_type": "llama",
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "vocab_size": size,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "max_position_embeddings": 2048,
+        "rms_norm_eps": 1e-5,
+        **config,
     }
     (folder / "config.json").write_text(json.dumps(config))
     layer = {
-
-            "self_attn.q_proj": (64, 64),
-            "self_attn.k_proj": (32, 64),
-            "self_attn.v_proj": (32, 64)
-        ,
-        "self_attn.o_proj": (64, 64), "mlp.gate_proj": (128, 64), "mlp.up_proj": (128, 64),
-        "mlp.down_proj": (64, 128), "input_layernorm": (64,), "post_attention_layernorm": (64,),
+        "self_attn.q_proj": (64, 64),
+        "self_attn.k_proj": (32, 64),
+        "self_attn.v_proj": (32, 64),
+        "self_attn.o_proj": (64, 64),
+        "mlp.gate_proj": (128, 64),
+        "mlp.up_proj": (128, 64),
+        "mlp.down_proj": (64, 128),
+        "input_layernorm": (64,),
+        "post_attention_layernorm": (64,),
     }
     shapes = {f"model.layers.0.{name}": shape for name, shape in layer.items()}
     shapes |= {"model.embed_tokens": (size, 64), "model.norm": (64,), "lm_head": (size, 64)}

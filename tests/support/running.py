@@ -46,10 +46,16 @@ def refusal(*arguments, status=1, **options):
     return message
 
 
+class Process(subprocess.Popen):
+    def __exit__(self, *exception):
+        self.kill()  # so that a failed test does not wait for it
+        super().__exit__(*exception)
+
+
 def start(*arguments, env=None, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [STREAMGEN, *map(str, arguments)]
-    return subprocess.Popen(command, bufsize=0, env=os.environ | (env or {}), **pipes | options)
+    return Process(command, bufsize=0, env=os.environ | (env or {}), **pipes | options)
 
 
 def read_until(pipe, wanted, seconds=90):

@@ -1,6 +1,7 @@
 """Audio files as people have them, made from the committed speech."""
 
 import re
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -42,7 +43,7 @@ def encode(file, stream, samples, layout="mono", at=0.0):
     """`samples` is one row, or a row for each channel. `at` is its start on the file's clock."""
     packed = np.ascontiguousarray(np.atleast_2d(samples).T, np.float32).reshape(1, -1)
     frame = av.AudioFrame.from_ndarray(packed, "flt", layout)
-    frame.sample_rate, frame.pts = RATE, None
+    frame.sample_rate, frame.pts, frame.time_base = RATE, 0, Fraction(1, RATE)
     packets = [*stream.encode(frame), *stream.encode(None)]
     for packet in packets:
         shift = int(at(packet) / packet.time_base if callable(at) else at / packet.time_base)

@@ -17,7 +17,7 @@ class Terminal:
     def __init__(self, command, rows=24, columns=80, env=None, cwd=None):
         self.screen = pyte.HistoryScreen(columns, rows, history=100_000)
         self.raw = b""
-        self._stream = pyte.ByteStream(self.screen)
+        self.stream = pyte.ByteStream(self.screen)
         self._master, slave = os.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -72,7 +72,7 @@ class Terminal:
             if select.select([self._master], [], [], 0.1)[0]:
                 data = os.read(self._master, 65536)
                 self.raw += data
-                self._stream.feed(data)
+                self.stream.feed(data)
                 return bool(data)
         except OSError:  # the other end has closed
             return False

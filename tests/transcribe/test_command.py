@@ -148,6 +148,6 @@ def test_a_model_that_cannot_translate_names_one_that_can(model):
 def test_a_damaged_model_and_a_missing_device(whisper_folder, tmp_path):
     broken = shutil.copytree(whisper_folder, tmp_path / "model")
     (broken / "model.bin").write_bytes((broken / "model.bin").read_bytes()[:99_999])
-    assert "incomplete" in refusal("transcribe", "-m", broken, GARDEN)
+    assert "damaged" in refusal("transcribe", "-m", broken, GARDEN)
     absent = "metal" if "cuda" in devices.gpus() else "cuda"
     assert "pip install" in refusal(*GO, "--device", absent, GARDEN)

@@ -89,7 +89,10 @@ def test_ctrl_c_flushes_the_last_words():
         heard("".join(e["text"] for e in found if e["type"] == "text"), GARDEN_WORDS)
         == GARDEN_WORDS
     )
-    assert [event["type"] for event in found[-2:]] == ["chunk_end", "end"]
+    assert [event["type"] for event in found if event["type"] != "partial"][-2:] == [
+        "chunk_end",
+        "end",
+    ]
 
 
 def test_falling_behind_is_said_and_drops_nothing():
@@ -148,7 +151,9 @@ def test_a_real_microphone(pulse, tmp_path):
     with start(*GO, "--mic-device", "pulse") as process:
         try:
             assert "silent" in read_until(process.stderr, "\n")
-            subprocess.run(["paplay", write(tmp_path / "a.wav", SPEECH)], check=True)
+            subprocess.run(
+                ["paplay", write(tmp_path / "a.wav", np.r_[silence(3), SPEECH])], check=True
+            )
             assert heard(read_until(process.stdout, "\n"), GARDEN_WORDS) == GARDEN_WORDS
         finally:
             process.send_signal(signal.SIGINT)

@@ -47,7 +47,7 @@ class Pool:
             self.context.cut(request.sequence, 0)
             if source:
                 self.context.share(source.sequence, request.sequence, shared)
-        request.computed = shared
+        request.computed, request.store_at = shared, None
         request.shared = self._shared_with_active(request, shared)
         if not shared or not self.active:
             self.drop_spare()

@@ -20,13 +20,13 @@ SHORT_SECONDS = 15
 """A shorter context for the encoder, which is over twice as fast as Whisper's own 30 s."""
 _PADDING_SECONDS = 2
 _EDGE_SECONDS = 0.5
-_SURE = 0.8
+_SURE = 0.9
+_BEAM = 2
 _OVERDUE_SECONDS = 2.2  # a word this far from the edge will not get any surer
 _PAUSE_FRAMES = frames(0.5)
 _SILENCE_FRAMES = frames(2)  # after this, what came before is no help as context
-_TRIM_SECONDS = 7
-_KEPT_SECONDS = 1.5  # of committed speech, as the context of what follows
-_CONTEXT_CHARACTERS = 120
+_TRIM_SECONDS = 8
+_KEPT_SECONDS = 3  # of committed speech, as the context of what follows
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,6 @@ class Agreement:
         self._fixed: list[TimedWord] = []  # committed, and still in the buffer
         self._guessed: list[str] = []  # what the last pass had after them
         self._decided = 0  # the frame of the last pause, before which all is committed
-        self._before = ""  # committed, and no longer in the buffer
 
     def hear(self, samples: Samples, voice: Samples) -> None:
         self.buffer = self.buffer.extended(samples, voice)
@@ -92,8 +91,8 @@ class Agreement:
     def _decode(
         self, recognizer: Recognizer, window: Window, prefix: list[int]
     ) -> tuple[Any, Guess]:
-        model, prompt = recognizer.model, recognizer.prompt(self._before) + prefix
-        cap = token_cap(window)
+        model, prompt = recognizer.model, recognizer.prompt() + prefix
+        beam, cap = recognizer.beam_size or _BEAM, token_cap(window)
         # After a prefix the text may well be over, so the end of text must not be banned there.
         options = {"suppress_blank": not prefix}
         if window.seconds <= SHORT_SECONDS - _PADDING_SECONDS:
@@ -104,15 +103,12 @@ class Agreement:
                 - (self._fixed[-1].word.end if prefix else window.offset)
             )
             short_cap = min(cap, len(prefix) + 12 + math.ceil(heard * 12))
-            (guess,) = model.decode(
-                [states], prompt, recognizer.beam_size or 1, short_cap, **options
-            )
+            (guess,) = model.decode([states], prompt, beam, short_cap, **options)
             if not guess.loops and len(guess.ids) < short_cap - 1:
                 return states, guess
         # A short context is known to loop, in German for one.
         (states,) = model.encode([window.samples], FULL_SECONDS)
-        prompt = recognizer.prompt() + prefix
-        (guess,) = model.decode([states], prompt, recognizer.beam_size or 1, cap, **options)
+        (guess,) = model.decode([states], prompt, beam, cap, **options)
         if guess.loops:
             (guess,) = model.decode([states], prompt, 1, cap, no_repeat_ngram_size=4, **options)
         return states, guess
@@ -165,8 +161,6 @@ class Agreement:
             self._drop(sum(each.word.start < time for each in self._fixed), cut)
 
     def _drop(self, words: int, cut: int) -> None:
-        text = self._before + "".join(each.word.word for each in self._fixed[:words])
-        self._before = text[-_CONTEXT_CHARACTERS:]
         self._fixed, self.buffer = self._fixed[words:], self.buffer[cut:]
 
 

@@ -1,6 +1,6 @@
 """Audio as a stream of 16 kHz mono blocks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import av
@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 RATE = 16_000
+BLOCK = 4 * RATE
 Samples = NDArray[np.float32]
+Blocks = Generator[Samples, None, None]
 Warn = Callable[[str], None]
 
 
@@ -34,8 +36,8 @@ class Array(Audio):
         self.duration = len(samples) / RATE
 
     def blocks(self, warn: Warn) -> Iterator[Samples]:
-        for start in range(0, len(self._samples), 4 * RATE):
-            yield np.nan_to_num(self._samples[start : start + 4 * RATE].astype(np.float32))
+        for start in range(0, len(self._samples), BLOCK):
+            yield np.nan_to_num(self._samples[start : start + BLOCK].astype(np.float32))
 
 
 class Resampler:

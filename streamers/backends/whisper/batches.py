@@ -9,9 +9,11 @@ from queue import SimpleQueue
 from typing import Any
 
 from ..background import in_background
+from .audio import Blocks
 from .model import Model
 from .recognition import Recognizer, Segment
-from .windows import Window
+from .voice import VoiceDetector
+from .windows import Window, cut_windows
 
 _BATCH_WINDOWS = {"cpu": 8, "cuda": 24, "metal": 8}
 _WINDOW_SECONDS = 27  # on average
@@ -28,7 +30,8 @@ class Batches:
     def __init__(
         self,
         model: Model,
-        windows: Iterator[Window],
+        blocks: Blocks,
+        detector: VoiceDetector,
         duration: float | None,
         language: str | None,
         make_recognizer: Callable[[str], Recognizer],
@@ -37,7 +40,8 @@ class Batches:
         if language:
             self.language.set_result((language, 1.0))
         self._model = model
-        self._windows = windows
+        self._blocks = blocks
+        self._detector = detector
         self._duration = duration
         self.make_recognizer = make_recognizer
         self._results: SimpleQueue[Future[Result] | None] = SimpleQueue()
@@ -60,7 +64,7 @@ class Batches:
         try:
             batch: list[Window] = []
             count = 0
-            for window in self._windows:
+            for window in cut_windows(self._blocks, self._detector):
                 if self._closed:
                     return
                 batch.append(window)
@@ -69,6 +73,7 @@ class Batches:
                     batch, count = [], count + 1
         finally:
             self._results.put(None)
+            self._blocks.close()
 
     def _is_full(self, batch: list[Window], count: int) -> bool:
         """The first batch is small, for the first text. The rest share the recording evenly.

@@ -3,12 +3,11 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Iterator
 
 import numpy as np
 
 from ..background import in_background
-from .audio import RATE, Samples
+from .audio import RATE, Blocks, Samples
 
 MAX_STEP_SECONDS = 10  # with one more block and the buffer, this still fits Whisper's window
 _LOOK_SECONDS = 0.15  # how often to listen for a pause
@@ -18,7 +17,7 @@ _MAX_WAITING_SECONDS = 120  # past this the writer of a pipe waits, and a microp
 class Inbox:
     """Audio that has arrived and has not been heard yet."""
 
-    def __init__(self, blocks: Iterator[Samples]) -> None:
+    def __init__(self, blocks: Blocks) -> None:
         self._blocks: deque[Samples] = deque()
         self._samples = 0
         self._ended = False
@@ -46,7 +45,7 @@ class Inbox:
             self._changed.notify_all()
             return (before - self._samples) / RATE
 
-    def _read(self, blocks: Iterator[Samples]) -> None:
+    def _read(self, blocks: Blocks) -> None:
         try:
             for block in blocks:
                 with self._changed:
@@ -60,3 +59,4 @@ class Inbox:
                     self._changed.notify_all()
         finally:
             self.end()
+            blocks.close()

@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from queue import SimpleQueue
 
 from ...chunk import Word
 from ..background import in_background
 from .agreement import Agreement, Pass
-from .audio import RATE, Samples
+from .audio import RATE, Blocks
 from .batches import Language, detect_language
 from .inbox import MAX_STEP_SECONDS, Inbox
 from .model import Model
@@ -48,7 +48,7 @@ class Live:
         self._chunk: tuple[float, Word] | None = None  # its start and its last word
         self._partial = ""
 
-    def follow(self, blocks: Iterator[Samples]) -> None:
+    def follow(self, blocks: Blocks) -> None:
         inbox = Inbox(blocks)
         listening = in_background(lambda: self._listen(inbox))
         try:

@@ -67,7 +67,8 @@ class Model:
                     log.warning("not using %s: %s. %s", device, reason, REMEDIES[device])
                     continue
                 remedy = REMEDIES.get(
-                    device, "If streamgen stored it, `models remove` it and retry."
+                    device,
+                    "It may be damaged. If streamgen stored it, `models remove` it and retry.",
                 )
                 if "compute type" in reason:
                     remedy = "Choose another compute type, or none."

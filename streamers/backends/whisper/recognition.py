@@ -47,8 +47,8 @@ class Recognizer:
     beam_size: int | None
     warn: Warn
 
-    def prompt(self, before: str = "") -> list[int]:
-        return self.model.prompt(self.language, self.task, self.hint + before)
+    def prompt(self) -> list[int]:
+        return self.model.prompt(self.language, self.task, self.hint)
 
     def recognize(
         self, windows: Sequence[Window], encoded: Sequence[Any], depth: int = 0

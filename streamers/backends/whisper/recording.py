@@ -1,11 +1,12 @@
 """A file or a pipe as audio, on the clock that a player shows."""
 
 import io
+import math
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,10 +14,11 @@ import av
 import numpy as np
 
 from ...errors import StreamersError
-from .audio import RATE, Audio, Resampler, Samples, Warn
+from .audio import BLOCK, RATE, Audio, Resampler, Samples, Warn
 
 _GAP_SECONDS = 0.1  # a smaller difference between timestamps and samples is rounding
 _RESTART_SECONDS = 6 * 3600  # a longer jump is a new clock, not a silence
+_UNKNOWN_WAV_SIZE = 0x7FFF0000  # and above: what writers to a pipe put in the header
 _MAX_FAILURES = 1000  # in a row, after which nothing more can be read
 
 
@@ -46,8 +48,9 @@ class Recording(Audio):
         name: str = "the audio",
     ) -> None:
         self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else name
-        self._block = RATE // 20 if live else 4 * RATE
+        self._block = RATE // 20 if live else BLOCK
         self._piped = False
+        self._clock = 0.0  # where the next frame is expected
         self._open_files = ExitStack()
         try:
             self._container = self._open(source, pcm_rate, live)
@@ -65,28 +68,31 @@ class Recording(Audio):
         self._open_files.close()
 
     def blocks(self, warn: Warn) -> Iterator[Samples]:
-        resampler = Resampler()
+        resampler, warned_at = Resampler(), -math.inf
         origin = (self._container.start_time or 0) / av.time_base
-        clock = 0.0  # where the next frame is expected
         restarts = self._container.format.flags & av.format.Flags.ts_discont.value
-        for frame, lost in self._frames(warn, lambda: clock):  # noqa: B023  it reads the latest
-            origin -= lost
+        gapless = self._container.format.name == "flac"  # its parser drops damage unasked
+        for frame, lost in self._frames(warn):
+            origin -= lost or 0
+            clock = self._clock
             gap = 0.0 if frame.time is None else frame.time - origin - clock
+            if (lost is not None or (gapless and gap > 0.01)) and clock > warned_at + 5:
+                warn(f"skipped damaged audio at {(warned_at := clock):.1f} s")
             if gap < -_GAP_SECONDS or gap > (60 if restarts and clock else _RESTART_SECONDS):
                 origin += gap
-            elif gap > _GAP_SECONDS:
+            elif gap > (0.01 if gapless else _GAP_SECONDS):
                 yield resampler.take()
-                for left in range(round(gap * RATE), 0, -4 * RATE):
-                    yield np.zeros(min(left, 4 * RATE), np.float32)
-                clock += gap
-            clock += frame.samples / frame.sample_rate
+                for left in range(round(gap * RATE), 0, -BLOCK):
+                    yield np.zeros(min(left, BLOCK), np.float32)
+                self._clock += gap
+            self._clock += frame.samples / frame.sample_rate
             resampler.feed(frame)
             if resampler.waiting >= self._block:
                 yield resampler.take()
         resampler.finish()
         yield resampler.take()
-        if (promised := self._promised_seconds()) > clock + 1:
-            warn(f"the audio is cut off: it ends at {clock:.1f} s of {promised:.1f} s")
+        if (promised := self._promised_seconds()) > self._clock + 1:
+            warn(f"the audio is cut off: it ends at {self._clock:.1f} s of {promised:.1f} s")
 
     def _open(self, source: Any, pcm_rate: int | None, live: bool) -> Any:
         options = {"sample_rate": str(pcm_rate)} if pcm_rate else {}
@@ -141,9 +147,9 @@ class Recording(Audio):
             "Check that it is a whole audio or video file. Raw samples need their rate (--pcm)."
         )
 
-    def _frames(self, warn: Warn, clock: Callable[[], float]) -> Iterator[tuple[Any, float]]:
-        """Each frame, with the seconds that damage took before it and its timestamp ignores."""
-        failure, failures, lost, warned_at = None, 0, 0.0, -10.0
+    def _frames(self, warn: Warn) -> Iterator[tuple[Any, float | None]]:
+        """Each frame and, if damage came before it, the seconds lost that its timestamp ignores."""
+        failure, failures, lost = None, 0, 0.0
         packets = self._container.demux(self._stream)
         while failures < _MAX_FAILURES:
             packet = None
@@ -152,9 +158,7 @@ class Recording(Audio):
                     break
                 lost += self._junk_seconds(packet)
                 for frame in packet.decode():
-                    if (failures or lost) and clock() > warned_at + 5:
-                        warn(f"skipped damaged audio at {(warned_at := clock()):.1f} s")
-                    yield frame, lost
+                    yield frame, lost if failures or lost else None
                     failures, lost = 0, 0.0
             except av.FFmpegError as error:
                 if packet is None:  # an error ends the generator, not the file
@@ -162,10 +166,10 @@ class Recording(Audio):
                     failures += 1
                 if packet is None or not _has_tag(packet):
                     failure, failures = error, failures or 1
-        if failure and not clock():
+        if failure and not self._clock:
             raise self._unreadable(failure)
         if failures:
-            warn(f"the audio is damaged or cut off from {clock():.1f} s on")
+            warn(f"the audio is damaged or cut off from {self._clock:.1f} s on")
 
     def _junk_seconds(self, packet: Any) -> float:
         """Bare MP3 and AAC have no timestamps. Junk in a packet stands for time, by its size."""
@@ -179,10 +183,15 @@ class Recording(Audio):
     def _promised_seconds(self) -> float:
         """The length that the file states, or 0 if FFmpeg may have guessed it from the size."""
         stream, kind = self._stream, self._container.format.name
+        if kind == "wav" and Path(self.name).is_file() and stream.bit_rate:
+            with Path(self.name).open("rb") as file:
+                size = int.from_bytes(file.read(8)[4:], "little")
+            missing = size - Path(self.name).stat().st_size if size < _UNKNOWN_WAV_SIZE else 0
+            return self._clock + float(missing * 8 / stream.bit_rate)
         guessed = kind in ("aac", "ac3", "amr", "asf") or (kind == "mp3" and not stream.start_time)
-        with suppress(TypeError):
-            return 0.0 if guessed or self._piped else float(stream.duration * stream.time_base)
-        return 0.0
+        if guessed or self._piped or not stream.duration:
+            return 0.0
+        return float(stream.duration * stream.time_base)
 
 
 def _has_tag(packet: Any) -> bool:

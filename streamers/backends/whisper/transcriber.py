@@ -1,5 +1,4 @@
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal, Self
 
@@ -15,7 +14,7 @@ from ..models.languages import check_translates, language_code
 from ..models.locate import whisper_model
 from ..models.progress import ModelProgress
 from ..relay import Outcome, Relay
-from .audio import Array, Audio, Samples, Warn
+from .audio import Array, Audio, Blocks, Samples, Warn
 from .batches import Batches
 from .devices import candidates
 from .live import Live
@@ -24,7 +23,6 @@ from .recognition import Recognizer
 from .recording import Recording
 from .stamper import Stamper
 from .voice import VoiceDetector
-from .windows import cut_windows
 
 _MAX_WORKERS = 4  # each holds a batch in memory; more cores go to threads within them
 
@@ -106,9 +104,9 @@ class Transcriber:
                 if live:
                     Live(model, detector, code, make_recognizer, stamper).follow(blocks)
                 else:
-                    windows = cut_windows(blocks, detector)
                     _follow(
-                        Batches(model, windows, source.duration, code, make_recognizer), stamper
+                        Batches(model, blocks, detector, source.duration, code, make_recognizer),
+                        stamper,
                     )
             finally:
                 stamper.pass_warnings()
@@ -152,7 +150,7 @@ def _open(audio: Any, track: int | None, pcm_rate: int | None, live: bool) -> Au
     return in_background(lambda: Recording(audio, track, pcm_rate, live)).result()
 
 
-def _blocks(source: Audio, warn: Warn) -> Iterator[Samples]:
+def _blocks(source: Audio, warn: Warn) -> Blocks:
     """The thread that reads the source is the one that closes it."""
     try:
         yield from source.blocks(warn)

@@ -1,0 +1,67 @@
+"""Timing whole processes, in turn, so that a noisy machine slows each of them alike."""
+
+import compileall
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+STREAMGEN = str(Path(sys.executable).with_name("streamgen"))
+CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@dataclass
+class Timing:
+    seconds: float
+    first: float
+    megabytes: float
+    out: str
+
+
+def peer(name, *arguments):
+    return [sys.executable, HERE / "peers" / f"{name}.py", *arguments]
+
+
+def once(command, stdin=os.devnull, keep=True, until_first=False):
+    """With `until_first`, the process is killed at its first output."""
+    started = time.perf_counter()
+    with Path(stdin).open("rb") as source:
+        process = subprocess.Popen(list(map(str, command)), stdin=source, stdout=subprocess.PIPE)
+    blocks = [process.stdout.read1()]
+    first = time.perf_counter() - started
+    if until_first:
+        process.kill()
+    while block := process.stdout.read1(1 << 20):
+        blocks += [block] * keep
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - started
+    assert until_first or status == 0, command
+    return Timing(seconds, first, usage.ru_maxrss / 1024, b"".join(blocks).decode(errors="replace"))
+
+
+def alternate(rounds, *commands, **options):
+    """The median timing of each command."""
+    for package in ("cli", "streamers"):
+        compileall.compile_dir(HERE.parent / package, quiet=1)
+    runs = [[once(command, **options) for command in commands] for _ in range(rounds)]
+    return [
+        Timing(
+            *(
+                statistics.median(getattr(t, name) for t in each)
+                for name in ("seconds", "first", "megabytes")
+            ),
+            each[-1].out,
+        )
+        for each in zip(*runs, strict=True)
+    ]
+
+
+def report(what, ours, theirs, unit="s"):
+    print(
+        f"{what:<58} ours {ours:8.2f} {unit}  peer {theirs:8.2f} {unit}  {theirs / ours:6.2f}x",
+        flush=True,
+    )
