@@ -2,8 +2,8 @@
 
 python benchmarks/transcribe.py speed AUDIO...    time and word errors, in English
 python benchmarks/transcribe.py clips AUDIO...    character errors, in any language
-python benchmarks/transcribe.py hour AUDIO        first text and memory on an hour of MP3
-python benchmarks/transcribe.py flat AUDIO        the same, ten minutes against three hours
+python benchmarks/transcribe.py hour AUDIO        first text on an hour of MP3
+python benchmarks/transcribe.py flat AUDIO        first text and memory, ten minutes against three hours
 """
 
 import argparse
@@ -68,11 +68,11 @@ def clips(audio, folder):
 
 
 def hour(audio, folder):
-    """The peer reaches its peak before its first text, so it is stopped there."""
+    """The peer reaches its peak before its first text, so it is stopped there. `flat` has ours."""
     path = looped(audio, 60, folder)
     a, b = alternate(options.rounds, ours(path), theirs(path), until_first=True)
     report("an hour of MP3, first text", a.first, b.first)
-    report("an hour of MP3, peak memory", alternate(1, ours(path))[0].megabytes, b.megabytes, "MB")
+    print(f"the peer's peak memory: {b.megabytes:.0f} MB")
 
 
 def flat(audio, folder):

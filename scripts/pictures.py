@@ -3,6 +3,7 @@
 import io
 import runpy
 import shlex
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -39,5 +40,6 @@ def picture(name, command, ready, folder):
 with tempfile.TemporaryDirectory() as scratch:
     question = 'streamgen generate --temp 0 "Why is the sky blue?"'
     picture("generate", question, "wavelengths", scratch)
-    Path(scratch, "talk.ogg").write_bytes((ROOT / "examples/harbour.ogg").read_bytes() * 1)
-    picture("transcribe", "streamgen transcribe talk.ogg", "left", scratch)
+    speech, talk = ROOT / "examples/harbour.ogg", Path(scratch, "talk.mp3")
+    subprocess.run(["ffmpeg", "-v", "error", "-stream_loop", "2", "-i", speech, talk], check=True)
+    picture("transcribe", "streamgen transcribe -m base talk.mp3", "left", scratch)

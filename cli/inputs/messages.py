@@ -30,8 +30,9 @@ def read_messages(path: Path) -> list[dict[str, Any]]:
 
 
 def _message(value: Any, name: str) -> dict[str, Any]:
-    if not (isinstance(value, dict) and isinstance(value.get("role"), str)):
-        raise StreamersError(f"{name} has no role.\n{_SHAPE}")
+    role = value.get("role") if isinstance(value, dict) else None
+    if not (isinstance(role, str) and role.strip().isascii() and role.strip().isidentifier()):
+        raise StreamersError(f"{name} needs a role such as user, not {role!r}.\n{_SHAPE}")
     content = value.get("content")
     if isinstance(content, list) and all(
         isinstance(part, dict) and isinstance(part.get("text"), str) for part in content
@@ -39,4 +40,4 @@ def _message(value: Any, name: str) -> dict[str, Any]:
         content = "".join(part["text"] for part in content)
     if not isinstance(content, str):
         raise StreamersError(f"{name} has no text as its content.\n{_SHAPE}")
-    return {**value, "role": value["role"].strip().lower(), "content": content}
+    return {**value, "role": role.strip().lower(), "content": content}

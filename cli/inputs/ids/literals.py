@@ -212,7 +212,7 @@ class Literals:
             is_name and not frame.closer and blanks and text.lower() in ("token", "input", "output")
         ):
             pass  # the first word of a label such as `Token IDs:`
-        elif frame.takes_ids:
+        elif frame.takes_ids and not text.startswith("```"):  # a fence, pasted from a chat
             yield from self._lone_id(bare, quoted, frame, len(text) + len(blanks))
 
     def _call(self, name: str, frame: _Frame) -> Iterator[Item]:
@@ -221,7 +221,7 @@ class Literals:
         yield from self._open("(", is_call=True)
 
     def _lone_id(self, text: str, quoted: bool, frame: _Frame, back: int) -> Iterator[Item]:
-        if quoted and frame.is_list and self._in_record():
+        if quoted and frame.is_list and any(each.key == "tokens" for each in self._frames):
             frame.scalars["pieces"] = text  # a list of strings under `tokens` is the pieces
             return
         try:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...chunk import Scores
 from .audio import Warn
-from .model import MAX_TOKENS, Guess, Model
+from .model import FULL_SECONDS, MAX_TOKENS, Guess, Model
 from .windows import Window, frames
 from .words import TimedWord, breaks_chunk, timed_words
 
@@ -54,9 +54,11 @@ class Recognizer:
         self, windows: Sequence[Window], encoded: Sequence[Any], depth: int = 0
     ) -> list[Segment]:
         """The segments of a batch of windows, in order."""
-        # On a CPU, decoding is bound by reading the encoder's frames, and neighbours say nearly
-        # the same. A beam of two over every second frame beats a greedy search over all of them.
-        quick = not self.beam_size and self.model.device == "cpu"
+        # On a CPU, decoding a batch is bound by reading the encoder's frames, and neighbours say
+        # nearly the same. A beam of two over every second frame costs what a greedy search over
+        # all of them does, and makes fewer errors.
+        many = sum(window.seconds for window in windows) > FULL_SECONDS
+        quick = many and not self.beam_size and self.model.device == "cpu"
         step = 2 if quick and encoded[0].shape[1] <= _QUICK_WIDTH else 1
         cap = max(map(token_cap, windows))
         beam = self.beam_size or _QUICK_BEAM
