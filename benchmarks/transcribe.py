@@ -3,7 +3,7 @@
 python benchmarks/transcribe.py speed AUDIO...    time and word errors, in English
 python benchmarks/transcribe.py clips AUDIO...    character errors, in any language
 python benchmarks/transcribe.py hour AUDIO        first text on an hour of MP3
-python benchmarks/transcribe.py flat AUDIO        first text and memory, ten minutes against three hours
+python benchmarks/transcribe.py flat AUDIO        ten minutes against three hours
 """
 
 import argparse

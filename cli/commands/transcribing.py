@@ -35,14 +35,18 @@ class Source:
     track: int | None
     pcm_rate: int | None
 
+    @property
+    def label(self) -> str:
+        return "stdin" if self.name == "-" else self.name
+
     def open(self, live: bool) -> Audio:
         if self.is_microphone:
             from streamers.backends.whisper.microphone import Microphone
 
             return Microphone(self.microphone)
-        place, name = (open_stdin(), "stdin") if self.name == "-" else (self.name, self.name)
+        place = open_stdin() if self.name == "-" else self.name
         return in_background(
-            lambda: Recording(place, self.track, self.pcm_rate, live, name)
+            lambda: Recording(place, self.track, self.pcm_rate, live, self.label)
         ).result()
 
 
@@ -92,7 +96,10 @@ class Transcribing:
     def transcribe(self, index: int, source: Source, targets: dict[str, Path] | None) -> None:
         """A recording that fails is reported. A model that fails ends the run."""
         number = f" ({index + 1} of {self.count})" if self.count > 1 else ""
-        view = Listening(Path(source.name).name + number, self.settings["live"])
+        live = self.settings["live"]
+        view = Listening(Path(source.label).name + number, live)
+        if live and (source.name == "-" or Path(source.name).exists()):
+            self._load(None)  # while the first audio is on its way
         with ExitStack() as opened:
             output, files = Output(), {}
             try:
@@ -100,16 +107,14 @@ class Transcribing:
                 if targets and not files:
                     return
                 output = self._output(index, files)
-                audio = source.open(self.settings["live"])
+                audio = source.open(live)
             except (StreamersError, OSError) as error:
                 self._fail(error, Output() if files else output, view)
                 return
-            transcriber = self._load(audio)
-            view = Listening(
-                f"{view.title} · {self.model} on {transcriber.device}", self.settings["live"]
-            )
+            transcriber = self._load(audio.duration)
+            view = Listening(f"{view.title} · {self.model} on {transcriber.device}", live)
             try:
-                self._run(transcriber, source.name, audio, output, view)
+                self._run(transcriber, source, audio, output, view)
                 for file in files.values():
                     file.publish()
             except (StreamersError, OSError) as error:
@@ -145,12 +150,12 @@ class Transcribing:
             outputs.append(Provisional(screen))
         return Output.compose(*outputs)
 
-    def _load(self, audio: Audio) -> Transcriber:
+    def _load(self, duration: float | None) -> Transcriber:
         if self._transcriber is None:
             live = self.settings["live"]
             on_cpu = candidates(self.loading["device"])[0] == "cpu"
             self.model = self.model or ("base" if live and on_cpu else "small")
-            short = self.count == 1 and (audio.duration or math.inf) <= _ONE_WINDOW_SECONDS
+            short = self.count == 1 and (duration or math.inf) <= _ONE_WINDOW_SECONDS
             self.console.on_step(f"Loading {self.model}")
             self._transcriber = Transcriber(
                 self.model,
@@ -161,11 +166,22 @@ class Transcribing:
         return self._transcriber
 
     def _run(
-        self, transcriber: Transcriber, name: str, audio: Audio, output: Output, view: Listening
+        self,
+        transcriber: Transcriber,
+        source: Source,
+        audio: Audio,
+        output: Output,
+        view: Listening,
     ) -> None:
-        fields = {"model": self.model, "file": name, "language": None, "duration": audio.duration}
-        label = "stdin" if name == "-" else name
-        notices = _Notices(output, fields, lambda message: self.console.warn(f"{label}: {message}"))
+        fields = {
+            "model": self.model,
+            "file": source.name,
+            "language": None,
+            "duration": audio.duration,
+        }
+        notices = _Notices(
+            output, fields, lambda message: self.console.warn(f"{source.label}: {message}")
+        )
         streamer = WhisperTextStreamer(
             transcriber.tokenizer,
             skip_prompt=True,

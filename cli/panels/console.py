@@ -81,7 +81,7 @@ class Console(ModelProgress):
     def sum_up(self, view: View) -> None:
         """A last line of figures, under a panel or for `--stats`."""
         if self.screen:
-            self.screen.note(view.status().summary(), "dim")
+            self.screen.note(view.status().summary(os.get_terminal_size(STDERR).columns), "dim")
         elif self._stats:
             write_stderr(view.status().summary() + "\n")
 

@@ -1,5 +1,6 @@
 """What the panel says. These listeners only count: another thread reads them and draws."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -17,8 +18,10 @@ class Status:
     bar: tuple[str, float | None, str] | None = None
     """Its label, how full it is (None if unknown), and the words after it."""
 
-    def summary(self) -> str:
-        return " · ".join(f"{value} {label}".strip() for row in self.facts for value, label in row)
+    def summary(self, width: float = math.inf) -> str:
+        """The facts on one line, or on one for each row if that is too wide."""
+        rows = [" · ".join(" ".join(fact).strip() for fact in row) for row in self.facts if row]
+        return (" · " if len(" · ".join(rows)) <= width else "\n").join(rows)
 
 
 def minutes(seconds: float) -> str:

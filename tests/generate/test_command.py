@@ -196,6 +196,7 @@ def test_input_that_is_too_large_or_not_text():
 
 
 def test_devices(monkeypatch):
+    assert [handle[:2] for handle in native._gpu_handles()] == native.gpus()
     absent = "cuda" if not any(name.startswith("CUDA") for name, _ in native.gpus()) else "metal"
     assert f"-DGGML_{absent.upper()}=on" in refusal(*GO, "--device", absent, "Hi")
     monkeypatch.setattr(native, "gpus", lambda: [("CUDA0", ""), ("CUDA1", "")])

@@ -4,6 +4,7 @@ import struct
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -114,6 +115,19 @@ def test_silence_never_reaches_the_model_and_the_language_is_found(whisper_folde
     assert len(sounds) <= 4 and max(map(len, sounds)) < 14 * RATE
     assert recorder.of("language") == ["en"]
     assert recorder.of("chunk")[0].start == pytest.approx(600, abs=0.5)
+
+
+def test_speech_that_a_forced_prefix_hides_is_not_lost(whisper_folder, monkeypatch):
+    decode = Model.decode
+
+    def stubborn(self, encoded, prompt, *rest, **options):
+        (guess,) = decode(self, encoded, prompt, *rest, **options)
+        prefix = prompt[prompt.index(self.first_stamp - 1) + 1 :]
+        return [replace(guess, ids=prefix) if prefix else guess]
+
+    monkeypatch.setattr(Model, "decode", stubborn)
+    result = Transcriber(whisper_folder, workers=1).transcribe(np.tile(LONG, 2), live=True)
+    assert heard(result.text, HARBOUR_WORDS) == HARBOUR_WORDS * 2
 
 
 def test_a_missing_sounddevice_gets_the_remedy(monkeypatch):

@@ -13,6 +13,7 @@ from .request import Event, Request
 
 ANSWER_ROOM = 4096
 SHARED_POOL = 8192
+_LONGER_ENTRY = 512
 # On a CPU a larger batch is hardly faster, and it delays cancelling and other requests' tokens.
 _BATCH_TOKENS = {False: 256, True: 1024}
 
@@ -109,6 +110,8 @@ class Engine:
         self._discard_pool()
         size = self._size or (needed if self._slots == 1 else max(needed, SHARED_POOL))
         if not self._size:
+            if self._cache and request.max_tokens:
+                size += _LONGER_ENTRY  # an entry is loaded whole before it is cut back
             size += -size % 256  # llama.cpp rounds up so in any case
         batch = min(self._batch, max(size, self._slots))
         outputs = min(batch, max(self._slots, MAX_DRAFT + 1))

@@ -10,14 +10,12 @@ from typing import Any
 
 from ...chunk import Scores
 from .audio import Samples
-from .model import FULL_SECONDS, Guess
-from .recognition import Recognizer, token_cap
+from .model import FULL_SECONDS, SHORT_SECONDS, Guess
+from .recognition import Recognizer, first_miss, token_cap
 from .voice import FRAME_SECONDS
 from .windows import Window, frames
 from .words import TimedWord
 
-SHORT_SECONDS = 15
-"""A shorter context for the encoder, which is over twice as fast as Whisper's own 30 s."""
 _PADDING_SECONDS = 2
 _EDGE_SECONDS = 0.5
 _SURE = 0.9
@@ -53,6 +51,8 @@ class Agreement:
             self.buffer = self.buffer.without_leading_silence()
             if self.is_paused and not self.buffer.has_speech:
                 self.buffer = self.buffer[len(self.buffer) :]
+            elif not self.has_work:  # a murmur that never becomes speech
+                self.buffer = self.buffer[-_SILENCE_FRAMES:]
 
     @property
     def has_work(self) -> bool:
@@ -70,14 +70,7 @@ class Agreement:
     def decide(self, recognizer: Recognizer, last: bool) -> Pass:
         paused = last or self.is_paused
         window = (paused and self.buffer.without_trailing_silence()) or self.buffer
-        prefix = [token_id for each in self._fixed for token_id in each.ids]
-        states, guess = self._decode(recognizer, window, prefix)
-        words = (
-            []
-            if guess.is_silence and not prefix
-            else recognizer.words_of(window, states, guess.ids)
-        )
-        fresh = self._after_fixed(words, len(prefix), recognizer.model.tokenizer)
+        fresh, scores = self._new_words(recognizer, window, paused)
         count = len(fresh) if paused else self._settled(fresh)
         self._fixed += fresh[:count]
         self._guessed = [_plain(each) for each in fresh[count:]]
@@ -86,7 +79,26 @@ class Agreement:
         if self.buffer.seconds > _TRIM_SECONDS:
             self._trim()
         partial = "".join(each.word.word for each in fresh[count:])
-        return Pass(fresh[:count], partial, guess.scores, paused)
+        return Pass(fresh[:count], partial, scores, paused)
+
+    def _new_words(
+        self, recognizer: Recognizer, window: Window, paused: bool
+    ) -> tuple[list[TimedWord], Scores]:
+        prefix = [token_id for each in self._fixed for token_id in each.ids]
+        states, guess = self._decode(recognizer, window, prefix)
+        silent = guess.is_silence and not prefix
+        words = [] if silent else recognizer.words_of(window, states, guess.ids)
+        done = self._fixed[-1].word.end if prefix else window.offset
+        missed = None if silent else first_miss(window, words, after=done)
+        if missed is not None and prefix:
+            # After a forced full stop Whisper may take the text for finished. Start afresh.
+            cut = frames(done - window.offset)
+            self._drop(len(self._fixed), cut)
+            return self._new_words(recognizer, window[cut:], paused)
+        if missed is not None and (paused or window.seconds > _TRIM_SECONDS):
+            found = recognizer.recognize([window], recognizer.model.encode([window.samples]))
+            words = [word for segment in found for word in segment.words]
+        return self._after_fixed(words, len(prefix), recognizer.model.tokenizer), guess.scores
 
     def _decode(
         self, recognizer: Recognizer, window: Window, prefix: list[int]
@@ -97,11 +109,7 @@ class Agreement:
         options = {"suppress_blank": not prefix}
         if window.seconds <= SHORT_SECONDS - _PADDING_SECONDS:
             (states,) = model.encode([window.samples], SHORT_SECONDS)
-            heard = (
-                window.offset
-                + window.seconds
-                - (self._fixed[-1].word.end if prefix else window.offset)
-            )
+            heard = window.seconds - (self._fixed[-1].word.end - window.offset if prefix else 0)
             short_cap = min(cap, len(prefix) + 12 + math.ceil(heard * 12))
             (guess,) = model.decode([states], prompt, beam, short_cap, **options)
             if not guess.loops and len(guess.ids) < short_cap - 1:

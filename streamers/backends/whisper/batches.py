@@ -10,14 +10,15 @@ from typing import Any
 
 from ..background import in_background
 from .audio import Blocks
-from .model import Model
+from .model import FULL_SECONDS, SHORT_SECONDS, Model
 from .recognition import Recognizer, Segment
 from .voice import VoiceDetector
-from .windows import Window, cut_windows
+from .windows import FIRST_FRAMES, Window, cut_windows
 
 _BATCH_WINDOWS = {"cpu": 8, "cuda": 24, "metal": 8}
 _WINDOW_SECONDS = 27  # on average
-_LANGUAGE_SECONDS = 5  # of speech, gathered into the first batch to tell the language by
+_SURE = 0.9
+_LANGUAGE_SECONDS = 3  # of speech, gathered into the first batch to tell the language by
 
 Language = tuple[str, float]
 Result = tuple[list[Segment], float]
@@ -109,14 +110,27 @@ class Batches:
         if not windows:
             return [], reached
         try:
-            encoded = self._model.encode([window.samples for window in windows])
-            if first and not self.language.done():
-                self.language.set_result(detect_language(self._model, windows, encoded))
+            sounds = [window.samples for window in windows]
+            encoded = self._encode_first(windows) if first else self._model.encode(sounds)
         except Exception as error:
             if not self.language.done():
                 self.language.set_exception(error)
             raise
         return self.make_recognizer(self.language.result()[0]).recognize(windows, encoded), reached
+
+    def _encode_first(self, windows: list[Window]) -> list[Any]:
+        """Also finds the language. A long recording opens in a short context, to show text soon."""
+        is_long = (self._duration or 0) > FULL_SECONDS
+        hurried = is_long and all(len(window) <= FIRST_FRAMES for window in windows)
+        for seconds in (SHORT_SECONDS, FULL_SECONDS)[not hurried :]:
+            encoded = self._model.encode([window.samples for window in windows], seconds)
+            if self.language.done():
+                break
+            found = detect_language(self._model, windows, encoded)
+            if found[1] >= _SURE or seconds == FULL_SECONDS:
+                self.language.set_result(found)
+                break
+        return encoded
 
 
 def detect_language(model: Model, windows: list[Window], encoded: list[Any]) -> Language:

@@ -18,6 +18,8 @@ from .devices import REMEDIES
 from .features import log_mel
 
 FULL_SECONDS = 30
+SHORT_SECONDS = 15
+"""A context for the encoder that is over twice as fast as the full one, but more apt to loop."""
 TICK_SECONDS = 0.02
 MAX_TOKENS = 224  # CTranslate2 stops at half of Whisper's 448 positions
 _PROMPT_TOKENS = 200
@@ -116,7 +118,10 @@ class Model:
         outputs: list[Any] = []
         for group in [[sound] for sound in sounds] if self.device == "cpu" else [sounds]:
             mels = [log_mel(sound, self._whisper.n_mels, seconds) for sound in group]
-            outputs.extend(np.array(self._whisper.encode(_stack(mels), to_cpu=True)))
+            states = self._whisper.encode(_stack(mels), to_cpu=True)
+            if states.dtype == ctranslate2.DataType.bfloat16:  # which NumPy lacks
+                states = states.to(ctranslate2.DataType.float32)
+            outputs.extend(np.array(states))
         return outputs
 
     def languages(self, encoded: Any) -> dict[str, float]:

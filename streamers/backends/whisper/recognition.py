@@ -6,7 +6,7 @@ from typing import Any
 
 from ...chunk import Scores
 from .audio import Warn
-from .model import FULL_SECONDS, MAX_TOKENS, Guess, Model
+from .model import FULL_SECONDS, MAX_TOKENS, TICK_SECONDS, Guess, Model
 from .windows import Window, frames
 from .words import TimedWord, breaks_chunk, timed_words
 
@@ -61,7 +61,7 @@ class Recognizer:
         quick = many and not self.beam_size and self.model.device == "cpu"
         step = 2 if quick and encoded[0].shape[1] <= _QUICK_WIDTH else 1
         cap = max(map(token_cap, windows))
-        beam = self.beam_size or _QUICK_BEAM
+        beam = self.beam_size or (1 if _is_short(encoded[0]) else _QUICK_BEAM)
         guesses = self.model.decode([each[::step] for each in encoded], self.prompt(), beam, cap)
         segments: list[Segment] = []
         again: list[Window] = []
@@ -86,6 +86,8 @@ class Recognizer:
         """The segments to keep, and the parts of the window to decode on their own."""
         cap = token_cap(window)
         can_halve = len(window) >= _HALVE_FRAMES and depth < _MAX_DEPTH
+        if (guess.is_doubtful or guess.loops) and _is_short(states):
+            return [], [window]  # again, in the full context
         if guess.is_doubtful and not guess.loops:
             (guess,) = self.model.decode([states], self.prompt(), _RETRY_BEAM, cap)
         if guess.is_silence:
@@ -100,7 +102,7 @@ class Recognizer:
         words = self.words_of(window, states, guess.ids)
         segments = _segments(window, words, guess.scores)
         overflows = len(guess.ids) >= cap - 1
-        missed = words[-1].word.start if words and overflows else _first_miss(window, words)
+        missed = words[-1].word.start if words and overflows else first_miss(window, words)
         if missed is None:
             return segments, []
         if depth < (_MAX_DEPTH if overflows else _MAX_MISS_DEPTH):
@@ -123,6 +125,11 @@ def token_cap(window: Window) -> int:
     return min(MAX_TOKENS, 24 + int(40 * window.seconds))
 
 
+def _is_short(states: Any) -> bool:
+    """Whether these came from a short context, and so are wanted in a hurry."""
+    return len(states) < round(FULL_SECONDS / TICK_SECONDS)
+
+
 def _segments(window: Window, words: list[TimedWord], scores: Scores) -> list[Segment]:
     segments: list[Segment] = []
     for timed in words:
@@ -136,12 +143,13 @@ def _segments(window: Window, words: list[TimedWord], scores: Scores) -> list[Se
     return segments
 
 
-def _first_miss(window: Window, words: list[TimedWord]) -> float | None:
+def first_miss(window: Window, words: list[TimedWord], after: float = 0) -> float | None:
     """The start of the first word that is followed by more speech than it could have taken.
 
     An alignment gives every moment to some word, so a passage left out shows as a long one.
     """
     starts = [window.offset, *(each.word.start for each in words), window.offset + window.seconds]
+    starts = [max(start, after) for start in starts]
     for index, tokens in enumerate([0, *(len(each.ids) for each in words)]):
         span = window[
             frames(starts[index] - window.offset) : frames(starts[index + 1] - window.offset)

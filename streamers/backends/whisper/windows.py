@@ -16,7 +16,7 @@ def frames(seconds: float) -> int:
 
 MAX_FRAMES = frames(29.9)
 MARGIN_FRAMES = frames(0.3)  # kept around speech, whose edges the detector hears late
-_FIRST_FRAMES = frames(12)  # a short first window gives the first text sooner
+FIRST_FRAMES = frames(8)  # a short first window gives the first text sooner
 _GAP_FRAMES = frames(4)  # Whisper's times are unsure across a longer silence
 _PAUSE_FRAMES = frames(0.7)
 
@@ -101,7 +101,7 @@ class Window:
 
 def cut_windows(blocks: Iterable[Samples], detector: VoiceDetector) -> Iterator[Window]:
     """The windows that have speech, in order, then an empty one that marks the end."""
-    held, limit = Window(), _FIRST_FRAMES
+    held, limit = Window(), FIRST_FRAMES
     for samples, last in _with_end(blocks):
         held = held.extended(*detector.feed(samples, last))
         while len(held := held.without_leading_silence()) and len(held.spoken):
