@@ -17,14 +17,14 @@ from .windows import Window, frames
 from .words import TimedWord
 
 _PADDING_SECONDS = 2
-_EDGE_SECONDS = 0.5
-_SURE = 0.9
+_EDGE_SECONDS = 0.4
+_SURE = 0.85
 _BEAM = 2
 _OVERDUE_SECONDS = 2.2  # a word this far from the edge will not get any surer
 _PAUSE_FRAMES = frames(0.5)
 _SILENCE_FRAMES = frames(2)  # after this, what came before is no help as context
-_TRIM_SECONDS = 8
-_KEPT_SECONDS = 3  # of committed speech, as the context of what follows
+_TRIM_SECONDS = 7
+_KEPT_SECONDS = 2.5  # of committed speech, as the context of what follows
 
 
 @dataclass(frozen=True)
