@@ -157,6 +157,7 @@ def generate(
     chunking = options.chunking(chunk)
 
     with Console(panel, stats, quiet, verbose, _SMALLER) as console:
+        inputs.checked((prompt or "") + (system or ""), "the prompt")
         history = read_messages(messages) if messages else []
         if system is not None:
             rest = [each for each in history if each["role"] != "system"]

@@ -54,7 +54,7 @@ def read_lines() -> Iterator[str | StreamersError]:
     text = _as_text(open_stdin())
     while line := text.readline(MAX_CHARACTERS + 1):
         try:
-            yield _checked(line, "the line").removesuffix("\n")
+            yield checked(line, "the line").removesuffix("\n")
         except StreamersError as error:
             yield error
             while line and not line.endswith("\n"):
@@ -62,14 +62,14 @@ def read_lines() -> Iterator[str | StreamersError]:
 
 
 def _read(file: io.BufferedReader, name: str) -> str:
-    return _checked(_as_text(file).read(MAX_CHARACTERS + 1), name)
+    return checked(_as_text(file).read(MAX_CHARACTERS + 1), name)
 
 
 def _as_text(file: io.BufferedReader) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape")
 
 
-def _checked(text: str, name: str) -> str:
+def checked(text: str, name: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise StreamersError(
             f"{name} is over the limit of {MAX_CHARACTERS:,} characters. Cut it up."

@@ -49,6 +49,7 @@ FORMS = {
     '[{"tokens": [15, 2048]}, {"tokens": [7, 0]}]': TWO,
     '{"input_ids": [[15, 2048], [7, 0]], "attention_mask": [[1, 1], [1, 0]]}': TWO,
     'text,input_ids\na,"[15, 2048]"\nb,"[7, 0]"\n': TWO,
+    " " * 5000 + "15 2048 7": ONE,
     "[[], [-100]]": [[], [-100]],
     "": [],
 }
@@ -67,6 +68,7 @@ FAULTS = {
     '{"attention_mask": [1, 1]}': "Found: attention_mask",
     '{"ids": [1], "input_ids": [2]}': "both 'ids' and 'input_ids'",
     "torch.Size([1, 3])": "does not hold token ids",
+    "0    15\n1    16\ndtype: int64\n": "pandas",
     "a,b\n1,2\n": "which column",
     "attention_mask\n1\n1\n": "which column",
     "[" * 300: "limit of 200",
@@ -93,7 +95,7 @@ def from_bytes(data, dtype=None):
     return rows_of(read_ids(io.BufferedReader(io.BytesIO(data)), "input", dtype, False))
 
 
-@pytest.mark.parametrize("text", FORMS)
+@pytest.mark.parametrize("text", FORMS, ids=lambda text: text[:30])
 def test_every_form_whole_and_a_character_at_a_time(text):
     assert parsed(text) == parsed(*text) == FORMS[text]
 

@@ -193,6 +193,7 @@ def test_wrong_usage(flags):
 def test_input_that_is_too_large_or_not_text():
     assert "8,000,000" in refusal(*GO, stdin="a" * 8_000_001)
     assert "UTF-8" in refusal(*GO, stdin="café".encode("cp1252"))
+    assert "UTF-8" in refusal(*GO, "caf\udce9")
 
 
 def test_devices(monkeypatch):

@@ -103,6 +103,12 @@ def test_the_default_track_unless_another_is_chosen(tmp_path):
         samples_of(tmp_path / "two.mkv", track=2)
 
 
+def test_tags_that_are_not_utf_8(tmp_path):
+    path = write(tmp_path / "a.wav", SPEECH)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert len(samples_of(path)) == len(SPEECH)
+
+
 def test_what_is_not_audio(tmp_path):
     with av.open(tmp_path / "mute.mp4", "w") as file:
         sound.add_video(file)()

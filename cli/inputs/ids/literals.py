@@ -199,8 +199,10 @@ class Literals:
         if is_name and not quoted and scanner.peek() == "(":
             yield from self._call(text, frame)
             return
-        blanks = scanner.take(_BLANKS) if is_name else ""
+        blanks = scanner.take(_BLANKS, strict=False) if is_name else ""
         if (is_name or frame.closer == "}") and scanner.peek() in (":", "="):
+            if bare == "dtype" and not frame.closer and self._row_open:
+                raise scanner.error("a pandas printout mixes its index with the ids. Use .tolist()")
             scanner.skip()
             frame.key = bare
             if not names_ids(bare) and len(self._other_keys) < 8:

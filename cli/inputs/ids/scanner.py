@@ -57,6 +57,10 @@ class Scanner:
         """The rest of the line, without its newline, which is left."""
         return self.take(_LINE, MAX_FIELD_CHARACTERS)
 
+    def has_next_line(self) -> bool:
+        """Whether the line after the one that ends at the cursor has arrived whole."""
+        return self._text.find("\n", self._at + 1) >= 0
+
     def take_string(self) -> str:
         """A quoted string as it is written, quotes included."""
         quote = self.peek()

@@ -4,6 +4,8 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 
+from streamers import StreamersError
+
 from .items import MAX_FIELD_CHARACTERS, MAX_WORD_CHARACTERS, Item, RowEnd, names_ids
 from .literals import Literals
 from .numbers import parse_id
@@ -24,7 +26,7 @@ def take_header(scanner: Scanner, each_line: bool) -> str | None:
     """The last of the lines of words that open the input, which a title may precede."""
     header = None
     for _ in range(_MAX_TITLE_LINES):
-        indent = scanner.take(_INDENT)
+        indent = scanner.take(_INDENT, strict=False)
         starts_data = scanner.peek() in "-0123456789("
         scanner.give_back(indent)
         if starts_data:  # an open pipe of ids is not waited on for its line's end
@@ -50,30 +52,39 @@ def read_table(scanner: Scanner, header: str, each_line: bool) -> Iterator[Item]
     delimiter = max("\t;,", key=header.count) if re.search(r"[\t;,]", header) else "\0"
     names = [name.strip(" '") for name in next(csv.reader([header], delimiter=delimiter))]
     column = _choose_column(scanner, names)
+    ids: list[int] = []  # gathered for as long as more lines are at hand
     found = row_open = False
-    for cells in csv.reader(_lines(scanner), delimiter=delimiter, skipinitialspace=True):
-        if any(map(str.strip, cells[len(names) :])):
-            raise scanner.error(f"this row has more cells than the header's {len(names)}")
-        cell = cells[column].strip() if column < len(cells) else ""
-        found = found or bool(cell)
-        if cell.startswith(("[", "(", "tensor", "array")):
-            yield from Literals(Scanner(iter([cell]), scanner.place()), each_line=False)
-        elif cell:
-            try:
-                yield [parse_id(cell)]
-            except ValueError as error:
-                raise scanner.error(
-                    f"{cell[:40]!r} under {names[column]!r} {error}", MAX_FIELD_CHARACTERS
-                ) from None
-            row_open = not each_line
-            if each_line:
-                yield RowEnd()
+    try:
+        for cells in csv.reader(_lines(scanner), delimiter=delimiter, skipinitialspace=True):
+            if any(map(str.strip, cells[len(names) :])):
+                raise scanner.error(f"this row has more cells than the header's {len(names)}")
+            cell = cells[column].strip() if column < len(cells) else ""
+            found = found or bool(cell)
+            is_list = cell.startswith(("[", "(", "tensor", "array"))
+            if cell and not is_list:
+                ids.append(_id_in(scanner, cell, names[column]))
+                row_open = not each_line
+            if ids and (is_list or each_line or not scanner.has_next_line()):
+                yield ids
+                yield from [RowEnd()] * each_line
+                ids = []
+            if is_list:
+                yield from Literals(Scanner(iter([cell]), scanner.place()), each_line=False)
+    except StreamersError:
+        yield ids
+        raise
     if not found:
+        raise scanner.error(f"{header[:40]!r} at position 0 is not a token id, and none follow it")
+    yield from [ids, RowEnd()] * row_open
+
+
+def _id_in(scanner: Scanner, cell: str, column: str) -> int:
+    try:
+        return parse_id(cell)
+    except ValueError as error:
         raise scanner.error(
-            f"{header[:40]!r} at position 0 is not a token id, and no ids follow it"
-        )
-    if row_open:
-        yield RowEnd()
+            f"{cell[:40]!r} under {column!r} {error}", MAX_FIELD_CHARACTERS
+        ) from None
 
 
 def _lines(scanner: Scanner) -> Iterator[str]:

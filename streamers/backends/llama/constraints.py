@@ -93,4 +93,4 @@ def _tokenizer(model: Model) -> llguidance.LLTokenizer:
 
 
 def _first_line(message: str) -> str:
-    return message.strip().split("\n")[0][:300]
+    return message.strip().split("\n")[0].split(". Enable ")[0][:300]  # options that we don't offer

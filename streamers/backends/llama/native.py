@@ -7,10 +7,12 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...errors import StreamersError
+from ..background import in_background
 from ..hardware import usable_cores
 from .bindings import load_bindings
 
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 QUANTS = ("F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_0")
 VERSION: str = llama.llama_version().decode()
 _ERROR_LEVEL = 4
+_SLOW_TEXT_BYTES = 100_000  # from here on, tokenizing would hold up Ctrl-C
 _CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
 _errors: deque[str] = deque(maxlen=8)
 
@@ -170,7 +173,10 @@ class Model:
 
     def tokenize(self, data: bytes, markers: bool) -> list[int]:
         ids = (llama.llama_token * (2 * len(data) + 16))()
-        count = llama.llama_tokenize(self._vocab, data, len(data), ids, len(ids), False, markers)
+        run = partial(
+            llama.llama_tokenize, self._vocab, data, len(data), ids, len(ids), False, markers
+        )
+        count = in_background(run).result() if len(data) > _SLOW_TEXT_BYTES else run()
         if count < 0:
             raise StreamersError(f"llama.cpp can't tokenize this text of {len(data)} bytes")
         return ids[:count]  # type: ignore[no-any-return]

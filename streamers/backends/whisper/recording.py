@@ -20,6 +20,8 @@ _GAP_SECONDS = 0.1  # a smaller difference between timestamps and samples is rou
 _RESTART_SECONDS = 6 * 3600  # a longer jump is a new clock, not a silence
 _UNKNOWN_WAV_SIZE = 0x7FFF0000  # and above: what writers to a pipe put in the header
 _MAX_FAILURES = 1000  # in a row, after which nothing more can be read
+# Before version 19, PyAV fails on tags that are not UTF-8 unless told. From 19 the option is gone.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 
 class _Pipe:
@@ -111,9 +113,7 @@ class Recording(Audio):
                 if live:
                     options |= {"probesize": "8192", "analyzeduration": "100000"}
                     options["max_probe_packets"] = "1"
-        container = av.open(
-            source, "r", "s16le" if pcm_rate else None, options, metadata_errors="replace"
-        )
+        container = av.open(source, "r", "s16le" if pcm_rate else None, options, **_LENIENT_TAGS)
         return self._open_files.enter_context(container)
 
     def _spool(self, pipe: _Pipe) -> BinaryIO:
