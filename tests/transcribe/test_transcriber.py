@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 from itertools import pairwise
@@ -153,6 +155,19 @@ def test_an_endless_recording_is_read_only_a_little_ahead(transcriber):
     assert transcriber.transcribe(audio, streamer).text == "".join(texts)
     assert audio.closed.wait(60) and audio.count < 200
     assert "lighthouse" in "".join(texts).lower()
+
+
+def test_a_program_that_stops_early_exits_cleanly(whisper_folder):
+    code = f"""
+import numpy, streamers
+from streamers.backends.whisper import Transcriber, recording
+speech = numpy.concatenate(list(recording.Recording({str(HARBOUR)!r}).blocks(print)))
+transcriber = Transcriber("tiny")
+streamer = streamers.WhisperTextStreamer(transcriber.tokenizer, True, stop="island")
+transcriber.transcribe(numpy.tile(speech, 9), streamer)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stderr, "lighthouse" in done.stdout) == (0, "", True)
 
 
 def test_a_gpu_without_its_libraries(whisper_folder, monkeypatch, caplog):

@@ -100,7 +100,7 @@ class Batches:
         self._unread.acquire()
         self._workers.acquire()
         if not self._closed:
-            result = in_background(lambda: self._recognize(batch, first))
+            result = in_background(lambda: self._recognize(batch, first), awaited=True)
             result.add_done_callback(lambda _: self._workers.release())
             self._results.put(result)
 

@@ -50,7 +50,7 @@ class Live:
 
     def follow(self, blocks: Blocks) -> None:
         inbox = Inbox(blocks)
-        listening = in_background(lambda: self._listen(inbox))
+        listening = in_background(lambda: self._listen(inbox), awaited=True)
         try:
             self._write_updates()
         except KeyboardInterrupt:

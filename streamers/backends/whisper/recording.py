@@ -173,7 +173,7 @@ class Recording(Audio):
 
     def _junk_seconds(self, packet: Any) -> float:
         """Bare MP3 and AAC have no timestamps. Junk in a packet stands for time, by its size."""
-        rate = self._stream.bit_rate
+        rate = self._stream.codec_context.bit_rate
         if packet.size < 2000 or self._container.format.name not in ("mp3", "aac"):
             return 0.0
         if not rate or _has_tag(packet):
@@ -183,11 +183,11 @@ class Recording(Audio):
     def _promised_seconds(self) -> float:
         """The length that the file states, or 0 if FFmpeg may have guessed it from the size."""
         stream, kind = self._stream, self._container.format.name
-        if kind == "wav" and Path(self.name).is_file() and stream.bit_rate:
+        if kind == "wav" and Path(self.name).is_file() and stream.codec_context.bit_rate:
             with Path(self.name).open("rb") as file:
                 size = int.from_bytes(file.read(8)[4:], "little")
             missing = size - Path(self.name).stat().st_size if size < _UNKNOWN_WAV_SIZE else 0
-            return self._clock + float(missing * 8 / stream.bit_rate)
+            return self._clock + float(missing * 8 / stream.codec_context.bit_rate)
         guessed = kind in ("aac", "ac3", "amr", "asf") or (kind == "mp3" and not stream.start_time)
         if guessed or self._piped or not stream.duration:
             return 0.0

@@ -59,7 +59,7 @@ class Transcriber:
         cores = threads or usable_cores()
         count = workers or max(range(1, _MAX_WORKERS + 1), key=lambda n: (cores // n * n, n))
         self._model: Model | None = in_background(
-            lambda: Model(folder, devices, compute_type, cores, count)
+            lambda: Model(folder, devices, compute_type, cores, count), awaited=True
         ).result()
         self._name = os.fspath(model)
         self.tokenizer = self._model.tokenizer
