@@ -82,7 +82,8 @@ def test_ctrl_c_flushes_the_last_words():
     last = np.flatnonzero(np.abs(SPEECH) > 0.02)[-1]
     with start(*GO, "--live", "--pcm", RATE, "-f", "jsonl", "-") as process:
         process.stdin.write(pcm(SPEECH[: last + RATE // 5]))
-        early = read_until(process.stdout, "kitchen")
+        early = read_until(process.stdout, "text")
+        time.sleep(1)  # for the rest to be read; too little of it may be left for another pass
         process.send_signal(signal.SIGINT)
         found = events(early + process.stdout.read().decode())
         assert process.wait() == -signal.SIGINT
