@@ -1,19 +1,14 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Typer
 
-from streamers import StreamersError
-from streamers.backends.models import store
-from streamers.backends.models.names import DEFAULT_QUANT, WHISPER_REPOS
+from streamers.backends.models import catalog
 
 from ..panels.console import Console
 from ..panels.status import megabytes
 from . import options
 from .options import Option
 
-PROMPTS, UNFINISHED = "prompts", "unfinished"
-_SHORT_NAMES = {repo: name for name, repo in reversed(WHISPER_REPOS.items())}
 HELP = """Fetch, show and free stored models.
 
 \b
@@ -50,14 +45,14 @@ def list_stored(
 ) -> None:
     """Show what is stored: name, kind and size."""
     console = Console(panel=False)
-    stored = [(_name(entry), str(entry.kind), [entry.folder]) for entry in store.entries()]
+    stored = catalog.stored()
     if names:
-        console.write("".join(f"{name}\n" for name in sorted({name for name, _, _ in stored})))
+        models = sorted({each.name for each in stored if each.kind != "cache"})
+        console.write("".join(f"{name}\n" for name in models))
         return
-    stored += [(name, "cache", folders) for name, folders in _others().items() if folders]
-    width = max((len(name) for name, _, _ in stored), default=0)
-    for name, kind, folders in stored:
-        size = megabytes(sum(map(store.size_of, folders)))
+    width = max((len(each.name) for each in stored), default=0)
+    for each in stored:
+        name, kind, size = each.name, each.kind, megabytes(each.size)
         aligned = f"{name:<{width}}  {kind:<9}  {size:>7}\n"
         console.write(aligned if console.on_terminal else f"{name}\t{kind}\t{size}\n")
 
@@ -71,28 +66,4 @@ def remove(
     ],
 ) -> None:
     """Delete what streamgen stored. Your own model files are never touched."""
-    for folder in [folder for model in models for folder in _folders(model)]:
-        store.remove(folder)
-
-
-def _name(entry: store.Entry) -> str:
-    return _SHORT_NAMES.get(entry.name, entry.name)
-
-
-def _others() -> dict[str, list[Path]]:
-    return {PROMPTS: sorted(store.prompts_dir().glob("v[0-9]")), UNFINISHED: store.unfinished()}
-
-
-def _folders(model: str) -> list[Path]:
-    if model in (PROMPTS, UNFINISHED):
-        return _others()[model]
-    names = {WHISPER_REPOS.get(model, model), str(Path(model).absolute())}
-    found = [
-        entry.folder
-        for entry in store.entries()
-        if names
-        & {entry.name, f"{entry.name}:{entry.quant}", entry.name.removesuffix(f":{DEFAULT_QUANT}")}
-    ]
-    if not found:
-        raise StreamersError(f"nothing is stored as {model!r}. See: streamgen models list")
-    return found
+    catalog.remove(*models)

@@ -1,5 +1,6 @@
 """Output files that appear under their name only when whole, written by one job at a time."""
 
+import errno
 import os
 import sys
 from pathlib import Path
@@ -77,6 +78,11 @@ class OutputFile:
                 return descriptor
         except (BlockingIOError, PermissionError, FileNotFoundError):
             pass
+        except OSError as error:
+            if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
+                return descriptor  # a file system without locks still serves one job
+            os.close(descriptor)
+            raise
         os.close(descriptor)
         raise Taken(f"another job is writing {self.path}. Use --skip-existing to pass over it.")
 

@@ -10,8 +10,7 @@ from support.running import GARDEN, refusal, run, start
 from streamers import StreamersError
 from streamers.backends.hardware import usable_cores
 from streamers.backends.models import locate
-from streamers.backends.models.names import ModelName
-from streamers.backends.models.sources import pick_gguf
+from streamers.backends.models.names import ModelName, pick_gguf
 
 ASK = ("generate", "-m", "acme/tiny", "-n", "3", "Hi")
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ..models.store import prompts_dir
+from ..models.store import prompt_files, prompts_dir
 from . import native
 
 MIN_TOKENS = 256
@@ -42,7 +42,7 @@ class PrefixCache:
         key = repr((identity, native.VERSION, settings)).encode(errors="replace")
         self._key = hashlib.sha256(key).hexdigest()[:24]
         self._rewinds = model.saved_state_rewinds
-        self._folder = prompts_dir() / "v1"
+        self._folder = prompts_dir()
 
     def restore(
         self, context: native.Context, sequence: int, prompt: list[int], beat: int, room: int
@@ -106,7 +106,7 @@ class PrefixCache:
     def _trim(self) -> None:
         """Drop the entries used longest ago, and what killed runs left."""
         files = []
-        for path in self._folder.iterdir():
+        for path in prompt_files():
             with suppress(OSError):
                 files.append((path.stat().st_mtime, path.stat().st_size, path))
         room = _max_bytes()

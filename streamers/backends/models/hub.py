@@ -39,6 +39,11 @@ class Repo:
             for index, file in enumerate(files):
                 self._download(file, sum(sizes[:index]), sum(sizes))
 
+    def deliver(self, files: list[str], out: Path, announce: bool = False) -> None:
+        self.fetch(files, announce)
+        for file in files:
+            (self.folder / file).rename(out / Path(file).name)
+
     def head(self, file: str, size: int) -> bytes:
         """The first `size` bytes of a file."""
         headers = {**hub.utils.build_hf_headers(), "Range": f"bytes=0-{size - 1}"}  # type: ignore[attr-defined]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...errors import StreamersError
 from . import store
-from .names import DEFAULT_QUANT, ModelName, not_stored, parse_name
+from .names import DEFAULT_QUANT, ModelName, not_stored, parse_name, pick_gguf
 from .progress import ModelProgress
 
 if TYPE_CHECKING:
@@ -23,8 +23,6 @@ def chat_model(model: Model, offline: bool = False, progress: ModelProgress | No
         if name.place.is_file() and name.place.suffix != ".safetensors":
             return name.place
         if files := [file.name for file in name.place.glob("*.gguf")]:
-            from .sources import pick_gguf
-
             return name.place / pick_gguf(name, files)[0][0]
     # A bare name and the name with the default quantization can share an entry.
     twin = ModelName(name.given, name.place, "" if name.quant else DEFAULT_QUANT)
@@ -62,7 +60,7 @@ def tokenizer_file(
             return next((file for file in found if "mmproj" not in file.name), found[0])
         raise StreamersError(f"{name.given} has no tokenizer.json and no GGUF file.")
     for entry in store.entries():
-        if entry.name.partition(":")[0] == name.place:
+        if entry.name.partition(":")[0] == name.place and entry.kind != "unknown":
             beside = entry.folder / "tokenizer.json"
             return beside if beside.exists() else entry.path
     return _build(ModelName(name.given, name.place), "tokenizer", offline, progress).path

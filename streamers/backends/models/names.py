@@ -21,6 +21,8 @@ WHISPER_REPOS = {
     "turbo": "openai/whisper-large-v3-turbo",
 }
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_QUANT = re.compile(r"(?i)(?<![a-z0-9])((?:I|T)?Q\d\w*|B?F16|F32|MXFP4\w*)(?=[-.])")
+_PART = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,25 @@ def parse_name(model: "str | os.PathLike[str]") -> ModelName:
     raise StreamersError(
         f"no model {given!r}: there is no such file or folder.\n"
         "Give a path, a Hugging Face repo (owner/name), or a Whisper size such as base."
+    )
+
+
+def pick_gguf(name: ModelName, files: list[str]) -> tuple[list[str], str]:
+    """The parts of the one GGUF model among `files` that `name` asks for, and its quant."""
+    models: dict[str, list[str]] = {}
+    for file in sorted(files):
+        if file.endswith(".gguf") and "mmproj" not in file.lower():
+            models.setdefault(_PART.sub(".gguf", file), []).append(file)
+    quants = {model: [*_QUANT.findall(model)[::-1], ""][0].upper() for model in models}
+    for wanted in [name.quant] if name.quant else ["Q4_K_M", DEFAULT_QUANT, None]:
+        matches = [model for model in models if wanted in (None, quants[model])]
+        if len(matches) == 1 or (matches and wanted and isinstance(name.place, str)):
+            best = min(matches, key=len)
+            return models[best], quants[best]
+    choices = ", ".join(sorted({quant or model for model, quant in quants.items()}))
+    raise StreamersError(
+        f"{name.given} does not name one GGUF model. It has: {choices or 'none'}.\n"
+        f"Name a file, or add the quantization: {name.place}:QUANT"
     )
 
 

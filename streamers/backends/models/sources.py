@@ -1,6 +1,5 @@
 """Which files of a repo or folder make a model, and what is done with them."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,19 +10,20 @@ from typing import Any, Protocol
 from ...errors import StreamersError
 from ..background import in_background
 from .checkpoint import INDEX, Checkpoint, read_json, weight_files
-from .names import DEFAULT_QUANT, WHISPER_REPOS, ModelName
+from .hub import Repo
+from .names import DEFAULT_QUANT, WHISPER_REPOS, ModelName, pick_gguf
 from .progress import ModelProgress
 
 _DESCRIPTIONS = (
     *("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"),
     *("chat_template.jinja", "chat_template.json", "vocabulary.json", "vocabulary.txt", INDEX),
 )
-_QUANT = re.compile(r"(?i)(?<![a-z0-9])((?:I|T)?Q\d\w*|B?F16|F32|MXFP4\w*)(?=[-.])")
-_PART = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
 _GGUF_HEAD_BYTES = 32 << 20  # the largest vocabularies take half of this
 
 
 class Source(Protocol):
+    """Files to read. Only a `Repo` can give one away, since its files are our own downloads."""
+
     folder: Path
     files: list[str]
 
@@ -31,6 +31,8 @@ class Source(Protocol):
 
 
 class _Folder:
+    """A checkpoint of the user's."""
+
     def __init__(self, path: Path) -> None:
         self.folder = path.parent if path.suffix == ".safetensors" else path
         self.files = [file.name for file in self.folder.glob("*")] if self.folder.is_dir() else []
@@ -42,8 +44,6 @@ class _Folder:
 def open_source(name: ModelName, scratch: Path, progress: ModelProgress) -> Source:
     if isinstance(name.place, Path):
         return _Folder(name.place)
-    from .hub import Repo
-
     return Repo(name.place, scratch, progress)
 
 
@@ -55,33 +55,12 @@ def is_whisper(name: ModelName) -> bool:
         return "model.bin" in source.files or _config(source).get("model_type") == "whisper"
 
 
-def pick_gguf(name: ModelName, files: list[str]) -> tuple[list[str], str]:
-    """The parts of the one GGUF model among `files` that `name` asks for, and its quant."""
-    models: dict[str, list[str]] = {}
-    for file in sorted(files):
-        if file.endswith(".gguf") and "mmproj" not in file.lower():
-            models.setdefault(_PART.sub(".gguf", file), []).append(file)
-    quants = {model: [*_QUANT.findall(model)[::-1], ""][0].upper() for model in models}
-    for wanted in [name.quant] if name.quant else ["Q4_K_M", DEFAULT_QUANT, None]:
-        matches = [model for model in models if wanted in (None, quants[model])]
-        if len(matches) == 1 or (matches and wanted and isinstance(name.place, str)):
-            best = min(matches, key=len)
-            return models[best], quants[best]
-    choices = ", ".join(sorted({quant or model for model, quant in quants.items()}))
-    raise StreamersError(
-        f"{name.given} does not name one GGUF model. It has: {choices or 'none'}.\n"
-        f"Name a file, or add the quantization: {name.place}:QUANT"
-    )
-
-
 def _build_chat(
     name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
 ) -> tuple[str, str]:
-    if any(file.endswith(".gguf") for file in source.files):
+    if isinstance(source, Repo) and any(file.endswith(".gguf") for file in source.files):
         parts, quant = pick_gguf(name, source.files)
-        source.fetch(parts, announce=True)
-        for part in parts:
-            shutil.move(source.folder / part, out / Path(part).name)
+        source.deliver(parts, out, announce=True)
         return Path(parts[0]).name, quant
     from .llama_conversion import LlamaConversion
 
@@ -100,11 +79,9 @@ def _build_chat(
 def _build_whisper(
     name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
 ) -> tuple[str, str]:
-    if "model.bin" in source.files:
+    if isinstance(source, Repo) and "model.bin" in source.files:
         files = [file for file in (*_DESCRIPTIONS, "model.bin") if file in source.files]
-        source.fetch(files, announce=True)
-        for file in files:
-            shutil.move(source.folder / file, out / file)
+        source.deliver(files, out, announce=True)
         return "", ""
     from .whisper_conversion import convert_whisper
 
@@ -117,11 +94,11 @@ def _build_whisper(
 
 
 def _build_tokenizer(
-    name: ModelName, source: Any, scratch: Path, out: Path, progress: ModelProgress
+    name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
 ) -> tuple[str, str]:
+    assert isinstance(source, Repo)  # a local tokenizer is read where it is
     if "tokenizer.json" in source.files:
-        source.fetch(["tokenizer.json"])
-        shutil.move(source.folder / "tokenizer.json", out)
+        source.deliver(["tokenizer.json"], out)
         return "tokenizer.json", ""
     ggufs = [f for f in sorted(source.files) if f.endswith(".gguf") and "mmproj" not in f.lower()]
     if not ggufs:

@@ -1,16 +1,17 @@
 """The folder of downloaded and converted models.
 
-An entry is built in a work folder under a lock and then renamed into place, so it is there whole
-or not at all. Its manifest carries the format version and marks it as ours.
+An entry is built in a work folder under a lock, then moved into place with its manifest last, so it
+is there whole or not at all. The manifest lists the files that we made, and no others are deleted.
 """
 
+import errno
 import hashlib
 import json
 import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,7 +20,10 @@ from ...errors import StreamersError
 
 FORMAT = 1
 MANIFEST = "streamgen.json"
-Kind = Literal["chat", "whisper", "tokenizer"]
+Kind = Literal["chat", "whisper", "tokenizer", "unknown"]
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
+"""How a file system says that it has none."""
+_PROMPT_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{8}\.state|tmp\w{8}\.part")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Entry:
     file: str = ""
     """The model within the folder. Empty if the folder is the model."""
     quant: str = ""
+    files: list[str] | None = None
+    """What we put in the folder. The first release did not say."""
+    format: int = FORMAT
 
     @property
     def path(self) -> Path:
@@ -45,16 +52,16 @@ def cache_dir() -> Path:
 
 
 def prompts_dir() -> Path:
-    return cache_dir() / "prompts"
+    return cache_dir() / "prompts/v1"
 
 
-def size_of(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+def prompt_files() -> list[Path]:
+    return [file for file in prompts_dir().glob("*") if _PROMPT_FILE.fullmatch(file.name)]
 
 
 def find(name: str, kind: Kind, version: str = "") -> Entry | None:
     """The stored entry. `version` tells apart the states of a local checkpoint."""
-    return _read(_folder(name, kind, version))
+    return _readable(_read(_folder(name, kind, version)))
 
 
 def entries() -> list[Entry]:
@@ -76,28 +83,31 @@ def obtain(
 ) -> Entry:
     """The entry, built if need be by `build(scratch, out)`, which returns its file and quant."""
     folder = _folder(name, kind, version)
-    work = folder.with_name(f".work-{folder.name}")
     try:
-        with _locked(folder, on_wait):
-            if entry := _read(folder):
+        with _locked(folder, on_wait) as alone:
+            if entry := _readable(_read(folder)):
                 return entry
             # The scratch folder outlives an interruption, so that finished downloads count.
+            work = folder.with_name(f".work-{folder.name}" + f"-{os.urandom(4).hex()}" * (not alone))
             scratch, out = work / "scratch", work / "out"
             shutil.rmtree(out, ignore_errors=True)
             out.mkdir(parents=True)
             scratch.mkdir(exist_ok=True)
             try:
                 file, quant = build(scratch, out)
-                fields = {"name": name, "kind": kind, "file": file, "quant": quant}
+                files = sorted(each.name for each in out.iterdir())
+                fields = {"name": name, "kind": kind, "file": file, "quant": quant, "files": files}
                 (out / MANIFEST).write_text(json.dumps({"format": FORMAT, **fields}))
-                _sync(out)
-                shutil.rmtree(folder, ignore_errors=True)  # what is left of a damaged entry
-                out.rename(folder)
+                folder.mkdir(exist_ok=True)
+                for each in (*files, MANIFEST):
+                    with (out / each).open("r+b") as opened:
+                        os.fsync(opened.fileno())
+                    (out / each).replace(folder / each)
             except Exception:
                 shutil.rmtree(work, ignore_errors=True)
                 raise
             shutil.rmtree(work, ignore_errors=True)
-            return Entry(name, kind, folder, file, quant)
+            return Entry(name, kind, folder, file, quant, files)
     except OSError as error:
         raise StreamersError(
             f"can't store {name} in {folder.parent}: {error.strerror or error}.\n"
@@ -105,12 +115,25 @@ def obtain(
         ) from error
 
 
-def remove(folder: Path) -> None:
-    """Delete an entry or a work folder, once no run is building it."""
-    with _locked(folder.with_name(folder.name.removeprefix(".work-")), lambda: None):
-        (folder / MANIFEST).unlink(missing_ok=True)  # first, so that half an entry is none
-        if folder.exists():
-            shutil.rmtree(folder)
+def remove(entry: Entry) -> None:
+    _readable(entry)
+    if entry.files is None and entry.name.partition(".safetensors")[1]:
+        raise StreamersError(
+            f"{entry.folder} may hold your only copy of files from beside {entry.name}.\n"
+            "An earlier version moved them. Take back what you need, then delete that folder."
+        )
+    with _locked(entry.folder):
+        names = entry.files or [file.name for file in entry.folder.iterdir()]
+        for name in (MANIFEST, *names):  # the manifest first, so that half an entry is none
+            (entry.folder / Path(name).name).unlink(missing_ok=True)
+        with suppress(OSError):  # the user has put something there
+            entry.folder.rmdir()
+
+
+def remove_unfinished() -> None:
+    for work in unfinished():
+        with _locked(work.with_name(work.name.removeprefix(".work-"))):
+            shutil.rmtree(work, ignore_errors=True)
 
 
 def _folder(name: str, kind: Kind, version: str) -> Path:
@@ -123,18 +146,27 @@ def _read(folder: Path) -> Entry | None:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         if fields["format"] > FORMAT:
-            raise StreamersError(
-                f"{folder} has format {fields['format']}, and this version reads up to {FORMAT}.\n"
-                "Upgrade streamgen, or set STREAMGEN_CACHE_DIR to another folder."
-            )
-        entry = Entry(fields["name"], fields["kind"], folder, fields["file"], fields["quant"])
+            name = str(fields.get("name", folder.name))
+            return Entry(name, "unknown", folder, format=fields["format"])
+        known = {key: fields[key] for key in ("name", "kind", "file", "quant")}
+        entry = Entry(folder=folder, files=fields.get("files"), **known)
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return entry if entry.path.exists() else None
 
 
+def _readable(entry: Entry | None) -> Entry | None:
+    if entry and entry.format > FORMAT:
+        raise StreamersError(
+            f"{entry.folder} has format {entry.format}, and this version reads up to {FORMAT}.\n"
+            "Upgrade streamgen, or set STREAMGEN_CACHE_DIR to another folder."
+        )
+    return entry
+
+
 @contextmanager
-def _locked(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+def _locked(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[bool]:
+    """Gives False where the file system has no locks."""
     from filelock import FileLock, Timeout
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -144,14 +176,10 @@ def _locked(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
     except Timeout:
         on_wait()
         lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+            raise
     try:
-        yield
+        yield lock.is_locked
     finally:
         lock.release()
-
-
-def _sync(folder: Path) -> None:
-    for file in folder.rglob("*"):
-        if file.is_file():
-            with file.open("r+b") as opened:
-                os.fsync(opened.fileno())
