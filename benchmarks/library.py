@@ -41,7 +41,7 @@ def best(rounds, *timers):
 
 
 def our_put():
-    return TextStreamer(TOKENIZER, callback_function=len).put
+    return TextStreamer(TOKENIZER, echo=False).put
 
 
 def their_put():

@@ -2,15 +2,15 @@
 
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Iterable
 from typing import Annotated, NoReturn
 
 import typer
 
-from streamers import StreamersError
+from streamers import Interrupted, StreamersError
 
+from . import signals
 from .errors import Failed, UsageError, explain
 from .outputs.streams import ReaderGone, write_stderr
 
@@ -63,22 +63,9 @@ def _root(
 def main() -> NoReturn:
     # NumPy's matrices here are small, and its idle threads would spin against the engines'.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    received: list[int] = []
-
-    def interrupt(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # a second one does not wait
-        received.append(number)
-        raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, interrupt)
-    try:
-        status = _run(sys.argv[1:])
-    except KeyboardInterrupt:
-        status = 130
-    if received:
-        signal.raise_signal(received[0])  # dying by the signal stops a shell's loop too
+    signals.listen()
+    status = _run(sys.argv[1:])
+    signals.die_if_received()
     os._exit(status)  # all is flushed, and threads may still be in native code
 
 
@@ -95,7 +82,7 @@ def _run(arguments: list[str]) -> int:
         return int(command.main(arguments, "streamgen", standalone_mode=False) or 0)
     except ReaderGone:
         return 141
-    except Failed:
+    except (Failed, Interrupted):
         return 1
     except Exception as error:
         if {"-v", "--verbose"} & {*arguments}:

@@ -1,4 +1,10 @@
-from streamers import PromptTooLongError, UnknownTokenError
+from streamers import StreamersError
+
+REMEDIES = {
+    "prompt_too_long": ".\nUse --split to answer it in pieces, or a larger context (-c) or model.",
+    "unknown_token": ".\nName the right tokenizer with -m, or carry on with --unknown skip.",
+}
+"""What the command line adds to an error of the library, by its code."""
 
 
 class UsageError(Exception):
@@ -9,12 +15,11 @@ class Failed(Exception):
     """Something failed and has been reported: exit code 1."""
 
 
+class OutputError(StreamersError):
+    """An output can't be written."""
+
+
 def explain(error: BaseException) -> str:
-    """An error's message, with the command line's remedy where the library can't know it."""
-    if isinstance(error, PromptTooLongError):
-        return f"{error}.\nUse --split to answer it in pieces, or a larger context (-c) or model."
-    if isinstance(error, UnknownTokenError):
-        return f"{error}.\nName the right tokenizer with -m, or carry on with --unknown skip."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)

@@ -12,11 +12,15 @@ _streamgen() {
       esac ;;
     "generate")
       case $previous:$current in
-        -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
         --system:*) : ;;
         --messages:*) compopt -o default ;;
-        -n:*|--max-tokens:*) : ;;
+        --parallel:*) : ;;
+        --device:*) words="auto cpu cuda metal" ;;
+        -t:*|--threads:*) : ;;
+        -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
         -c:*|--ctx-size:*) : ;;
+        -ngl:*|--gpu-layers:*) : ;;
+        -n:*|--max-tokens:*) : ;;
         --temp:*|--temperature:*) : ;;
         --top-k:*) : ;;
         --top-p:*) : ;;
@@ -27,45 +31,41 @@ _streamgen() {
         --thinking:*) words="show hide off" ;;
         --json-schema:*) compopt -o default ;;
         --grammar-file:*) compopt -o default ;;
-        --parallel:*) : ;;
-        -ngl:*|--gpu-layers:*) : ;;
-        --device:*) words="auto cpu cuda metal" ;;
-        -t:*|--threads:*) : ;;
         -f:*|--format:*) words="text jsonl" ;;
         --chunk:*) words="token word line" ;;
-        *:-*) words="-m --model --system --messages --raw --show-prompt -n --max-tokens -c --ctx-size --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --json-schema --grammar-file --each-line --split --parallel --no-cache --no-draft --no-stdin -ngl --gpu-layers --device -t --threads -f --format --chunk --special --no-special --panel --no-panel --stats --offline -q --quiet -v --verbose -h --help" ;;
+        *:-*) words="--system --messages --raw --show-prompt --each-line --split --parallel --no-stdin --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --json-schema --grammar-file --no-draft -f --format --chunk --special --no-special -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
         *) : ;;
       esac ;;
     "transcribe")
       case $previous:$current in
-        -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
-        -f:*|--format:*) words="text jsonl srt vtt tsv json" ;;
-        -l:*|--language:*) : ;;
-        --task:*) words="transcribe translate" ;;
-        --initial-prompt:*) : ;;
-        --beam-size:*) : ;;
-        --compute-type:*) words="auto int8 int8_float32 int8_float16 int8_bfloat16 float16 bfloat16 float32" ;;
-        --max-line-width:*) : ;;
-        --max-line-count:*) : ;;
-        -o:*|--output-dir:*) compopt -o dirnames ;;
         --track:*) : ;;
         --mic-device:*) : ;;
         --pcm:*) : ;;
         --device:*) words="auto cpu cuda metal" ;;
         -t:*|--threads:*) : ;;
+        -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
+        --compute-type:*) words="auto int8 int8_float32 int8_float16 int8_bfloat16 float16 bfloat16 float32" ;;
+        -l:*|--language:*) : ;;
+        --task:*) words="transcribe translate" ;;
+        --initial-prompt:*) : ;;
+        --beam-size:*) : ;;
+        -f:*|--format:*) words="text jsonl srt vtt tsv json" ;;
         --chunk:*) words="token word line" ;;
-        *:-*) words="-m --model -f --format --timestamps --word-timestamps -l --language --task --initial-prompt --beam-size --no-vad --compute-type --max-line-width --max-line-count -o --output-dir --beside --skip-existing --overwrite --track --live --mic --mic-device --pcm --device -t --threads --chunk --special --no-special --panel --no-panel --stats --offline -q --quiet -v --verbose -h --help" ;;
+        --max-line-width:*) : ;;
+        --max-line-count:*) : ;;
+        -o:*|--output-dir:*) compopt -o dirnames ;;
+        *:-*) words="--track --live --mic --mic-device --pcm --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad -f --format --chunk --special --no-special --timestamps --word-timestamps --max-line-width --max-line-count -o --output-dir --beside --skip-existing --overwrite -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
         *) compopt -o default ;;
       esac ;;
     "decode-tokens")
       case $previous:$current in
-        -m:*|--model:*|--tokenizer:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
         -i:*|--input:*) compopt -o default ;;
         --dtype:*) words="uint8 uint16 uint32 uint64 int16 int32 int64" ;;
-        --unknown:*) words="error skip replace" ;;
         -f:*|--format:*) words="text jsonl" ;;
         --chunk:*) words="token word line" ;;
-        *:-*) words="-m --model --tokenizer -i --input --dtype --each-line --inspect --timestamps --unknown -f --format --chunk --special --no-special --panel --no-panel --stats --offline -q --quiet -v --verbose -h --help" ;;
+        -m:*|--model:*|--tokenizer:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
+        --unknown:*) words="error skip replace" ;;
+        *:-*) words="-i --input --dtype --each-line -f --format --chunk --special --no-special -m --model --tokenizer --inspect --timestamps --unknown -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
         *) : ;;
       esac ;;
     "info")

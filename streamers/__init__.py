@@ -6,6 +6,8 @@ from .chunk import Chunk, Scores, Word
 from .coalescing_streamer import DEFAULT_CHUNK_TOKENS, CoalescingStreamer
 from .errors import PromptTooLongError, StreamersError, UnknownTokenError
 from .generation_listener import GenerationListener
+from .interrupt import Interrupt, Interrupted
+from .requests import GenerationRequest, TranscriptionRequest
 from .streaming_decoder import StreamingDecoder
 from .text_iterator_streamer import TextIteratorStreamer
 from .text_streamer import TextStreamer
@@ -19,6 +21,9 @@ __all__ = [
     "Chunk",
     "CoalescingStreamer",
     "GenerationListener",
+    "GenerationRequest",
+    "Interrupt",
+    "Interrupted",
     "PromptTooLongError",
     "Scores",
     "StreamersError",
@@ -26,6 +31,7 @@ __all__ = [
     "TextIteratorStreamer",
     "TextStreamer",
     "TranscriptionListener",
+    "TranscriptionRequest",
     "UnknownTokenError",
     "WhisperTextStreamer",
     "Word",

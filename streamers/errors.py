@@ -2,11 +2,15 @@
 
 
 class StreamersError(Exception):
-    """The base of the errors that a user can put right."""
+    """The base of the errors that a user can put right. An `Error` event carries its `code`."""
+
+    code = ""
 
 
 class UnknownTokenError(StreamersError, ValueError):
     """An id is not in the vocabulary. `position` counts from 0, and is None for a lone id."""
+
+    code = "unknown_token"
 
     def __init__(self, token_id: object, size: int, position: int | None = None) -> None:
         super().__init__(token_id, size, position)
@@ -24,6 +28,8 @@ class UnknownTokenError(StreamersError, ValueError):
 
 class PromptTooLongError(StreamersError, ValueError):
     """A prompt of `tokens` leaves no room for an answer in a context of `limit`."""
+
+    code = "prompt_too_long"
 
     def __init__(self, tokens: int, limit: int) -> None:
         super().__init__(tokens, limit)

@@ -16,7 +16,8 @@ class StreamingDecoder:
     """
 
     def __init__(self, tokenizer: Any, skip_special_tokens: bool = False) -> None:
-        self._automaton = vocabulary_of(tokenizer).automaton(skip_special_tokens)
+        self._vocabulary = vocabulary_of(tokenizer)
+        self._automaton = self._vocabulary.automata[bool(skip_special_tokens)]
         self._node = self._automaton.start
 
     def add_token(self, token_id: int) -> str | None:
@@ -58,6 +59,13 @@ class StreamingDecoder:
     def reset(self) -> None:
         """Drop what is held and start afresh."""
         self._node = self._automaton.start
+
+    def knows(self, token_id: int) -> bool:
+        return self._vocabulary.has(token_id)
+
+    def bytes_of(self, token_id: int) -> bytes:
+        """What the id stands for, away from the start of a text. It may be part of a character."""
+        return self._vocabulary.bytes_of(token_id)
 
     @property
     def pending_bytes(self) -> int:

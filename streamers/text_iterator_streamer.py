@@ -22,7 +22,7 @@ class TextIteratorStreamer(TextStreamer):
         **options: Any,
     ) -> None:
         self._closed = False
-        super().__init__(tokenizer, skip_prompt, **options)
+        super().__init__(tokenizer, skip_prompt, echo=False, **options)
         self._timeout = timeout
         self._texts: deque[str] = deque()
         self._error: BaseException | None = None
@@ -31,8 +31,7 @@ class TextIteratorStreamer(TextStreamer):
         self._wakers: set[Callable[[], object]] = set()
 
     def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
-        if self._on_text:
-            super().on_finalized_text(text, stream_end)
+        super().on_finalized_text(text, stream_end)
         if text and not self._closed:
             self._texts.append(text)
             self._wake()

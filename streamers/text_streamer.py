@@ -1,6 +1,5 @@
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .base_streamer import BaseStreamer, one_sequence
@@ -8,7 +7,7 @@ from .decoding.vocabulary import vocabulary_of
 from .errors import UnknownTokenError
 from .filters.chunking import Chunking, chunker_for
 from .filters.stops import StopStrings
-from .filters.thinking import Piece, ThinkingSplitter
+from .filters.thinking import Part, ThinkingSplitter
 from .generation_listener import GenerationListener
 from .streaming_decoder import BULK_IDS, StreamingDecoder
 
@@ -35,6 +34,7 @@ class TextStreamer(BaseStreamer):
         stop: str | Iterable[str] = (),
         thinking: bool = False,
         listener: GenerationListener | None = None,
+        echo: bool = True,
     ) -> None:
         options = dict(decode_kwargs or {})
         self.tokenizer = tokenizer
@@ -45,6 +45,7 @@ class TextStreamer(BaseStreamer):
         self._decoder = StreamingDecoder(self._vocabulary, self._skip_special)
         self._on_text = callback_function
         self._on_tokens = token_callback_function
+        self._echo = echo and callback_function is None
         self._chunk = chunk
         self._stop = stop_strings(stop)
         self._thinking = thinking
@@ -87,24 +88,20 @@ class TextStreamer(BaseStreamer):
 
     def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
         """Deliver text that is ready. Only the call that ends the stream can have none."""
-        if self._on_text is None:
+        if self._echo:
             sys.stdout.write(text + "\n" if stream_end else text)
             sys.stdout.flush()
-        elif text:
+        elif text and self._on_text:
             self._on_text(text)
 
-    @contextmanager
-    def _during_call(self, stop: tuple[str, ...], no_thinking: bool) -> Iterator[None]:
-        """Add a backend call's settings to this streamer's own."""
-        own = self._stop, self._thinking
-        self._stop, self._thinking = own[0] + stop, own[1] and not no_thinking
-        try:
-            yield
-        finally:
-            self._stop, self._thinking = own
+    def _expect(self, stop: tuple[str, ...], reasons: bool) -> None:
+        """A backend gives the next stream's stop strings, and says if it can hold reasoning."""
+        self._expected = stop, reasons
 
     def _restart(self) -> None:
         self.stopped = False
+        self._expect(self._stop, self._thinking)
+        self._unsorted = ""  # text that may yet prove to be reasoning or answer
         self._expects_prompt = True
         self._position = 0
         self._decoder.reset()
@@ -118,8 +115,9 @@ class TextStreamer(BaseStreamer):
         text = self._decoder.add_tokens(ids)
         self._expects_prompt = False
         self._position = len(ids)
-        self._stops = StopStrings(self._stop) if self._stop else None
-        if self._thinking:
+        stop, reasons = self._expected
+        self._stops = StopStrings(stop) if stop else None
+        if reasons and (self._thinking or stop):
             tail = StreamingDecoder(self._vocabulary).add_tokens(ids[-_PROMPT_TAIL_IDS:])
             self._splitter = ThinkingSplitter(tail or "")
         self._filtered = bool(self._stops or self._splitter or not self._skip_special)
@@ -154,10 +152,10 @@ class TextStreamer(BaseStreamer):
         if self._splitter:
             hidden = special and self._skip_special
             name = self._vocabulary.bytes_of(token_id).decode(errors="replace") if hidden else ""
-            pieces = self._splitter.feed(text, name.strip())
-            if (count := self._splitter.take_tokens()) and self.listener:
+            parts = self._splitter.feed(text, name.strip())
+            if (count := self._splitter.take_tokens()) and self._thinking and self.listener:
                 self.listener.on_thinking_tokens(count)
-            self._route(pieces)
+            self._route(text, parts)
         else:
             self._chunk_answer(text)
         if alone:
@@ -167,20 +165,35 @@ class TextStreamer(BaseStreamer):
         """Pass what the decoder and the filters hold on to the chunkers."""
         text = self._decoder.flush()
         if self._splitter:
-            self._route(self._splitter.finish(text))
+            self._route(text, self._splitter.finish(text))
         elif text:
             self._chunk_answer(text)
         held = self._stops.finish() if self._stops else ""
         if held and (text := self._chunker.feed(held)):
             self._emit(text)
 
-    def _route(self, pieces: list[Piece]) -> None:
-        for text, reasoning in pieces:
+    def _route(self, text: str, parts: list[Part]) -> None:
+        if not self._thinking:
+            self._show_reasoning(text, "".join(part for part, reasoning in parts if not reasoning))
+            return
+        for text, reasoning in parts:
             if reasoning:
                 self._emit_thinking(self._thinking_chunker.feed(text))
             else:
                 self._emit_thinking(self._thinking_chunker.finish())
                 self._chunk_answer(text)
+
+    def _show_reasoning(self, text: str, answer: str) -> None:
+        """Write reasoning as it is, out of reach of the stop strings, until the answer starts."""
+        self._unsorted += text
+        if answer or not (self._splitter and self._splitter.is_undecided):
+            text, self._unsorted = self._unsorted, ""
+            start = max(0, text.rfind(answer))
+            if shown := self._chunker.feed(text[:start]):
+                self._emit(shown)
+            if answer:
+                self._splitter = None
+                self._chunk_answer(text[start:])
 
     def _chunk_answer(self, text: str) -> None:
         if self._stops:

@@ -1,6 +1,9 @@
 import ast
+import graphlib
+import importlib
 import subprocess
 import sys
+from importlib.util import resolve_name
 
 import pytest
 from support.running import CHAT, ROOT, STREAMGEN
@@ -30,6 +33,87 @@ def imports(folder):
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
             yield path, {part for name in names for part in name.split(".")}
+
+
+def module_name(path):
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    return ".".join(parts).replace("cli", "streamgen", 1 if parts[0] == "cli" else 0)
+
+
+def own_imports():
+    """(module, the module that it imports from, the name), also inside functions."""
+    for path, node in [*nodes("cli"), *nodes("streamers")]:
+        if isinstance(node, ast.ImportFrom):
+            name = module_name(path)
+            source = resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
+            if source.startswith("stream"):
+                yield from ((name, source, alias.name) for alias in node.names)
+
+
+MODULES = {module_name(path) for top in ("cli", "streamers") for path in (ROOT / top).rglob("*.py")}
+EDGES = {
+    (name, f"{source}.{item}" if f"{source}.{item}" in MODULES else source)
+    for name, source, item in own_imports()
+}
+LAYERS = {
+    "streamgen": "errors signals events inputs outputs jobs panels console commands app",
+    "streamers.backends": "hardware event_stream call libllama models llama whisper",
+    "streamers.backends.whisper": "audio recognition stamper live transcriber",
+}
+
+
+def test_no_imports_run_in_a_circle():
+    graph = {name: {b for a, b in EDGES if a == name} for name in MODULES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= MODULES
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_a_layer_imports_only_those_before_it(package):
+    order, depth = LAYERS[package].split(), package.count(".") + 1
+    ranks = [
+        (
+            [
+                order.index(part)
+                for each in edge
+                for part in each.split(".")[depth : depth + 1]
+                if part in order
+            ],
+            edge,
+        )
+        for edge in EDGES
+        if all(each.startswith(package + ".") for each in edge)
+    ]
+    assert len(ranks) > 10
+    assert [edge for rank, edge in ranks if len(rank) == 2 and rank[0] < rank[1]] == []
+
+
+def test_jobs_know_no_output_and_outputs_no_job():
+    for one, others in {"jobs": ("outputs", "panels"), "panels": ("jobs",)}.items():
+        prefixes = tuple(f"streamgen.{other}" for other in others)
+        assert not [
+            e for e in EDGES if e[0].startswith(f"streamgen.{one}") and e[1].startswith(prefixes)
+        ]
+
+
+def test_the_command_uses_only_the_librarys_public_names():
+    manual = (ROOT / "docs/library.md").read_text()
+    for name, source, item in own_imports():
+        if name.startswith("streamgen") and source.startswith("streamers"):
+            module = importlib.import_module(source)
+            public = item in getattr(module, "__all__", [item] * (source == "streamers.events"))
+            assert f"{source}.{item}" == "streamers.backends.models" or public, (name, item)
+            assert item in manual, item
+
+
+@pytest.mark.parametrize(
+    ("library", "files"),
+    [
+        ("bindings", {"native.py"}),
+        ("ctranslate2", {"model.py", "devices.py", "whisper_conversion.py"}),
+    ],
+)
+def test_few_files_know_an_engines_api(library, files):
+    assert {path.name for path, names in imports("streamers") if library in names} == files
 
 
 def test_the_core_loads_only_the_standard_library():

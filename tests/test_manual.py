@@ -21,8 +21,8 @@ PIPELINES = re.findall(
     r"```sh\n(.*?)```", (ROOT / "README.md").read_text().partition("## Pipelines")[2], re.S
 )
 RESULTS = [
-    r"\w",
-    r"\w",
+    "(?i)lighthouse|storm|village|boats",
+    "(?i)roof|boiler",
     r"^(un)?happy\tGreat.\n(un)?happy\tAwful.\n$",
     "^$",
     "^.*storm.*\n$",
@@ -47,6 +47,7 @@ def test_pipeline(command, result, tmp_path):
     (tmp_path / "reviews.txt").write_text("Great.\nAwful.\n")
     models = {"GENERATE": CHAT, "DECODE_TOKENS": CHAT, "TRANSCRIBE": "tiny"}
     env = os.environ | {f"STREAMGEN_{name}_MODEL": model for name, model in models.items()}
+    env["STREAMGEN_GENERATE_TEMPERATURE"] = "0"
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     shell = ["bash", "-o", "pipefail", "-c", command]
     done = subprocess.run(shell, capture_output=True, text=True, cwd=tmp_path, env=env, input="")

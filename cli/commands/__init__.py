@@ -1,1 +1,1 @@
-"""One file a subcommand: parse, validate, wire."""
+"""A file a subcommand. Each turns flags into requests, and hands a job to the console."""

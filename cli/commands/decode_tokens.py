@@ -1,72 +1,105 @@
-import io
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-from typer import Argument, Typer
+from typer import Typer
 
+from streamers.backends import models
+
+from ..console import Console
 from ..errors import UsageError
+from ..events import Output
 from ..inputs.ids.items import Item
 from ..inputs.ids.reader import parse_text, read_ids
-from ..inputs.text import open_stdin, stdin_has_data
-from ..panels.console import Console
+from ..inputs.text import stdin_has_data
+from ..inputs.waiting import open_input
+from ..jobs.decoding import DecodingRequest, decode
+from ..outputs.inspection import TokenRows
+from ..outputs.json_lines import JsonLines
+from ..outputs.text import DecodedRows, Gathered, TimedTranscript
 from ..panels.status import Decoding
-from . import options
-from .decoding import Decoder
-from .options import Option, refuse_together
+from ..signals import interrupt
+from .flags import Display, Writing, argument, command, flag, refuse_together, switch
 
 DType = Literal["uint8", "uint16", "uint32", "uint64", "int16", "int32", "int64"]
 
 
+@dataclass(frozen=True)
+class IdSource:
+    ids: list[str] | None = argument("[ID]...", "Without any, ids come from stdin.")
+    input: Path | None = flag(None, "FILE", "Read ids from this file.", "-i", "--input")
+    dtype: DType | None = flag(None, "TYPE", "Raw little-endian ids: uint16, int32 and so on.")
+    each_line: bool = switch("--each-line", "Decode each line of the input on its own.")
+
+    def __post_init__(self) -> None:
+        for each in self.given:
+            if each.startswith("-") and each.lstrip("-")[:1].isalpha():
+                raise UsageError(f"there is no option {each}.\nSee: streamgen decode-tokens --help")
+            if len(self.given) == 1 and not each.isdecimal() and os.path.isfile(each):  # noqa: PTH113
+                raise UsageError(f"{each} is a file, not an id. Read it with: -i {each}")
+        refuse_together("An id as an argument", self.given, input=self.input, dtype=self.dtype)
+        refuse_together("--dtype", self.dtype, each_line=self.each_line)
+
+    @property
+    def given(self) -> list[str]:
+        return [] if self.ids == ["-"] else self.ids or []
+
+    def open(self, console: Console) -> tuple[Iterator[Item], Callable[[], tuple[int, int | None]]]:
+        """The ids, and a function that gives the bytes read and the bytes in all."""
+        if self.given:
+            text = iter([" ".join(self.given)])
+            return parse_text(text, "the arguments", self.each_line), lambda: (0, None)
+        path = None if str(self.input) == "-" else self.input
+        if not (path or stdin_has_data()):
+            console.drop_panel()
+            console.note("type ids, then Ctrl-D.")
+        file, progress = open_input(path, interrupt)
+        return read_ids(file, str(path or "stdin"), self.dtype, self.each_line), progress
+
+
+@dataclass(frozen=True)
+class Reading(Writing):
+    model: str | None = flag(
+        None, "MODEL", "A tokenizer.json, GGUF, folder, repo or Whisper size.",
+        "-m", "--model", "--tokenizer", show_default="the events' model, or SmolLM2",
+    )  # fmt: skip
+    inspect: bool = switch("--inspect", "Show each token's position, id, piece, bytes and text.")
+    timestamps: bool = switch("--timestamps", "Read Whisper's ids into timed chunks.")
+    unknown: Literal["error", "skip", "replace"] = flag(
+        "error", None, "What to do with an id that has no token."
+    )
+    special: bool = switch("--special/--no-special", "Write special tokens too.", default=True)
+
+    def request(self) -> DecodingRequest:
+        refuse_together("--inspect", self.inspect, timestamps=self.timestamps)
+        modes = self.inspect, self.timestamps, self.format == "jsonl"
+        return DecodingRequest(self.model, self.unknown, *modes, **self.options)
+
+    def outputs(self, console: Console, each_line: bool) -> list[Output]:
+        as_json = self.format == "jsonl"
+        if self.inspect and console.on_terminal and not as_json:
+            from ..panels.tokens import TokenTable
+
+            gathered = Gathered(console.write_painted)
+            return [TokenTable(gathered.write), gathered]
+        gathered = Gathered(console.write)
+        if self.inspect or as_json:
+            write = gathered.write
+            return [TokenRows(write, as_json) if self.inspect else JsonLines(write), gathered]
+        timed = TimedTranscript(gathered.write) if self.timestamps else None
+        rows = DecodedRows(gathered.write, timed, each_line)
+        return [timed if timed and not each_line else rows, gathered]
+
+
 def register(app: Typer) -> None:
-    # So that -100 is an id, not a row of flags.
-    app.command("decode-tokens", context_settings={"ignore_unknown_options": True})(decode_tokens)
+    settings = {"ignore_unknown_options": True}  # so that -100 is an id, not a row of flags
+    app.command("decode-tokens", context_settings=settings)(command(decode_tokens))
 
 
-def decode_tokens(
-    ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="Without any, ids come from stdin.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option(
-            "-m",
-            "--model",
-            "--tokenizer",
-            metavar="MODEL",
-            help="A tokenizer.json, GGUF, folder, repo or Whisper size.",
-            show_default="the events' model, or SmolLM2",
-        ),
-    ] = None,
-    input: Annotated[
-        Path | None, Option("-i", "--input", metavar="FILE", help="Read ids from this file.")
-    ] = None,
-    dtype: Annotated[
-        DType | None, Option(metavar="TYPE", help="Raw little-endian ids: uint16, int32 and so on.")
-    ] = None,
-    each_line: Annotated[
-        bool, Option("--each-line", help="Decode each line of the input on its own.")
-    ] = False,
-    inspect: Annotated[
-        bool, Option("--inspect", help="Show each token's position, id, piece, bytes and text.")
-    ] = False,
-    timestamps: Annotated[
-        bool, Option("--timestamps", help="Read Whisper's ids into timed chunks.")
-    ] = False,
-    unknown: Annotated[
-        Literal["error", "skip", "replace"], Option(help="What to do with an id that has no token.")
-    ] = "error",
-    format: options.Format = "text",
-    chunk: options.Chunk = "word",
-    special: options.Special = True,
-    panel: options.Panel = None,
-    stats: options.Stats = False,
-    offline: options.Offline = False,
-    quiet: options.Quiet = False,
-    verbose: options.Verbose = False,
-) -> None:
+def decode_tokens(source: IdSource, reading: Reading, display: Display) -> None:
     """Turn token ids into text.
 
     \b
@@ -75,45 +108,13 @@ def decode_tokens(
       echo "tensor([[15496, 995]])" | streamgen decode-tokens -m openai-community/gpt2 --inspect
       streamgen decode-tokens -m tokenizer.json -i train.bin --dtype uint16 > train.txt
     """
-    for argument in ids or ():
-        if argument.startswith("-") and argument.lstrip("-")[:1].isalpha():
-            raise UsageError(f"there is no option {argument}.\nSee: streamgen decode-tokens --help")
-    if ids and len(ids) == 1 and not ids[0].isdecimal() and os.path.isfile(ids[0]):  # noqa: PTH113
-        raise UsageError(f"{ids[0]} is a file, not an id. Read it with: -i {ids[0]}")
-    ids = None if ids == ["-"] else ids
-    refuse_together("An id as an argument", ids, input=input, dtype=dtype)
-    refuse_together("--inspect", inspect, timestamps=timestamps)
-    refuse_together("--dtype", dtype, each_line=each_line)
-    chunking = options.chunking(chunk)
-    from_file = input is not None and str(input) != "-"
-    typed = not (ids or from_file or stdin_has_data())
+    request = reading.request()
+    with display.console() as console:
 
-    with ExitStack() as stack:
-        console = stack.enter_context(Console(False if typed else panel, stats, quiet, verbose))
-        view = Decoding("decode-tokens")
-        items: Iterator[Item]
-        if ids:
-            items = parse_text(iter([" ".join(ids)]), "the arguments", each_line)
-        else:
-            file = stack.enter_context(input.open("rb")) if input and from_file else open_stdin()
-            if typed:
-                console.note("type ids, then Ctrl-D.")
-            name = str(input) if from_file else "stdin"
-            items = _watched(read_ids(file, name, dtype, each_line), file, view)
-        if inspect:
-            format = format if format == "jsonl" else "table" if console.on_terminal else "rows"  # type: ignore[assignment]
-        Decoder(
-            console, view, model, offline, format, chunking, special, unknown,
-            each_line=each_line, inspect=inspect, timestamps=timestamps,
-        ).run(items)  # fmt: skip
-        if stats:
-            console.sum_up(view)
+        @lru_cache(maxsize=1)
+        def load(name: str) -> Any:
+            return interrupt.wait_for(lambda: models.tokenizer(name, display.offline, console))
 
-
-def _watched(items: Iterator[Item], file: io.BufferedReader, view: Decoding) -> Iterator[Item]:
-    """Keeps the progress bar up with a file whose size is known."""
-    view.total = os.fstat(file.fileno()).st_size if file.seekable() else None
-    for item in items:
-        yield item
-        if view.total:
-            view.done = file.tell()
+        items, progress = source.open(console)
+        outputs = reading.outputs(console, source.each_line)
+        console.play(decode(request, items, load, progress), Decoding("decode-tokens"), *outputs)

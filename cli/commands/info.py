@@ -5,19 +5,12 @@ from functools import partial
 from typer import Typer
 
 from streamers import StreamersError
-from streamers.backends.hardware import usable_cores
-from streamers.backends.models.store import cache_dir
+from streamers.backends import usable_cores
+from streamers.backends.models import cache_dir
 
-from ..panels.console import Console
+from ..console import Console
 
-_PACKAGES = (
-    "streamgen-cli",
-    "llama-cpp-python",
-    "faster-whisper",
-    "ctranslate2",
-    "av",
-    "tokenizers",
-)
+_PACKAGES = "streamgen-cli llama-cpp-python faster-whisper ctranslate2 av tokenizers"
 
 
 def register(app: Typer) -> None:
@@ -37,7 +30,7 @@ def info() -> None:
             value = f"unavailable: {error}"
         console.write(f"{label:<19} " + value.replace("\n", "\n" + " " * 20) + "\n")
 
-    for package in _PACKAGES:
+    for package in _PACKAGES.split():
         row(package, partial(version, package))
     row("python", lambda: f"{platform.python_version()} on {platform.platform()}")
     row("generate devices", _llama_devices)
@@ -48,18 +41,18 @@ def info() -> None:
 
 
 def _llama_devices() -> str:
-    from streamers.backends.llama.native import gpus
+    from streamers.backends.llama import gpus
 
     return ", ".join([*(f"{name} ({about})" for name, about in gpus()), "cpu"])
 
 
 def _whisper_devices() -> str:
-    from streamers.backends.whisper.devices import gpus
+    from streamers.backends.whisper import gpus
 
     return ", ".join([*gpus(), "cpu"])
 
 
 def _microphones() -> str:
-    from streamers.backends.whisper.microphone import microphones
+    from streamers.backends.whisper import microphones
 
     return "\n".join(microphones()) or "none"

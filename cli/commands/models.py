@@ -1,13 +1,15 @@
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
-from streamers.backends.models import catalog
+from streamers.backends import models as store
 
-from ..panels.console import Console
+from ..console import Console
 from ..panels.status import megabytes
-from . import options
-from .options import Option
+from ..signals import interrupt
+from .flags import Talk, argument, command
 
 HELP = """Fetch, show and free stored models.
 
@@ -21,31 +23,32 @@ Examples:
 
 def register(app: Typer) -> None:
     group = Typer(help=HELP, rich_markup_mode=None)
-    group.command("pull")(pull)
+    group.command("pull")(command(pull))
     group.command("list")(list_stored)
     group.command("remove")(remove)
     app.add_typer(group, name="models")
 
 
-def pull(
-    models: Annotated[list[str], Argument(metavar="MODEL...", help="Names as for -m.")],
-    quiet: options.Quiet = False,
-    verbose: options.Verbose = False,
-) -> None:
-    """Download and convert models now, and write where each is."""
-    from streamers.backends.models import locate
+@dataclass(frozen=True)
+class Wanted:
+    models: list[str] = argument("MODEL...", "Names as for -m.", ...)
 
-    with Console(quiet=quiet, verbose=verbose) as console:
-        for model in models:
-            console.write(f"{locate.pull(model, console)}\n")
+
+def pull(wanted: Wanted, talk: Talk) -> None:
+    """Download and convert models now, and write where each is."""
+    with Console(quiet=talk.quiet, verbose=talk.verbose) as console:
+        for model in wanted.models:
+            console.write(f"{interrupt.wait_for(partial(store.pull, model, console))}\n")
 
 
 def list_stored(
-    names: Annotated[bool, Option("--names", help="Only the models' names.")] = False,
+    names: Annotated[
+        bool, Option("--names", help="Only the models' names.", show_envvar=False)
+    ] = False,
 ) -> None:
     """Show what is stored: name, kind and size."""
     console = Console(panel=False)
-    stored = catalog.stored()
+    stored = store.stored()
     if names:
         models = sorted({each.name for each in stored if each.kind != "cache"})
         console.write("".join(f"{name}\n" for name in models))
@@ -66,4 +69,4 @@ def remove(
     ],
 ) -> None:
     """Delete what streamgen stored. Your own model files are never touched."""
-    catalog.remove(*models)
+    interrupt.wait_for(lambda: store.remove(*models))

@@ -1,126 +1,175 @@
-import os
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from typer import Argument, Typer
+from typer import Typer
 
-from streamers import StreamersError
-from streamers.backends.models.languages import check_translates, language_code
+from streamers import StreamersError, TranscriptionRequest
 
-from ..errors import Failed, UsageError
-from ..inputs.text import stdin_has_data
+from ..allocator import keep_freed_memory
+from ..console import Console
+from ..errors import OutputError, UsageError
+from ..events import Output
+from ..inputs.text import open_stdin, stdin_has_data
+from ..jobs.recordings import Recordings
+from ..outputs.files import Existing, Files
 from ..outputs.formats import EXTENSIONS, Layout
-from ..panels.console import Console
-from . import options
-from .options import Option, refuse_together
+from ..outputs.targets import plan_targets
+from ..outputs.text import Transcript
+from ..panels.asides import ChunkTimes, Provisional
+from ..panels.status import Listening
+from ..signals import interrupt
+from .flags import Display, Hardware, Writing, argument, command, flag, refuse_together, switch
 
-ComputeType = Literal[
-    "auto",
-    "int8",
-    "int8_float32",
-    "int8_float16",
-    "int8_bfloat16",
-    "float16",
-    "bfloat16",
-    "float32",
-]
+if TYPE_CHECKING:
+    from streamers.backends.whisper import Transcriber
+
+_Int8 = Literal["int8", "int8_float32", "int8_float16", "int8_bfloat16"]
+ComputeType = Literal["auto", _Int8, "float16", "bfloat16", "float32"]
 _ALIASES = {"txt": ["text"], "all": ["text", "srt", "vtt", "tsv", "json"]}
+_ONE_WINDOW_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Sources:
+    audio: list[str] | None = argument("AUDIO...", "Audio or video files. - is stdin.")
+    track: int | None = flag(None, "N", "The audio track, from 0.", min=0)
+    live: bool = switch("--live", "Write words as the audio arrives.")
+    mic: bool = switch("--mic", "Transcribe the microphone, live.")
+    mic_device: str | None = flag(None, "NAME", "A microphone that `streamgen info` lists.")
+    pcm: int | None = flag(None, "RATE", "Read raw mono s16le at this rate.", min=1000, max=768_000)
+
+    @property
+    def records(self) -> bool:
+        return self.mic or self.mic_device is not None
+
+    @cached_property
+    def names(self) -> list[str]:
+        refuse_together("--mic", self.records, pcm=self.pcm, track=self.track is not None)
+        if self.records and self.audio:
+            raise UsageError(f"--mic takes no file, but got {self.audio[0]}.")
+        if not (self.audio or self.live or self.records):
+            raise UsageError("there is no audio. Name a file, - for stdin, or --mic.")
+        names = ["microphone"] if self.records else self.audio or ["-"]
+        if names.count("-") > 1 or (self.live and len(names) > 1):
+            raise UsageError("stdin can be read once, and --live takes one input.")
+        if "-" in names and not stdin_has_data():
+            raise UsageError("stdin is a terminal. Pipe audio in, or use --mic.")
+        return names
+
+
+@dataclass(frozen=True)
+class Hearing:
+    language: str | None = flag(
+        None, "NAME", "de or German.", "-l", "--language", show_default="detected"
+    )
+    task: Literal["transcribe", "translate"] = flag("transcribe", None, "translate gives English.")
+    initial_prompt: str | None = flag(None, "TEXT", "Names and spellings to expect.")
+    beam_size: int | None = flag(None, "N", "5 is slower and a little better.", min=1, max=16)
+    no_vad: bool = switch("--no-vad", "Transcribe all sound, also what does not seem speech.")
+
+    def request(self, sources: Sources, saving: "Saving", index: int) -> TranscriptionRequest:
+        name, several = sources.names[index], len(sources.names) > 1
+        try:
+            return TranscriptionRequest(
+                None if sources.records else open_stdin() if name == "-" else name,
+                name="stdin" if name == "-" else name,
+                index=index if several else None,
+                language=self.language,
+                task=self.task,
+                initial_prompt=self.initial_prompt,
+                beam_size=self.beam_size,
+                vad=not self.no_vad,
+                word_timestamps=saving.word_timestamps or bool({"srt", "vtt"} & {*saving.formats}),
+                track=sources.track,
+                pcm_rate=sources.pcm,
+                live=sources.live or sources.records,
+                microphone=sources.mic_device,
+                **saving.options,
+            )
+        except StreamersError as error:
+            raise UsageError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Saving(Writing):
+    format: str = flag(  # type: ignore[assignment]
+        "text", "|".join(EXTENSIONS), "Several, with commas, when writing files.", "-f", "--format"
+    )
+    timestamps: bool = switch("--timestamps", "Start each line of text with its times.")
+    word_timestamps: bool = switch("--word-timestamps", "Give each word's times in jsonl and json.")
+    max_line_width: int = flag(42, "N", "Characters in a subtitle's line.", min=1)
+    max_line_count: int = flag(2, "N", "Lines in a subtitle.", min=1)
+    output_dir: Path | None = flag(None, "DIR", "Write files in this folder.", "-o", "--output-dir")
+    beside: bool = switch("--beside", "Write files next to each input.")
+    skip_existing: bool = switch("--skip-existing", "Pass over outputs that are done or under way.")
+    overwrite: bool = switch("--overwrite", "Replace existing outputs.")
+
+    def __post_init__(self) -> None:
+        refuse_together("--beside", self.beside, output_dir=self.output_dir)
+        refuse_together("--overwrite", self.overwrite, skip_existing=self.skip_existing)
+        if self.existing != "refuse" and not (self.output_dir or self.beside):
+            raise UsageError(
+                "--skip-existing and --overwrite are about files. Add -o DIR or --beside."
+            )
+        if unknown := [name for name in self.formats if name not in EXTENSIONS]:
+            raise UsageError(
+                f"there is no format {unknown[0]!r}. Choose from {', '.join(EXTENSIONS)}."
+            )
+
+    @property
+    def formats(self) -> list[str]:
+        names = [name.strip().lower() for name in self.format.split(",")]
+        return list(dict.fromkeys(each for name in names for each in _ALIASES.get(name, [name])))
+
+    @property
+    def existing(self) -> Existing:
+        return "skip" if self.skip_existing else "overwrite" if self.overwrite else "refuse"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(
+            self.timestamps, self.word_timestamps, self.max_line_width, self.max_line_count
+        )
+
+
+@dataclass(frozen=True)
+class SpeechModel(Hardware):
+    model: str | None = flag(
+        None, "MODEL", "tiny to large-v3, turbo, a folder or a repo.", "-m", "--model",
+        show_default="small, or base when live on a CPU",
+    )  # fmt: skip
+    compute_type: ComputeType | None = flag(
+        None, "TYPE", "CTranslate2's.", show_default="int8 on a CPU, else float16"
+    )
+
+    def load(
+        self, first: TranscriptionRequest, offline: bool, console: Console, seconds: float
+    ) -> "Transcriber":
+        from streamers.backends.whisper import Transcriber, gpus
+
+        on_cpu = self.device == "cpu" or not gpus()
+        name = self.model or ("base" if first.live and on_cpu else "small")
+        console.on_step(f"Loading {name}")
+        brief = first.live or (first.index is None and seconds <= _ONE_WINDOW_SECONDS)
+        return Transcriber(
+            name,
+            device=self.device,
+            threads=self.threads,
+            workers=1 if brief else None,
+            compute_type=self.compute_type,
+            offline=offline,
+            progress=console,
+        )
 
 
 def register(app: Typer) -> None:
-    app.command("transcribe")(transcribe)
+    app.command("transcribe")(command(transcribe))
 
 
 def transcribe(
-    audio: Annotated[
-        list[str] | None, Argument(metavar="AUDIO...", help="Audio or video files. - is stdin.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option(
-            "-m",
-            "--model",
-            metavar="MODEL",
-            help="tiny to large-v3, turbo, a folder or a repo.",
-            show_default="small, or base when live on a CPU",
-        ),
-    ] = None,
-    format: Annotated[
-        str,
-        Option(
-            "-f",
-            "--format",
-            metavar="|".join(EXTENSIONS),
-            help="Several, with commas, when writing files.",
-        ),
-    ] = "text",
-    timestamps: Annotated[
-        bool, Option("--timestamps", help="Start each line of text with its times.")
-    ] = False,
-    word_timestamps: Annotated[
-        bool, Option("--word-timestamps", help="Give each word's times in jsonl and json.")
-    ] = False,
-    language: Annotated[
-        str | None,
-        Option("-l", "--language", metavar="NAME", help="de or German.", show_default="detected"),
-    ] = None,
-    task: Annotated[
-        Literal["transcribe", "translate"], Option(help="translate gives English.")
-    ] = "transcribe",
-    initial_prompt: Annotated[
-        str | None, Option(metavar="TEXT", help="Names and spellings to expect, in every window.")
-    ] = None,
-    beam_size: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            min=1,
-            max=16,
-            help="5 is slower and a little better.",
-            show_default="a quick search",
-        ),
-    ] = None,
-    no_vad: Annotated[
-        bool, Option("--no-vad", help="Transcribe all sound, also what does not seem speech.")
-    ] = False,
-    compute_type: Annotated[
-        ComputeType | None,
-        Option(metavar="TYPE", help="CTranslate2's.", show_default="int8 on a CPU, else float16"),
-    ] = None,
-    max_line_width: Annotated[
-        int, Option(metavar="N", min=1, help="Characters in a subtitle's line.")
-    ] = 42,
-    max_line_count: Annotated[int, Option(metavar="N", min=1, help="Lines in a subtitle.")] = 2,
-    output_dir: Annotated[
-        Path | None, Option("-o", "--output-dir", metavar="DIR", help="Write files in this folder.")
-    ] = None,
-    beside: Annotated[bool, Option("--beside", help="Write files next to each input.")] = False,
-    skip_existing: Annotated[
-        bool, Option("--skip-existing", help="Pass over outputs that are done or under way.")
-    ] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
-    track: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="The audio track, from 0.", show_default="the file's own"),
-    ] = None,
-    live: Annotated[bool, Option("--live", help="Write words as the audio arrives.")] = False,
-    mic: Annotated[bool, Option("--mic", help="Transcribe the microphone, live.")] = False,
-    mic_device: Annotated[
-        str | None, Option(metavar="NAME", help="A microphone that `streamgen info` lists.")
-    ] = None,
-    pcm: Annotated[
-        int | None,
-        Option(metavar="RATE", min=1000, max=768_000, help="Read raw mono s16le at this rate."),
-    ] = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    chunk: options.Chunk = "word",
-    special: options.Special = False,
-    panel: options.Panel = None,
-    stats: options.Stats = False,
-    offline: options.Offline = False,
-    quiet: options.Quiet = False,
-    verbose: options.Verbose = False,
+    sources: Sources, model: SpeechModel, hearing: Hearing, saving: Saving, display: Display
 ) -> None:
     """Turn speech into text with Whisper.
 
@@ -130,121 +179,33 @@ def transcribe(
       streamgen transcribe -f srt,text --beside lectures/*.mp4
       ffmpeg -i rtmp://localhost/talk -f wav - | streamgen transcribe --live -
     """
-    mic = mic or mic_device is not None
-    live = live or mic
-    refuse_together("--mic", mic, pcm=pcm, track=track is not None, beside=beside)
-    refuse_together("--beside", beside, output_dir=output_dir)
-    refuse_together("--overwrite", overwrite, skip_existing=skip_existing)
-    inputs = _inputs(audio or [], mic, live)
-    formats = _formats(format)
-    targets = _targets(inputs, formats, output_dir, beside)
-    if (skip_existing or overwrite) and not targets:
-        raise UsageError("--skip-existing and --overwrite are about files. Add -o DIR or --beside.")
-    layout = Layout(timestamps, word_timestamps, max_line_width, max_line_count)
-    chunking = options.chunking(chunk)
-    try:
-        language = language_code(language) if language else None
-    except StreamersError as error:
-        raise UsageError(str(error)) from None
-    if task == "translate":
-        check_translates(model or "")
-    if output_dir:
-        output_dir.mkdir(parents=True, exist_ok=True)
-
-    with Console(
-        panel,
-        stats,
-        quiet,
-        verbose,
-        "For a smaller model: -m base or -m tiny" * (model not in ("tiny", "base")),
-        not targets,
-    ) as console:
-        from ..allocator import keep_freed_memory
-
-        keep_freed_memory()
-        from .transcribing import Source, Transcribing
-
-        transcribing = Transcribing(
-            console,
-            model,
-            {
-                "device": device,
-                "threads": threads,
-                "compute_type": compute_type,
-                "offline": offline,
-            },
-            {
-                "language": language,
-                "task": task,
-                "initial_prompt": initial_prompt,
-                "beam_size": beam_size,
-                "vad": not no_vad,
-                "word_timestamps": word_timestamps or bool({"srt", "vtt"} & {*formats}),
-                "live": live,
-            },
-            {"chunk": chunking, "skip_special_tokens": not special},
-            layout,
-            formats,
-            existing="skip" if skip_existing else "overwrite" if overwrite else "refuse",
-            count=len(inputs),
-        )
-        for index, name in enumerate(inputs):
-            source = Source(name, mic, mic_device, track, pcm)
-            transcribing.transcribe(index, source, targets[index] if targets else None)
-    if transcribing.failed:
-        raise Failed
+    refuse_together("--mic", sources.records, beside=saving.beside)
+    names = sources.names
+    targets = plan_targets(names, saving.formats, saving.output_dir, saving.beside)
+    requests = [hearing.request(sources, saving, index) for index in range(len(names))]
+    smaller = "For a smaller model: -m base or -m tiny" * (model.model not in ("tiny", "base"))
+    keep_freed_memory()
+    with display.console(smaller, to_stdout=not targets[0]) as console:
+        load = partial(model.load, requests[0], display.offline, console)
+        job = Recordings(model.model or "", load, interrupt)
+        for name, request, paths in zip(names, requests, targets, strict=True):
+            try:
+                with Files(paths, saving.layout, saving.existing, request.live) as files:
+                    if files.claimed or not paths:
+                        outputs = _outputs(console, saving, files)
+                        console.play(
+                            job.events(request, name), Listening(request, len(names)), *outputs
+                        )
+            except OutputError as error:
+                console.error(str(error))
 
 
-def _inputs(audio: list[str], mic: bool, live: bool) -> list[str]:
-    if mic and audio:
-        raise UsageError(f"--mic takes no file, but got {audio[0]}.")
-    if mic:
-        return ["microphone"]
-    if not audio and not live:
-        raise UsageError("there is no audio. Name a file, - for stdin, or --mic.")
-    audio = audio or ["-"]
-    if audio.count("-") > 1 or (live and len(audio) > 1):
-        raise UsageError("stdin can be read once, and --live takes one input.")
-    if "-" in audio and not stdin_has_data():
-        raise UsageError("stdin is a terminal. Pipe audio in, or use --mic.")
-    return audio
-
-
-def _formats(given: str) -> list[str]:
-    names = [name.strip().lower() for name in given.split(",")]
-    formats = list(dict.fromkeys(each for name in names for each in _ALIASES.get(name, [name])))
-    for name in formats:
-        if name not in EXTENSIONS:
-            raise UsageError(f"there is no format {name!r}. Choose from {', '.join(EXTENSIONS)}.")
-    return formats
-
-
-def _targets(
-    inputs: list[str], formats: list[str], folder: Path | None, beside: bool
-) -> list[dict[str, Path]]:
-    """Each input's file for each format. Empty when the output is stdout."""
-    if not (folder or beside):
-        if len(formats) > 1 or (len(inputs) > 1 and formats[0] not in ("text", "jsonl")):
-            raise UsageError(
-                f"that is more than one {','.join(formats)} file. Add -o DIR or --beside."
-            )
-        return []
-    if beside and "-" in inputs:
-        raise UsageError("stdin has no folder to write in. Use -o DIR.")
-    targets = []
-    owners = {_identity(Path(name)): name for name in inputs}
-    for name in inputs:
-        path = Path("stdin" if name == "-" else name)
-        paths = {each: (folder or path.parent) / (path.stem + EXTENSIONS[each]) for each in formats}
-        for target in paths.values():
-            if other := owners.get(_identity(target)):
-                raise UsageError(
-                    f"{name} and {other} both need {target}. Rename one, or run them apart."
-                )
-            owners[_identity(target)] = name
-        targets.append(paths)
-    return targets
-
-
-def _identity(path: Path) -> str:
-    return os.path.normcase(path.parent.resolve() / path.name)
+def _outputs(console: Console, saving: Saving, files: Files) -> list[Output]:
+    screen = console.screen
+    data = files if files.claimed else saving.layout.output(saving.formats[0], console.write)
+    if not screen:
+        return [data]
+    if files.claimed:
+        return [ChunkTimes(screen), data, Transcript(screen.write), Provisional(screen)]
+    timed = saving.formats == ["text"] and not saving.timestamps
+    return [*[ChunkTimes(screen)] * timed, data, Provisional(screen)]

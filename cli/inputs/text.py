@@ -1,5 +1,6 @@
 """Text from stdin and from files."""
 
+import codecs
 import io
 import json
 import os
@@ -13,6 +14,7 @@ from streamers import StreamersError
 STDIN = 0
 MAX_CHARACTERS = 8_000_000
 _PATIENCE_SECONDS = 10
+_BLOCK_BYTES = 1 << 18
 Warn = Callable[[str], None]
 
 
@@ -51,22 +53,43 @@ def read_file(path: Path) -> str:
 
 def read_lines() -> Iterator[str | StreamersError]:
     """Each line of stdin as it comes, or what is wrong with it."""
-    text = _as_text(open_stdin())
-    while line := text.readline(MAX_CHARACTERS + 1):
-        try:
-            yield checked(line, "the line").removesuffix("\n")
-        except StreamersError as error:
-            yield error
-            while line and not line.endswith("\n"):
-                line = text.readline(MAX_CHARACTERS)
+    line = ""
+    for block in text_blocks(open_stdin()):
+        *whole, rest = block.split("\n")
+        for end in whole:
+            yield _line(line + end)
+            line = ""
+        line += rest * (len(line) <= MAX_CHARACTERS)
+    if line:
+        yield _line(line)
+
+
+def text_blocks(file: io.BufferedReader) -> Iterator[str]:
+    """The only place where bytes become text. Lines end in `\\n`, and a bad byte is a surrogate."""
+    data = file.read1(_BLOCK_BYTES)
+    while data[:1] >= b"\xef" and len(data) < 4 and (more := file.read1(4)):
+        data += more  # the rest of a byte order mark
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(data))("surrogateescape")
+    lines = io.IncrementalNewlineDecoder(decoder, translate=True)
+    while data:
+        yield lines.decode(data)
+        data = file.read1(_BLOCK_BYTES)
+    yield lines.decode(b"", final=True)
+
+
+def _line(text: str) -> str | StreamersError:
+    try:
+        return checked(text, "the line")
+    except StreamersError as error:
+        return error
 
 
 def _read(file: io.BufferedReader, name: str) -> str:
-    return checked(_as_text(file).read(MAX_CHARACTERS + 1), name)
-
-
-def _as_text(file: io.BufferedReader) -> io.TextIOWrapper:
-    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape")
+    text = ""
+    for block in text_blocks(file):
+        if len(text := text + block) > MAX_CHARACTERS:
+            break
+    return checked(text, name)
 
 
 def checked(text: str, name: str) -> str:

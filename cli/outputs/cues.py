@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from streamers import Chunk, Word
+from streamers import Word
+from streamers.events import ChunkEnd
 
 MAX_SECONDS = 7.0
 _MIN_SECONDS = 0.2
@@ -28,7 +29,7 @@ class Cues:
         self._count = count
         self._time = 0.0
 
-    def feed(self, chunk: Chunk) -> Iterator[Cue]:
+    def feed(self, chunk: ChunkEnd) -> Iterator[Cue]:
         whole = chunk.words or (Word(chunk.text, chunk.start, chunk.end, 1.0),)
         for words, lines in self._divide([part for word in whole for part in self._parts(word)]):
             start = max(words[0].start, self._time)

@@ -3,17 +3,60 @@
 import errno
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
-from streamers import StreamersError
+from streamers.events import End, Event, Start
 
+from ..errors import OutputError, explain
+from ..events import Output
+from .formats import Layout
 from .streams import write_all
 
 _BINARY = getattr(os, "O_BINARY", 0)
+Existing = Literal["refuse", "skip", "overwrite"]
 
 
-class Taken(StreamersError):
+class Taken(OutputError):
     """The output exists, or another job is writing it."""
+
+
+class Files(ExitStack):
+    """One recording's outputs, published at its `End`. Ctrl-C is how a `live` one ends."""
+
+    def __init__(
+        self, paths: dict[str, Path], layout: Layout, existing: Existing, live: bool
+    ) -> None:
+        super().__init__()
+        self.claimed: dict[OutputFile, Output] = {}
+        self._whole = ("stop", "interrupted") if live else ("stop",)
+        self._started = False
+        with ExitStack() as opened:
+            for format, path in paths.items():
+                with suppress(*[Taken] * (existing == "skip")), _as_output_error():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    file = opened.enter_context(closing(OutputFile(path, existing == "overwrite")))
+                    self.claimed[file] = layout.output(format, file.write)
+            self.push(opened.pop_all())
+
+    def __call__(self, event: Event) -> None:
+        self._started = self._started or isinstance(event, Start)
+        ends = isinstance(event, End) and event.finish_reason in self._whole
+        for file, output in self.claimed.items() if self._started else ():
+            output(event)
+            if ends:
+                with _as_output_error():
+                    file.publish()
+
+
+@contextmanager
+def _as_output_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(explain(error)) from error
 
 
 class OutputFile:
@@ -40,7 +83,7 @@ class OutputFile:
                 self._written = True
             write_all(self._descriptor, text)
         except OSError as error:
-            raise StreamersError(f"can't write {self._partial}: {error.strerror}") from error
+            raise OutputError(f"can't write {self._partial}: {error.strerror}") from error
 
     def publish(self) -> None:
         self.write("")

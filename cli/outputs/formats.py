@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from ..events import Output, Write
 from .cues import Cues
-from .events import Events
-from .output import Output, Write
+from .json_lines import JsonLines
 from .subtitles import Json, Srt, Tsv, Vtt
 from .text import TimedTranscript, Transcript
 
@@ -20,10 +20,10 @@ class Layout:
     line_width: int
     line_count: int
 
-    def output(self, format: str, write: Write, index: int | None = None) -> Output:
+    def output(self, format: str, write: Write) -> Output:
         match format:
             case "jsonl":
-                return Events(write, index, words=self.words)
+                return JsonLines(write, words=self.words)
             case "srt":
                 return Srt(write, Cues(self.line_width, self.line_count))
             case "vtt":

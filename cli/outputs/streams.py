@@ -4,7 +4,7 @@ import os
 import select
 from contextlib import suppress
 
-from streamers import StreamersError
+from ..errors import OutputError
 
 STDOUT, STDERR = 1, 2
 _VISIBLE = (
@@ -39,7 +39,7 @@ def write_stdout(text: str) -> None:
     except BrokenPipeError:
         raise ReaderGone from None
     except OSError as error:
-        raise StreamersError(f"can't write the output: {error.strerror}") from error
+        raise OutputError(f"can't write the output: {error.strerror}") from error
 
 
 def write_stderr(text: str) -> None:

@@ -3,85 +3,86 @@
 import html
 import json
 import re
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass, field
 
-from streamers import Chunk, Scores
+from streamers import Scores
+from streamers.events import ChunkEnd, End, Event, Start
 
+from ..events import Write
 from .cues import Cues
-from .output import Output, Write
 from .text import clock
 
 # SRT has no escapes. An invisible word joiner keeps a tag, an override or an arrow from being one.
 _SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\\|\w:)|--(?=>)|&(?=#?\w+;)|\\(?=[Nnh])")
 
 
-class Srt(Output):
-    def __init__(self, write: Write, cues: Cues) -> None:
-        super().__init__(write)
-        self._cues = cues
-        self._number = 0
+@dataclass
+class Srt:
+    write: Write
+    cues: Cues
+    _number: int = 0
 
-    def on_chunk(self, chunk: Chunk) -> None:
-        for cue in self._cues.feed(chunk):
+    def __call__(self, event: Event) -> None:
+        for cue in self.cues.feed(event) if isinstance(event, ChunkEnd) else ():
             self._number += 1
             times = f"{clock(cue.start, True, ',')} --> {clock(cue.end, True, ',')}"
             text = _SRT_MARKUP.sub("\\g<0>\u2060", "\n".join(cue.lines))
-            self._write(f"{self._number}\n{times}\n{text}\n\n")
+            self.write(f"{self._number}\n{times}\n{text}\n\n")
 
 
-class Vtt(Output):
-    def __init__(self, write: Write, cues: Cues) -> None:
-        super().__init__(write)
-        self._cues = cues
+@dataclass
+class Vtt:
+    write: Write
+    cues: Cues
 
-    def on_start(self, fields: dict[str, Any]) -> None:
-        self._write("WEBVTT\n\n")
-
-    def on_chunk(self, chunk: Chunk) -> None:
-        for cue in self._cues.feed(chunk):
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Start):
+            self.write("WEBVTT\n\n")
+        for cue in self.cues.feed(event) if isinstance(event, ChunkEnd) else ():
             text = html.escape("\n".join(cue.lines), quote=False)
-            self._write(f"{clock(cue.start)} --> {clock(cue.end)}\n{text}\n\n")
+            self.write(f"{clock(cue.start)} --> {clock(cue.end)}\n{text}\n\n")
 
 
-class Tsv(Output):
-    def on_start(self, fields: dict[str, Any]) -> None:
-        self._write("start\tend\ttext\n")
+@dataclass
+class Tsv:
+    write: Write
 
-    def on_chunk(self, chunk: Chunk) -> None:
-        if text := " ".join(chunk.text.split()):
-            self._write(f"{round(chunk.start * 1000)}\t{round(chunk.end * 1000)}\t{text}\n")
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Start):
+            self.write("start\tend\ttext\n")
+        elif isinstance(event, ChunkEnd) and (text := " ".join(event.text.split())):
+            self.write(f"{round(event.start * 1000)}\t{round(event.end * 1000)}\t{text}\n")
 
 
-class Json(Output):
+@dataclass
+class Json:
     """`segments` comes before `text`, which is not known until they are all written."""
 
-    def __init__(self, write: Write, words: bool) -> None:
-        super().__init__(write)
-        self._words = words
-        self._texts: list[str] = []
-        self._start: dict[str, Any] | None = None
+    write: Write
+    words: bool
+    _start: Start | None = None
+    _texts: list[str] = field(default_factory=list)
 
-    def on_start(self, fields: dict[str, Any]) -> None:
-        self._start = fields
-        self._write('{"segments": [')
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Start):
+            self._start = event
+            self.write('{"segments": [')
+        elif isinstance(event, ChunkEnd):
+            self.write(", " * bool(self._texts) + self._segment(event))
+            self._texts.append(event.text)
+        elif isinstance(event, End) and self._start:
+            rest = {"text": "".join(self._texts), "language": self._start.language}
+            self.write("], " + json.dumps(rest)[1:])
 
-    def on_chunk(self, chunk: Chunk) -> None:
+    def _segment(self, chunk: ChunkEnd) -> str:
         segment = {
             "id": len(self._texts),
-            "seek": round(chunk.offset * 100),
+            "seek": round((chunk.offset or 0) * 100),
             "start": chunk.start,
             "end": chunk.end,
             "text": chunk.text,
-            "tokens": chunk.tokens,
+            "tokens": chunk.chunk_tokens,
             **asdict(chunk.scores or Scores()),
         }
-        if self._words:
-            segment["words"] = [asdict(word) for word in chunk.words]
-        self._write(", " * bool(self._texts) + json.dumps(segment))
-        self._texts.append(chunk.text)
-
-    def on_end(self, fields: dict[str, Any]) -> None:
-        if self._start:
-            rest = {"text": "".join(self._texts), "language": self._start["language"]}
-            self._write("], " + json.dumps(rest)[1:])
+        words = {"words": chunk.words} if self.words else {}
+        return json.dumps(segment | words, default=vars)

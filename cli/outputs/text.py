@@ -1,10 +1,10 @@
 """Plain text."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
-from streamers import Chunk
+from streamers.events import ChunkEnd, ChunkStart, End, Event, Progress, Prompt, Start, Text
 
-from .output import Output, Write
+from ..events import Output, Write
 
 # Everything that `str.splitlines` takes for a line's end.
 _ON_ONE_LINE = {
@@ -19,60 +19,53 @@ def clock(seconds: float, hours: bool = False, point: str = ".") -> str:
     return f"{lead}{whole // 60 % 60:02}:{whole % 60:02}{point}{milliseconds:03}"
 
 
-class Exact(Output):
-    """The text, and nothing more."""
+@dataclass
+class PlainText:
+    """The text as it is, ended by a newline if it has none. A blank line parts two answers."""
 
-    def on_text(self, chunk: str) -> None:
-        self._write(chunk)
+    write: Write
+    _before: str = ""
+    _line_open: bool = False
 
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Start(index=index) if index:
+                self._before = "\n"
+            case Text(text) | Prompt(text):
+                self._add(self._before + text)
+            case End():
+                self._end_line()
 
-class Text(Output):
-    """The text as it is, ended by a newline if it has none. `before` leads it, if there is any."""
-
-    def __init__(self, write: Write, before: str = "") -> None:
-        super().__init__(write)
-        self._before = before
-        self._line_open = False
-
-    def on_prompt(self, text: str, ids: list[int]) -> None:
-        self.on_text(text)
-
-    def on_text(self, chunk: str) -> None:
-        before, self._before = self._before, ""
-        self._line_open = not chunk.endswith("\n")
-        self._write(before + chunk)
-
-    def on_end(self, fields: dict[str, Any]) -> None:
-        self._end_line()
+    def _add(self, text: str) -> None:
+        if text:
+            self._before, self._line_open = "", not text.endswith("\n")
+            self.write(text)
 
     def _end_line(self) -> None:
-        if self._line_open:
-            self._line_open = False
-            self._write("\n")
+        self._add("\n" * self._line_open)
 
 
-class OneLine(Output):
-    """Exactly one line, with a newline in the text written as `\\n`."""
+@dataclass
+class OneLine:
+    """Exactly one line for each answer, with a newline in the text written as `\\n`."""
 
-    def on_prompt(self, text: str, ids: list[int]) -> None:
-        self.on_text(text)
+    write: Write
 
-    def on_text(self, chunk: str) -> None:
-        self._write(chunk.translate(_ON_ONE_LINE))
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Text | Prompt):
+            self.write(event.text.translate(_ON_ONE_LINE))
+        elif isinstance(event, End):
+            self.write("\n")
 
-    def on_end(self, fields: dict[str, Any]) -> None:
-        self._write("\n")
 
-
-class Transcript(Text):
+class Transcript(PlainText):
     """A line for each chunk, word by word."""
 
-    def on_text(self, chunk: str) -> None:
-        if text := chunk if self._line_open else chunk.lstrip():
-            super().on_text(text)
-
-    def on_chunk(self, chunk: Chunk) -> None:
-        self._end_line()
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Text):
+            self._add(event.text if self._line_open else event.text.lstrip())
+        elif isinstance(event, ChunkEnd | End):
+            self._end_line()
 
 
 class TimedTranscript(Transcript):
@@ -80,15 +73,46 @@ class TimedTranscript(Transcript):
 
     _in_chunk = False
 
-    def on_chunk_start(self, seconds: float) -> None:
-        self._end_line()
-        self._in_chunk = True
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, ChunkStart | ChunkEnd):
+            self._end_line()
+            self._in_chunk = isinstance(event, ChunkStart)
+        if isinstance(event, ChunkEnd) and (text := " ".join(event.text.split())):
+            self.write(f"[{clock(event.start)} --> {clock(event.end)}] {text}\n")
+        elif not self._in_chunk:
+            super().__call__(event)
 
-    def on_text(self, chunk: str) -> None:
-        if not self._in_chunk:
-            super().on_text(chunk)
 
-    def on_chunk(self, chunk: Chunk) -> None:
-        self._in_chunk = False
-        if text := " ".join(chunk.text.split()):
-            self._write(f"[{clock(chunk.start)} --> {clock(chunk.end)}] {text}\n")
+@dataclass
+class DecodedRows:
+    """Ends each row's line, unless it may be the only row, which a pipe gets exactly."""
+
+    write: Write
+    output: Output | None
+    each_line: bool
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Start) and event.index == 1 and not self.each_line:
+            self.write("\n")
+        if self.output:
+            self.output(event)
+        elif isinstance(event, Text):
+            self.write(event.text)
+        if isinstance(event, End) and event.finish_reason == "stop":
+            self.write("\n" * bool(self.each_line or event.index))
+
+
+@dataclass
+class Gathered:
+    """One write for all that a block of input made, which a `Progress` follows."""
+
+    target: Write
+    _texts: list[str] = field(default_factory=list)
+
+    def write(self, text: str) -> None:
+        self._texts.append(text)
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Progress | End) and self._texts:
+            text, self._texts = "".join(self._texts), []
+            self.target(text)

@@ -1,50 +1,46 @@
 """Text that a terminal shows besides the data: reasoning, times and provisional words."""
 
-from streamers import Chunk
+from dataclasses import dataclass
 
-from ..outputs.output import Output
+from streamers.events import ChunkEnd, ChunkStart, Event, Partial, Text, Thinking
+
 from .screen import Screen
 from .status import minutes
 
 
-class Thinking(Output):
-    """Reasoning, dimmed, with a blank line before the answer."""
+@dataclass
+class Reasoning:
+    """Dimmed, with a blank line before the answer."""
 
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
-        self._last = ""
+    screen: Screen
+    _last: str = ""
 
-    def on_thinking_text(self, chunk: str) -> None:
-        self._screen.write(chunk, "dim")
-        self._last = chunk
-
-    def on_text(self, chunk: str) -> None:
-        if self._last:
-            self._screen.write("\n" if self._last.endswith("\n") else "\n\n")
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Thinking):
+            self.screen.write(event.text, "dim")
+            self._last = event.text
+        elif isinstance(event, Text) and self._last:
+            self.screen.write("\n" if self._last.endswith("\n") else "\n\n")
             self._last = ""
 
 
-class ChunkTimes(Output):
+@dataclass
+class ChunkTimes:
     """Each chunk's start, in the margin."""
 
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
+    screen: Screen
 
-    def on_chunk_start(self, seconds: float) -> None:
-        self._screen.write(f"{minutes(seconds)}.{int(seconds % 1 * 10)}  ", "time")
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, ChunkStart):
+            self.screen.write(f"{minutes(event.start)}.{int(event.start % 1 * 10)}  ", "time")
 
 
-class Provisional(Output):
+@dataclass
+class Provisional:
     """Words that may still change, dimmed after the committed ones."""
 
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
+    screen: Screen
 
-    def on_partial(self, text: str) -> None:
-        self._screen.partial = text
-
-    def on_text(self, chunk: str) -> None:
-        self._screen.partial = ""
-
-    def on_chunk(self, chunk: Chunk) -> None:
-        self._screen.partial = ""
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Partial | Text | ChunkEnd):
+            self.screen.partial = event.text if isinstance(event, Partial) else ""

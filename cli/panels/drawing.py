@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Literal
 
 from rich import box
-from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.panel import Panel
 from rich.progress_bar import ProgressBar
@@ -15,10 +14,6 @@ from rich.text import Text
 
 from ..outputs.streams import inert
 from .status import Fact, Status
-
-
-def padded(text: str, width: int) -> str:
-    return text + " " * (width - cell_len(text))
 
 
 def draw(status: Status, width: int, height: int) -> list[str]:

@@ -1,14 +1,20 @@
-"""What the panel says. These listeners only count: another thread reads them and draws."""
+"""What the panel says. A view only keeps what events tell it: another thread draws."""
 
 import math
 import time
 from dataclasses import dataclass, field
+from operator import add
+from pathlib import Path
 
-from streamers import TranscriptionListener
-from streamers.backends.relay import Tally
+from streamers import TranscriptionRequest
+from streamers.events import End, Event, Progress, Start, Text
+
+from ..events import Loading, Planned
 
 Fact = tuple[str, str]
 """A value and its label."""
+Counts = tuple[int, ...]
+"""Input, cached, generated and thinking tokens."""
 
 
 @dataclass(frozen=True)
@@ -29,123 +35,143 @@ def minutes(seconds: float) -> str:
     return f"{whole // 3600}:" * (whole >= 3600) + f"{whole // 60 % 60:02}:{whole % 60:02}"
 
 
-def megabytes(size: int) -> str:
-    return (
-        f"{size / 1e9:.1f} GB"
-        if size >= 1e9
-        else f"{size / 1e6:.0f} MB"
-        if size >= 1e6
-        else f"{size / 1e3:.0f} kB"
-    )
+def megabytes(size: float) -> str:
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
-class View(TranscriptionListener):
+def _counts(event: Progress | End) -> Counts:
+    given = event.input_tokens, event.cached_input_tokens
+    return (*given, event.generated_tokens, event.thinking_tokens)
+
+
+class View:
+    """Its clock starts at its first event. Counts are the `End`s', and the rest's progress."""
+
+    sums_up = True
+    """Whether its facts stay on the screen at the end."""
+
+    def __init__(self, title: str = "") -> None:
+        self.title = title
+        self._started = 0.0
+        self._latest = Progress(0, None)
+        self._first_text: list[Fact] = []
+        self._ended: Counts = (0, 0, 0, 0)
+        self._open: dict[int | None, Counts] = {}
+
+    def __call__(self, event: Event) -> None:
+        self._started = self._started or time.monotonic()
+        if isinstance(event, Progress):
+            self._latest, self._open[event.index] = event, _counts(event)
+        elif isinstance(event, End):
+            self._open.pop(event.index, None)
+            self._ended = tuple(map(add, self._ended, _counts(event)))
+        elif isinstance(event, Text) and not self._first_text:
+            self._first_text = [(f"{self.seconds:.2f} s", "to first text")]
+
     def status(self) -> Status:
         raise NotImplementedError
+
+    @property
+    def seconds(self) -> float:
+        return max(1e-6, time.monotonic() - self._started)
+
+    @property
+    def totals(self) -> list[int]:
+        return [sum(each) for each in zip(self._ended, *list(self._open.values()), strict=True)]
+
+    def _count_facts(self) -> list[Fact]:
+        labels = ("input", "cached", "generated", "thinking")
+        return [(f"{value:,}", label) for value, label in zip(self.totals, labels, strict=True)]
 
 
 class Work(View):
     """A download, a conversion or any other wait."""
 
-    def __init__(self, label: str, total: int | None = None) -> None:
-        self.label = label
-        self.total = total
-        self.done = 0
-        self._started = time.monotonic()
+    def __call__(self, event: Event) -> None:
+        super().__call__(Progress(event.done, event.total) if isinstance(event, Loading) else event)
 
     def status(self) -> Status:
-        seconds = time.monotonic() - self._started
-        if not (self.total and self.done):
-            return Status(self.label, bar=("", None, minutes(seconds)))
-        left = (self.total - self.done) * seconds / self.done
-        words = f"{megabytes(self.done)} of {megabytes(self.total)} · {minutes(max(0, left))} left"
-        return Status(self.label, bar=("", self.done / self.total, words))
-
-
-class Counters(Tally, View):
-    """The sums over every request of a run."""
-
-    def __init__(self, title: str) -> None:
-        super().__init__()
-        self.title = title
-        self.finished = 0
-        self.expected: int | None = 1
-        """How many requests there will be, if that is known."""
-        self._first_token: float | None = None
-        self._last_token = 0.0
-
-    def on_input_tokens(self, count: int) -> None:
-        self.input += count
-
-    def on_cached_input_tokens(self, count: int) -> None:
-        self.cached += count
-
-    def on_generated_tokens(self, count: int) -> None:
-        self.generated += count
-        self._last_token = self.seconds
-        self._first_token = self._first_token or self._last_token
-
-    def counts(self) -> list[Fact]:
-        values = (self.input, self.cached, self.generated, self.thinking)
-        labels = ("input", "cached", "generated", "thinking")
-        return [(f"{value:,}", label) for value, label in zip(values, labels, strict=True)]
-
-    def first_text(self) -> list[Fact]:
-        first = self.first_text_seconds
-        return [] if first is None else [(f"{first:.2f} s", "to first text")]
-
-    def status(self) -> Status:
-        speed = self.first_text()
-        if self._first_token and self._last_token > self._first_token:
-            rate = (self.generated - 1) / (self._last_token - self._first_token)
-            speed.insert(0, (f"{rate:.1f}", "tokens/s"))
-        if self.expected != 1:
-            of = f" of {self.expected}" if self.expected else ""
-            speed.insert(0, (f"{self.finished:,}{of}", "answered"))
-        known, bar = self.cached + self.read, None
-        if known < self.input and self.expected:
-            bar = ("reading", known / self.input, f"{known:,} of {self.input:,}")
-        return Status(self.title, [self.counts(), speed], bar)
-
-
-class Listening(Counters):
-    """One recording."""
-
-    def __init__(self, title: str, live: bool) -> None:
-        super().__init__(title)
-        self.level = 0.0
-        """The input's loudness, from 0 to 1."""
-        self._live = live
-        self._language: list[Fact] = []
-        self._done = 0.0
-        self._duration: float | None = None
-        self._speed = 0.0
-
-    def on_language(self, language: str, probability: float) -> None:
-        self._language = [(language, "" if probability == 1 else f"({probability:.0%})")]
-
-    def on_progress(self, seconds: float, duration: float | None) -> None:
-        self._done, self._duration, self._speed = seconds, duration, seconds / self.seconds
-
-    def status(self) -> Status:
-        facts = [*self._language, (minutes(self._done), "heard")]
-        bar: tuple[str, float | None, str] = ("", None, "")
-        if self._live:
-            bar = ("level", self.level, "")
-        elif self._speed:
-            facts += [(f"{self._speed:.1f}×", "real time"), *self.first_text()]
-        if self._duration and not self._live:
-            left = max(0, self._duration / self._speed - self.seconds) if self._speed else None
-            rest = "" if left is None else f" · {minutes(left)} left"
-            bar = ("", self._done / self._duration, f"of {minutes(self._duration)}{rest}")
-            bar = (minutes(self._done), *bar[1:])
-        return Status(self.title, [facts, self.counts()], bar)
+        done, total = self._latest.done, self._latest.total
+        if not (total and done):
+            return Status(self.title, bar=("", None, minutes(self.seconds)))
+        left = minutes(max(0, total - done) * self.seconds / done)
+        words = f"{megabytes(done)} of {megabytes(total)} · {left} left"
+        return Status(self.title, bar=("", done / total, words))
 
 
 class Decoding(Work):
-    ids = 0
+    sums_up = False
 
     def status(self) -> Status:
-        seconds = max(1e-6, time.monotonic() - self._started)
-        facts = [(f"{self.ids:,}", "ids"), (f"{self.ids / seconds:,.0f}", "ids/s")]
-        return Status(self.label, [facts], super().status().bar)
+        ids = self.totals[0]
+        facts = [(f"{ids:,}", "ids"), (f"{ids / self.seconds:,.0f}", "ids/s")]
+        return Status(self.title, [facts], super().status().bar)
+
+
+class Answering(View):
+    _planned: Planned | None = None
+    _finished = 0
+    _token_times: tuple[float, ...] = ()  # of the first and the latest
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        self._finished += isinstance(event, End)
+        if isinstance(event, Progress) and event.generated_tokens:
+            self._token_times = (*(self._token_times[:1] or [self.seconds]), self.seconds)
+        elif isinstance(event, Start) and event.device:
+            self.title = _model_title(event)
+        elif isinstance(event, Planned):
+            self._planned = event
+
+    def status(self) -> Status:
+        speed, times, plan = list(self._first_text), self._token_times, self._planned
+        if times and self.totals[2] > 1:
+            speed.insert(0, (f"{(self.totals[2] - 1) / (times[1] - times[0]):.1f}", "tokens/s"))
+        if plan and plan.count != 1:
+            of = f" of {plan.count}" if plan.count else ""
+            speed.insert(0, (f"{self._finished:,}{of}", "answered"))
+        done, total, bar = self._latest.done, self._latest.total or 0, None
+        if done < total and (not plan or plan.count):
+            bar = ("reading", done / total, f"{done:,} of {total:,}")
+        return Status(self.title, [self._count_facts(), speed], bar)
+
+
+class Listening(View):
+    """One of `count` recordings."""
+
+    def __init__(self, request: TranscriptionRequest, count: int) -> None:
+        number = "" if request.index is None else f" ({request.index + 1} of {count})"
+        super().__init__(Path(request.label).name + number)
+        self._live = request.live
+        self._language: list[Fact] = []
+        self._level = self._speed = 0.0
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        if isinstance(event, Progress) and event.level is not None:
+            self._level = max(event.level, self._level * 0.9)
+        elif isinstance(event, Progress):
+            self._speed = event.done / self.seconds
+        elif isinstance(event, Start):
+            self.title += f" · {_model_title(event)}"
+            if event.language and (sure := event.language_probability):
+                self._language = [(event.language, "" if sure == 1 else f"({sure:.0%})")]
+
+    def status(self) -> Status:
+        done, total = self._latest.done, self._latest.total
+        facts = [*self._language, (minutes(done), "heard")]
+        bar: tuple[str, float | None, str] = (
+            ("level", self._level, "") if self._live else ("", None, "")
+        )
+        if self._speed and not self._live:
+            facts += [(f"{self._speed:.1f}×", "real time"), *self._first_text]
+        if total and not self._live:
+            left = self._speed and f" · {minutes(max(0, total / self._speed - self.seconds))} left"
+            bar = (minutes(done), done / total, f"of {minutes(total)}{left or ''}")
+        return Status(self.title, [facts, self._count_facts()], bar)
+
+
+def _model_title(start: Start) -> str:
+    return f"{start.model.rstrip('/').rpartition('/')[2]} on {start.device}"

@@ -1,9 +1,7 @@
 """The few styles that text can have on a terminal."""
 
 import os
-from typing import Literal
 
-Style = Literal["", "bold", "dim", "time", "even", "odd"]
 _CODES = {"bold": "1", "dim": "2", "time": "36", "even": "30;46", "odd": "30;43"}
 _WITHOUT_COLOUR = {"bold": "1", "dim": "2", "odd": "4"}
 

@@ -2,4 +2,8 @@
 
 import logging
 
+from .hardware import usable_cores
+
+__all__ = ["usable_cores"]
+
 logging.getLogger("streamers").addHandler(logging.NullHandler())

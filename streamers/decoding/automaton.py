@@ -8,11 +8,11 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from .chain import Chain
+from .lexicon import Lexicon
 from .stages import Utf8
 
 if TYPE_CHECKING:
     from .byte_table import ByteTable
-    from .vocabulary import Vocabulary
 
 Node = dict[Any, Any]
 STATE = object()
@@ -21,10 +21,10 @@ MAX_STEPS = 400_000  # about 60 MB; past this the steps are forgotten and learnt
 
 
 class Automaton:
-    def __init__(self, vocabulary: "Vocabulary", skip_special: bool) -> None:
-        self.rule = vocabulary.rule
+    def __init__(self, lexicon: Lexicon, skip_special: bool) -> None:
+        self.rule = lexicon.rule
         self.start: Node = {STATE: self.rule.start}
-        self._vocabulary = vocabulary
+        self._lexicon = lexicon
         self._skip_special = skip_special
         self._nodes = {self.rule.start: self.start}
         self._steps = 0
@@ -32,11 +32,11 @@ class Automaton:
 
     def learn(self, node: Node, token_id: Any) -> tuple[str | None, Node]:
         """Work out a step that `node` lacks, and remember it."""
-        token = self._vocabulary.token(token_id)
+        token = self._lexicon.token(token_id)
         token_id = operator.index(token_id)
         if self._steps >= MAX_STEPS:
             self._forget()
-        if self._skip_special and self._vocabulary.is_special(token_id):
+        if self._skip_special and self._lexicon.is_special(token_id):
             text, state = "", node[STATE]
         else:
             text, state = self.rule.step(node[STATE], token_id, token)
@@ -51,7 +51,7 @@ class Automaton:
         if self._table is None:
             from .byte_table import ByteTable
 
-            self._table = ByteTable(self._vocabulary, self._skip_special)
+            self._table = ByteTable(self._lexicon, self._skip_special)
         data = self._table.join(ids)
         if not data:
             return None

@@ -1,13 +1,11 @@
 """Id to bytes for whole arrays. The only part of the core that needs NumPy, and only for arrays."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..errors import UnknownTokenError
-
-if TYPE_CHECKING:
-    from .vocabulary import Vocabulary
+from .lexicon import Lexicon
 
 _WIDTH = 16
 _CELL = np.dtype(f"V{_WIDTH}")
@@ -16,11 +14,11 @@ _CELL = np.dtype(f"V{_WIDTH}")
 class ByteTable:
     """Each id's length and first bytes, filled in when the id is first seen."""
 
-    def __init__(self, vocabulary: "Vocabulary", skip_special: bool) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, lexicon: Lexicon, skip_special: bool) -> None:
+        self._lexicon = lexicon
         self._skip_special = skip_special
-        self._lengths = np.full(vocabulary.size, -1, np.intp)
-        self._cells = np.zeros(vocabulary.size, _CELL)
+        self._lengths = np.full(lexicon.size, -1, np.intp)
+        self._cells = np.zeros(lexicon.size, _CELL)
         self._long: dict[int, bytes] = {}
 
     def join(self, ids: Any) -> bytearray | None:
@@ -46,9 +44,9 @@ class ByteTable:
 
     def _fill(self, new: list[int]) -> bool:
         for token_id in new:
-            skipped = self._skip_special and self._vocabulary.is_special(token_id)
+            skipped = self._skip_special and self._lexicon.is_special(token_id)
             try:
-                data = b"" if skipped else self._vocabulary.bytes_of(token_id)
+                data = b"" if skipped else self._lexicon.bytes_of(token_id)
             except UnknownTokenError:
                 return False
             if len(data) > _WIDTH:

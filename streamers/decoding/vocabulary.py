@@ -1,56 +1,25 @@
-"""One view of every kind of tokenizer: its tokens, which are special, and how they join."""
+"""One view of every kind of tokenizer."""
 
 import json
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
-from ..errors import UnknownTokenError
 from .automaton import Automaton
-from .chain import Chain, chain_of
-from .window import Window
+from .chain import chain_of
+from .lexicon import Lexicon
+from .redecoder import Redecoder
 
 _CLEAN_UP = "clean_up_tokenization_spaces"
 
 
-class Vocabulary:
-    """Looks tokens up on demand. `lookup` gives None for an id that the tokenizer lacks."""
-
-    def __init__(
-        self,
-        lookup: Callable[[int], str | None],
-        is_special: Callable[[int], bool],
-        measure: Callable[[], int],
-        rule: Chain | Window,
-    ) -> None:
-        self._lookup = lookup
-        self.is_special = lru_cache(maxsize=None)(is_special)
-        self._measure = measure
-        self.rule = rule
-        self._automata = {skip: Automaton(self, skip) for skip in (False, True)}
+class Vocabulary(Lexicon):
+    """A lexicon with the steps that its decoders have learnt."""
 
     @cached_property
-    def size(self) -> int:
-        """One more than the highest id."""
-        return self._measure()
-
-    def has(self, token_id: int) -> bool:
-        return 0 <= token_id < 2**31 and self._lookup(token_id) is not None
-
-    def token(self, token_id: Any) -> str:
-        """The token as the rule reads it."""
-        number = operator.index(token_id) if hasattr(token_id, "__index__") else -1
-        token = self._lookup(number) if 0 <= number < 2**31 else None
-        if token is None:
-            raise UnknownTokenError(token_id, self.size)
-        return token
-
-    def bytes_of(self, token_id: int) -> bytes:
-        return self.rule.bytes_of(self.token(token_id))
-
-    def automaton(self, skip_special: bool) -> Automaton:
-        return self._automata[bool(skip_special)]
+    def automata(self) -> dict[bool, Automaton]:
+        """By whether special tokens are skipped."""
+        return {skip: Automaton(self, skip) for skip in (False, True)}
 
 
 def vocabulary_of(tokenizer: Any, decode_kwargs: Mapping[str, Any] | None = None) -> Vocabulary:
@@ -90,7 +59,7 @@ def _from_fast(
         lambda token_id: tokenizer.id_to_token(token_id) in specials,
         lambda: max(tokenizer.get_vocab().values(), default=-1) + 1,
         chain_of(json.loads(decoder), clean_up)
-        or Window(lambda ids: tokenizer.decode(ids, skip_special_tokens=False)),
+        or Redecoder(lambda ids: tokenizer.decode(ids, skip_special_tokens=False)),
     )
 
 
@@ -100,5 +69,5 @@ def _from_transformers(tokenizer: Any, options: dict[str, Any]) -> Vocabulary:
         tokens.get,
         frozenset(tokenizer.all_special_ids).__contains__,
         lambda: max(tokens) + 1,
-        Window(lambda ids: tokenizer.decode(ids, **options)),
+        Redecoder(lambda ids: tokenizer.decode(ids, **options)),
     )

@@ -35,7 +35,7 @@ class Chunker:
         return held
 
 
-class Words(Chunker):
+class ByWord(Chunker):
     def __init__(self) -> None:
         super().__init__()
         self._length = 0  # of the unfinished word, including what has been released
@@ -50,7 +50,7 @@ class Words(Chunker):
         return done + self.finish() if self._length > MAX_WORD_CHARACTERS else done
 
 
-class Lines(Chunker):
+class ByLine(Chunker):
     def feed(self, text: str) -> str:
         cut = text.rfind("\n") + 1
         done = self.finish() + text[:cut] if cut else ""
@@ -58,7 +58,7 @@ class Lines(Chunker):
         return done + self.finish() if len(self._held) > MAX_LINE_CHARACTERS else done
 
 
-class Tokens(Chunker):
+class ByToken(Chunker):
     def __init__(self, count: int) -> None:
         super().__init__()
         self._count = count
@@ -76,9 +76,9 @@ class Tokens(Chunker):
 
 def chunker_for(chunk: Chunking) -> Chunker:
     if isinstance(chunk, int) and chunk >= 1:
-        return Tokens(chunk)
+        return ByToken(chunk)
     if chunk in ("token", "word", "line"):
-        return {"token": Chunker, "word": Words, "line": Lines}[str(chunk)]()
+        return {"token": Chunker, "word": ByWord, "line": ByLine}[str(chunk)]()
     raise ValueError(f"chunk must be 'token', 'word', 'line' or a count from 1, not {chunk!r}")
 
 

@@ -24,7 +24,7 @@ _MESSAGE_ENDS = ("<|end|>", "<|return|>", "<|call|>")
 _OPENERS = (*SPANS, CHANNEL, "<|start|>")
 MAX_HELD_CHARACTERS = 256
 
-Piece = tuple[str, bool]
+Part = tuple[str, bool]
 """Text, and whether it is reasoning."""
 
 
@@ -48,25 +48,29 @@ class ThinkingSplitter:
         elif prompt.endswith(MESSAGE):
             self._enter_channel(prompt.rpartition(CHANNEL)[2])
 
-    def feed(self, text: str, special: str = "") -> list[Piece]:
+    def feed(self, text: str, special: str = "") -> list[Part]:
         """Take one token's text, or the name of a special token that is not to be shown."""
         if self._state == "answer" and not self._awaited and (special or text) in SPANS:
             self._state = "start"
         if special and self._is_marker(special):
             text += special
         before = self._state
-        pieces = self._scan(self._held + text)
+        parts = self._scan(self._held + text)
         self._undecided += 1
-        if {before, self._state} & {"thinking", "header"} or any(p[1] for p in pieces):
+        if {before, self._state} & {"thinking", "header"} or any(p[1] for p in parts):
             self._tokens += self._undecided
         if self._state != "start":
             self._undecided = 0
-        return pieces
+        return parts
 
-    def finish(self, text: str) -> list[Piece]:
-        pieces = self._scan(self._held + text)
+    def finish(self, text: str) -> list[Part]:
+        parts = self._scan(self._held + text)
         held, self._held = self._held, ""
-        return pieces + self._release(held)
+        return parts + self._release(held)
+
+    @property
+    def is_undecided(self) -> bool:
+        return self._state == "start"
 
     def take_tokens(self) -> int:
         """How many tokens proved to be reasoning or its markers since the last call."""
@@ -78,7 +82,7 @@ class ThinkingSplitter:
             return any(tag.startswith(special) for tag in _OPENERS)
         return self._state == "header" or special in self._awaited
 
-    def _scan(self, text: str) -> list[Piece]:
+    def _scan(self, text: str) -> list[Part]:
         self._held = ""
         if self._state == "start":
             body = text.lstrip()
@@ -92,10 +96,10 @@ class ThinkingSplitter:
                 self._held = text
                 return []
             self._state = "answer"
-        pieces: list[Piece] = []
+        parts: list[Part] = []
         while found := first_marker(text, self._awaited):
             at, marker = found
-            pieces += self._release(text[:at])
+            parts += self._release(text[:at])
             if marker == MESSAGE:
                 self._enter_channel(text[:at].rpartition(CHANNEL)[2])
             elif marker in _MESSAGE_ENDS:
@@ -107,9 +111,9 @@ class ThinkingSplitter:
             self._enter("answer")  # no header is this long
         cut = 0 if self._state == "header" else open_prefix(text, self._awaited)
         self._held = text[cut:]
-        return pieces + self._release(text[:cut])
+        return parts + self._release(text[:cut])
 
-    def _release(self, text: str) -> list[Piece]:
+    def _release(self, text: str) -> list[Part]:
         if self._trim:
             text = text.lstrip()
             self._trim = not text

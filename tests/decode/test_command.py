@@ -68,7 +68,7 @@ def test_inspect(smol):
     assert "".join(each["text"] for each in found) == "a\n🦊"
 
 
-def test_whisper_ids_become_timed_chunks(whisper_folder):
+def test_whisper_ids_become_timed_chunks(whisper_folder, gguf):
     timed = run(
         "decode-tokens", "-m", "tiny", "--timestamps", 50258, 50259, 50364, 2425, 50464, 50257
     )
@@ -78,7 +78,8 @@ def test_whisper_ids_become_timed_chunks(whisper_folder):
         run("decode-tokens", "--timestamps", stdin=made).out
         == run("transcribe", "-m", "tiny", "--timestamps", HARBOUR).out
     )
-    assert "not Whisper's" in refusal(*GO, "--timestamps", 1)
+    for model in (CHAT, gguf):
+        assert "not Whisper's" in refusal("decode-tokens", "-m", model, "--timestamps", 1)
 
 
 def test_mistakes(tmp_path):

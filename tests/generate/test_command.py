@@ -4,8 +4,9 @@ import signal
 import pytest
 from support.running import CHAT, events, read_until, refusal, run, start
 
-from streamers.backends.llama import devices, native
-from streamgen.inputs.pieces import cut_to_fit
+from streamers.backends.libllama import native
+from streamers.backends.llama import devices
+from streamgen.jobs.pieces import cut_to_fit
 
 pytestmark = pytest.mark.usefixtures("gguf")
 GO = ("generate", "-m", CHAT, "--temp", 0)
@@ -175,19 +176,35 @@ def test_a_damaged_model_gives_the_loaders_reason(gguf, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "words"),
     [
-        [],
-        ["--chunk", "0", "Hi"],
-        ["--top-p", 2, "Hi"],
-        ["--temp", "nan", "Hi"],
-        ["--stop", "", "Hi"],
-        ["--each-line", "--split"],
-        ["--nope"],
+        ([], "no prompt"),
+        (["--chunk", "0", "Hi"], "--chunk takes"),
+        (["--top-p", 2, "Hi"], "'--top-p': 2"),
+        (["--temp", "nan", "Hi"], "finite"),
+        (["--stop", "", "Hi"], "--stop can't be empty"),
+        (["--each-line", "--split"], "--each-line can't be used with --split"),
+        (["--nope"], "--nope"),
     ],
 )
-def test_wrong_usage(flags):
-    assert refusal(*GO, *flags, status=2)
+def test_wrong_usage(flags, words):
+    assert words in refusal(*GO, *flags, status=2)
+
+
+def test_quiet_and_verbose_give_logs_without_warnings():
+    both, verbose = (run(*SHOW, flags, "Hi", stdin="").err for flags in ("-qv", "-v"))
+    assert "llama_model_loader" in both and "was empty" not in both and "was empty" in verbose
+
+
+def test_ctrl_c_keeps_the_answers_that_wait_behind_a_long_one():
+    flags = ("--raw", "--each-line", "-n", -1, "--stop", "Thursday", "-f", "jsonl")
+    with start(*GO, *flags) as process:
+        process.stdin.write(b"1, 2, 3, 4,\nMonday, Tuesday,\n")
+        before = read_until(process.stdout, "15,")
+        process.send_signal(signal.SIGINT)
+        ends = events(before + process.stdout.read().decode(), "end")
+    assert [end["finish_reason"] for end in ends] == ["interrupted", "stop"]
+    assert ends[1]["answer"] == " Wednesday, "
 
 
 def test_input_that_is_too_large_or_not_text():
@@ -197,7 +214,6 @@ def test_input_that_is_too_large_or_not_text():
 
 
 def test_devices(monkeypatch):
-    assert [handle[:2] for handle in native._gpu_handles()] == native.gpus()
     absent = "cuda" if not any(name.startswith("CUDA") for name, _ in native.gpus()) else "metal"
     assert f"-DGGML_{absent.upper()}=on" in refusal(*GO, "--device", absent, "Hi")
     monkeypatch.setattr(native, "gpus", lambda: [("CUDA0", ""), ("CUDA1", "")])

@@ -15,7 +15,8 @@ from streamers import (
     StreamersError,
     TextStreamer,
 )
-from streamers.backends.llama import Generator, native
+from streamers.backends.libllama import native
+from streamers.backends.llama import Generator
 
 FRANCE = "What is the capital of France?"
 COUNT = {"prompt": "1, 2, 3, 4, 5,", "raw": True, "temperature": 0}

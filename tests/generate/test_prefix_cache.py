@@ -6,7 +6,8 @@ import pytest
 from support.checkpoints import write_llama
 from support.running import events, run
 
-from streamers.backends.llama import Generator, native
+from streamers.backends.libllama import native
+from streamers.backends.llama import Generator
 from streamers.backends.models import locate
 
 DOCUMENT = "The gate code is 4172. " + "The boats left early and came back late. " * 40
@@ -105,10 +106,20 @@ def test_the_entry_used_longest_ago_goes_first(cache, toy, monkeypatch):
 
 
 def test_a_state_that_cannot_be_cut_is_stored_from_before_the_question(toy, monkeypatch):
-    monkeypatch.setattr(native.Model, "rewinds", False)
+    monkeypatch.setattr(native.LlamaModel, "rewinds", False)
     counts = []
     for question in ("a", "b"):
         with Generator(toy) as generator:
             result = generator.generate("x" * 500 + question, raw=True, max_tokens=2)
             counts.append(result.cached_input_tokens)
     assert counts == [0, result.input_tokens - 128]
+
+
+def test_only_what_later_requests_repeat_is_stored(cache, toy):
+    lines = "".join(f"{letter * 300}\n" for letter in "abc")
+    ask(toy, "--each-line", "Label:", document=lines)
+    ask(toy, "--split", "-c", 400, "Sum up", document=lines)
+    assert entries(cache) == []
+    ask(toy, "--each-line", "x" * 400, document=lines)
+    (entry,) = entries(cache)
+    assert 400 < len(native.saved_tokens(entry)) < 430

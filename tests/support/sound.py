@@ -6,7 +6,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from streamers.backends.whisper.recording import Recording
+from streamers.backends.whisper.audio.recording import Recording
 
 RATE = 16_000
 HARBOUR_WORDS = [

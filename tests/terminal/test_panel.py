@@ -5,8 +5,10 @@ import time
 
 import pytest
 from support.checkpoints import TEMPLATE, write_llama
-from support.running import CHAT, GARDEN, HARBOUR, STREAMGEN, program, wait_for
+from support.running import CHAT, GARDEN, HARBOUR, STREAMGEN, events, program, run, wait_for
 from support.terminal import Terminal
+
+from streamgen.outputs.streams import inert
 
 pytestmark = pytest.mark.usefixtures("gguf", "whisper_folder")
 ASK = f"streamgen generate -m {CHAT} --temp 0"
@@ -30,7 +32,11 @@ def test_generate_draws_counters_and_leaves_the_text_once():
 def test_thinking_is_dimmed(cache, tmp_path):
     model = write_llama(tmp_path / "model", TEMPLATE + "<think>")
     terminal = Terminal(f"streamgen generate -m {model} --temp 0 -n 9 Hi").finish()
-    assert terminal.raw.count(b"\x1b[2m") >= 2 and "9 thinking" in terminal.text
+    shown = events(
+        run("generate", "-m", model, "--temp", 0, "-n", 9, "-f", "jsonl", "Hi", status=0).out
+    )
+    assert f"\x1b[2m{inert(shown[1]['text'])[:2]}".encode() in terminal.raw
+    assert "9 thinking" in terminal.text
 
 
 def test_transcribe_shows_times_language_and_an_inert_file_name(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import signal
@@ -9,7 +10,7 @@ import srt
 from support.running import GARDEN, HARBOUR, events, refusal, run, start, wait_for
 from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, silence, write
 
-from streamers.backends.whisper import devices
+from streamers.backends.whisper.recognition import devices
 
 pytestmark = pytest.mark.usefixtures("whisper_folder")
 GO = ("transcribe", "-m", "tiny")
@@ -151,3 +152,14 @@ def test_a_damaged_model_and_a_missing_device(whisper_folder, tmp_path):
     assert "damaged" in refusal("transcribe", "-m", broken, GARDEN)
     absent = "metal" if "cuda" in devices.gpus() else "cuda"
     assert "pip install" in refusal(*GO, "--device", absent, GARDEN)
+
+
+def test_an_output_that_cannot_be_published_keeps_one_end(tmp_path):
+    os.mkfifo(fifo := tmp_path / "talk.ogg")
+    with start(*GO, "-f", "jsonl", "--beside", fifo) as process:
+        wait_for((partial := tmp_path / "talk.jsonl.partial").exists)
+        (tmp_path / "talk.jsonl").write_text("mine")
+        fifo.write_bytes(GARDEN.read_bytes())
+        assert (process.wait(60), b"exists" in process.stderr.read()) == (1, True)
+    assert len(events(partial.read_text(), "end")) == 1
+    assert (tmp_path / "talk.jsonl").read_text() == "mine"

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.running import events
 
-from streamers import Chunk, WhisperTextStreamer, Word
+from streamers import WhisperTextStreamer, Word
+from streamers.events import ChunkEnd, End, EventListener, Start
 from streamgen.outputs.cues import Cues
 from streamgen.outputs.formats import Layout
 
@@ -23,7 +24,7 @@ def chunk_of(texts, start=0.0, pace=0.3):
     words = [
         Word(text, start + i * pace, start + (i + 1) * pace, 1) for i, text in enumerate(texts)
     ]
-    return Chunk(start, words[-1].end, "".join(texts), (1, 2), tuple(words))
+    return ChunkEnd(start, words[-1].end, "".join(texts), tuple(words), (1, 2))
 
 
 def spaced(text):
@@ -33,12 +34,12 @@ def spaced(text):
 def written(format, *chunks):
     parts = []
     output = Layout(False, True, 42, 2).output(format, parts.append)
-    output.on_start({"language": "en"})
+    output(Start("tiny", file="a.wav", language="en"))
     for chunk in chunks:
         before = len(parts)
-        output.on_chunk(chunk)
+        output(chunk)
         assert len(parts) > before  # cue by cue
-    output.on_end({})
+    output(End((), "stop", 0, 0, 0, 0, None, 0))
     return "".join(parts)
 
 
@@ -97,7 +98,7 @@ def test_cues_keep_their_limits_and_every_character(parts, width, count):
         words.append(Word(text, time, time := time + seconds, 1))
     maker, chunk = (
         Cues(width, count),
-        Chunk(0, time, "".join(w.word for w in words), (), tuple(words)),
+        ChunkEnd(0, time, "".join(w.word for w in words), tuple(words)),
     )
     cues = [*maker.feed(chunk), *maker.feed(chunk)]
     assert (
@@ -111,7 +112,7 @@ def test_cues_keep_their_limits_and_every_character(parts, width, count):
 
 @pytest.mark.parametrize("text", ["a --> b", "<b>R&D</b> &amp;", "{\\an8} 1\n\n2"])
 def test_markup_stays_text(text):
-    plain, chunk = " ".join(text.split()), Chunk(0, 1, text)
+    plain, chunk = " ".join(text.split()), ChunkEnd(0, 1, text)
     (cue,) = srt.parse(written("srt", chunk))
     assert cue.content.replace("\u2060", "") == plain
     assert not any(markup in cue.content for markup in ("-->", "<b", "</", "{\\", "&amp"))
@@ -120,13 +121,13 @@ def test_markup_stays_text(text):
 
 
 def test_split_and_broken_characters_give_valid_lines(whisper_tokenizer):
-    parts = []
-    output = Layout(False, False, 42, 2).output("jsonl", parts.append)
-    streamer = WhisperTextStreamer(whisper_tokenizer, callback_function=len, listener=output)
+    output = EventListener()
+    streamer = WhisperTextStreamer(whisper_tokenizer, echo=False, listener=output)
     split = whisper_tokenizer.encode("鬱\u2028", add_special_tokens=False).ids
     for token_id in [50364, *split, whisper_tokenizer.token_to_id("Ã"), 50400]:
         streamer.put([token_id])
     streamer.end()
+    parts = [event.to_json() + "\n" for event in output.take()]
     assert (
         "".join(e["text"] for e in events("".join(parts).encode().decode(), "text"))
         == "鬱\u2028\ufffd"

@@ -25,8 +25,8 @@ from support.toys import Recorder
 
 from streamers import StreamersError
 from streamers.backends.whisper import Transcriber
-from streamers.backends.whisper.microphone import Microphone
-from streamers.backends.whisper.model import Model
+from streamers.backends.whisper.audio.microphone import Microphone
+from streamers.backends.whisper.recognition.model import WhisperModel
 
 pytestmark = pytest.mark.usefixtures("whisper_folder")
 GO = ("transcribe", "-m", "tiny", "-l", "en")
@@ -107,8 +107,10 @@ def test_falling_behind_is_said_and_drops_nothing():
 
 
 def test_silence_never_reaches_the_model_and_the_language_is_found(whisper_folder, monkeypatch):
-    transcriber, sounds, encode = Transcriber(whisper_folder), [], Model.encode
-    monkeypatch.setattr(Model, "encode", lambda self, *a: sounds.extend(a[0]) or encode(self, *a))
+    transcriber, sounds, encode = Transcriber(whisper_folder), [], WhisperModel.encode
+    monkeypatch.setattr(
+        WhisperModel, "encode", lambda self, *a: sounds.extend(a[0]) or encode(self, *a)
+    )
     recorder = Recorder()
     transcriber.transcribe(
         np.concatenate([silence(600), SPEECH, silence(600)]), None, recorder, live=True
@@ -119,14 +121,14 @@ def test_silence_never_reaches_the_model_and_the_language_is_found(whisper_folde
 
 
 def test_speech_that_a_forced_prefix_hides_is_not_lost(whisper_folder, monkeypatch):
-    decode = Model.decode
+    decode = WhisperModel.decode
 
     def stubborn(self, encoded, prompt, *rest, **options):
         (guess,) = decode(self, encoded, prompt, *rest, **options)
         prefix = prompt[prompt.index(self.first_stamp - 1) + 1 :]
         return [replace(guess, ids=prefix) if prefix else guess]
 
-    monkeypatch.setattr(Model, "decode", stubborn)
+    monkeypatch.setattr(WhisperModel, "decode", stubborn)
     result = Transcriber(whisper_folder, workers=1).transcribe(np.tile(LONG, 2), live=True)
     found = heard(result.text, HARBOUR_WORDS)
     assert found.count("apples") == 2
@@ -174,3 +176,16 @@ def test_a_real_microphone(pulse, tmp_path):
             assert heard(read_until(process.stdout, "\n"), GARDEN_WORDS) == GARDEN_WORDS
         finally:
             process.send_signal(signal.SIGINT)
+
+
+def test_a_microphone_that_is_not_read_drops_audio_aloud_and_keeps_its_clock(pulse, monkeypatch):
+    monkeypatch.setattr("streamers.backends.whisper.audio.microphone._MAX_WAITING_BLOCKS", 2)
+    microphone, warnings = Microphone("pulse"), []
+    try:
+        blocks = microphone.blocks(warnings.append)
+        next(blocks)
+        wait_for(lambda: microphone._dropped > microphone._rate)
+        assert microphone._heard.qsize() == 2
+        assert sum(len(next(blocks)) for _ in range(4)) > RATE and "dropped" in warnings[0]
+    finally:
+        microphone.close()

@@ -1,3 +1,5 @@
+import errno
+import io
 import subprocess
 import sys
 import threading
@@ -8,15 +10,22 @@ import ctranslate2
 import numpy as np
 import pytest
 from support.running import GARDEN, HARBOUR, THANKS
-from support.sound import GARDEN_WORDS, HARBOUR_WORDS, RATE, heard, noise, samples_of, silence
+from support.sound import GARDEN_WORDS, HARBOUR_WORDS, RATE, heard, noise, pcm, samples_of, silence
 from support.toys import Recorder
 
-from streamers import Scores, StreamersError, WhisperTextStreamer
-from streamers.backends.whisper import Transcriber, devices, recognition
-from streamers.backends.whisper.audio import Audio
-from streamers.backends.whisper.model import Guess, Model
-from streamers.backends.whisper.voice import VoiceDetector
-from streamers.backends.whisper.windows import cut_windows
+from streamers import (
+    Scores,
+    StreamersError,
+    TextIteratorStreamer,
+    TranscriptionRequest,
+    WhisperTextStreamer,
+)
+from streamers.backends.whisper import Transcriber
+from streamers.backends.whisper.audio.samples import Audio
+from streamers.backends.whisper.audio.voice import VoiceDetector
+from streamers.backends.whisper.audio.windows import cut_windows
+from streamers.backends.whisper.recognition import devices, recognizer
+from streamers.backends.whisper.recognition.model import Guess, WhisperModel
 
 SPEECH, LONG = samples_of(GARDEN), samples_of(HARBOUR)
 
@@ -76,9 +85,9 @@ def test_without_voice_detection_and_with_a_beam(transcriber):
 
 
 def test_the_initial_prompt_holds_for_every_window(transcriber, monkeypatch):
-    prompts, decode = [], Model.decode
+    prompts, decode = [], WhisperModel.decode
     monkeypatch.setattr(
-        Model, "decode", lambda self, *a, **k: prompts.append(a[1]) or decode(self, *a, **k)
+        WhisperModel, "decode", lambda self, *a, **k: prompts.append(a[1]) or decode(self, *a, **k)
     )
     listen(transcriber, SPEECH, silence(9), SPEECH, language="en", initial_prompt="Zebedee")
     assert len(prompts) == 2
@@ -86,14 +95,14 @@ def test_the_initial_prompt_holds_for_every_window(transcriber, monkeypatch):
 
 
 def spoil_first_guess(monkeypatch, spoil):
-    decode, calls = Model.decode, []
+    decode, calls = WhisperModel.decode, []
 
     def scripted(self, *arguments, **options):
         guesses = decode(self, *arguments, **options)
         calls.append(1)
         return [spoil(guesses[0]), *guesses[1:]] if len(calls) == 1 else guesses
 
-    monkeypatch.setattr(Model, "decode", scripted)
+    monkeypatch.setattr(WhisperModel, "decode", scripted)
 
 
 @pytest.mark.parametrize(
@@ -114,13 +123,13 @@ def test_a_bad_guess_is_decoded_again(transcriber, monkeypatch, spoil):
 
 
 def test_a_script_too_dense_for_the_token_limit_loses_nothing(transcriber, monkeypatch):
-    monkeypatch.setattr(recognition, "MAX_TOKENS", 30)
+    monkeypatch.setattr(recognizer, "MAX_TOKENS", 30)
     assert heard(transcriber.transcribe(LONG).text, HARBOUR_WORDS) == HARBOUR_WORDS
 
 
 def test_what_cannot_be_recovered_is_announced(transcriber, monkeypatch):
     monkeypatch.setattr(
-        Model, "decode", lambda self, encoded, *a, **k: [Guess([], Scores())] * len(encoded)
+        WhisperModel, "decode", lambda self, encoded, *a, **k: [Guess([], Scores())] * len(encoded)
     )
     _, recorder = listen(transcriber, SPEECH)
     assert "not in the transcript" in recorder.of("warning")[0]
@@ -160,7 +169,8 @@ def test_an_endless_recording_is_read_only_a_little_ahead(transcriber):
 def test_a_program_that_stops_early_exits_cleanly(whisper_folder):
     code = f"""
 import numpy, streamers
-from streamers.backends.whisper import Transcriber, recording
+from streamers.backends.whisper import Transcriber
+from streamers.backends.whisper.audio import recording
 speech = numpy.concatenate(list(recording.Recording({str(HARBOUR)!r}).blocks(print)))
 transcriber = Transcriber("tiny")
 streamer = streamers.WhisperTextStreamer(transcriber.tokenizer, True, stop="island")
@@ -171,7 +181,7 @@ transcriber.transcribe(numpy.tile(speech, 9), streamer)
 
 
 def test_a_gpu_without_its_libraries(whisper_folder, monkeypatch, caplog):
-    load = Model._load
+    load = WhisperModel._load
 
     def failing(self, folder, device, *rest):
         if device == "cuda":
@@ -180,8 +190,28 @@ def test_a_gpu_without_its_libraries(whisper_folder, monkeypatch, caplog):
 
     monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
     monkeypatch.setattr(devices, "gpus", lambda: ["cuda"])
-    monkeypatch.setattr(Model, "_load", failing)
+    monkeypatch.setattr(WhisperModel, "_load", failing)
     assert Transcriber(whisper_folder).device == "cpu"
     assert "not using cuda" in caplog.text
     with pytest.raises(StreamersError, match="pip install nvidia-cublas-cu12"):
         Transcriber(whisper_folder, device="cuda")
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_read_error_comes_after_the_audio_before_it(transcriber, live):
+    class Failing(io.BytesIO):
+        def read(self, size=-1):
+            if data := super().read(size):
+                return data
+            raise OSError(errno.EIO, "Input/output error")
+
+    audio = Failing(pcm(np.concatenate([LONG, SPEECH])))
+    found = list(transcriber.events(TranscriptionRequest(audio, pcm_rate=RATE, live=live)))
+    text = "".join(event.text for event in found if event.type == "text")
+    assert heard(text, HARBOUR_WORDS + GARDEN_WORDS) == HARBOUR_WORDS + GARDEN_WORDS
+    assert "Input/output error" in found[-2].message and found[-1].finish_reason == "error"
+
+
+def test_a_plain_streamer_gets_no_timestamps(transcriber):
+    streamer = TextIteratorStreamer(transcriber.tokenizer, skip_special_tokens=True)
+    assert transcriber.transcribe(SPEECH, streamer).text == "".join(streamer)

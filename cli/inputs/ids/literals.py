@@ -19,18 +19,8 @@ _BLANKS = re.compile(r"[^\S\n]+")
 _NUMBERS = re.compile(r"[-0-9.,\s]*[,\s]")
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _ARRAY_CALL = re.compile(r"(?i)([\w.]+\.)?(\w*tensor|\w*array|u?int\d*|long|list|\w*encoding)")
-_EVENTS = (
-    "start",
-    "text",
-    "thinking",
-    "prompt",
-    "chunk_start",
-    "chunk_end",
-    "partial",
-    "error",
-    "end",
-    "token",
-)
+_EVENTS = {"start", "text", "thinking", "prompt", "chunk_start", "chunk_end", "partial"}
+_EVENTS |= {"error", "end", "token"}
 
 
 @dataclass

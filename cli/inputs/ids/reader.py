@@ -1,19 +1,17 @@
 """Chooses the reader for an input."""
 
-import codecs
 import io
-import json
 import re
 from collections.abc import Iterator
 
 from streamers import StreamersError
 
+from ..text import text_blocks
 from .items import Item
 from .literals import Literals
 from .scanner import Scanner
 from .tables import read_table, take_header
 
-_BLOCK_BYTES = 1 << 18
 _CONTROL = re.compile("[\x01-\x08\x0e-\x1a]")
 
 
@@ -40,15 +38,7 @@ def parse_text(blocks: Iterator[str], name: str, each_line: bool) -> Iterator[It
 
 
 def _text_blocks(file: io.BufferedReader, name: str) -> Iterator[str]:
-    data = file.read1(_BLOCK_BYTES)
-    while data[:1] in (b"\xef", b"\xfe", b"\xff") and len(data) < 4 and (more := file.read1(4)):
-        data += more  # the rest of a byte order mark
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(data))("replace")
-    lines = io.IncrementalNewlineDecoder(decoder, translate=True)
-    while data:
-        text = lines.decode(data)
+    for text in text_blocks(file):
         if "\0" in text or _CONTROL.search(text, 0, 4096):
             raise StreamersError(f"{name} is binary. For raw ids give their type: --dtype uint16")
         yield text
-        data = file.read1(_BLOCK_BYTES)
-    yield lines.decode(b"", final=True)

@@ -1,5 +1,6 @@
 """Text generation with llama.cpp."""
 
-from .generator import Generation, Generator
+from ..libllama.native import gpus
+from .generator import Generation, Generator, check_constraint
 
-__all__ = ["Generation", "Generator"]
+__all__ = ["Generation", "Generator", "check_constraint", "gpus"]

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import llguidance
 import numpy as np
 
 from ...errors import StreamersError
-from .native import Model
+from ..libllama.native import LlamaModel
 
 # Free white space lets a small model pad for ever, so the layout is json.dumps's.
 _LAYOUT: Any = {
@@ -43,8 +42,8 @@ def compile_grammar(schema: Mapping[str, Any] | str | None, grammar: str | None)
 class Constraint:
     """One answer's way through a grammar."""
 
-    def __init__(self, model: Model, grammar: str) -> None:
-        self._matcher = llguidance.LLMatcher(_tokenizer(model), grammar, log_level=0)
+    def __init__(self, tokenizer: llguidance.LLTokenizer, grammar: str) -> None:
+        self._matcher = llguidance.LLMatcher(tokenizer, grammar, log_level=0)
         self._check()
 
     def mask(self, logits: Any) -> None:
@@ -72,7 +71,7 @@ class Constraint:
 class _Pieces:
     """A model's vocabulary in the shape that llguidance reads."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LlamaModel) -> None:
         ids = range(model.vocabulary_size)
         self._model = model
         self.bos_token_id = None
@@ -85,8 +84,7 @@ class _Pieces:
         return self._model.tokenize(lead + data, False)[len(self._model.tokenize(lead, False)) :]
 
 
-@lru_cache(maxsize=1)
-def _tokenizer(model: Model) -> llguidance.LLTokenizer:
+def grammar_tokenizer(model: LlamaModel) -> llguidance.LLTokenizer:
     pieces = _Pieces(model)
     ends = [i for i in pieces.special_token_ids if model.ends_generation(i)]
     return llguidance.LLTokenizer(llguidance.TokenizerWrapper(pieces), eos_token=ends or None)

@@ -2,7 +2,7 @@
 
 from ...errors import StreamersError
 from ..hardware import check_device
-from . import native
+from ..libllama import native
 
 _PREFIXES = {"cuda": ("CUDA",), "metal": ("MTL", "Metal"), "auto": ("",)}
 

@@ -1,31 +1,35 @@
 import logging
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
+from ...background import in_background
 from ...base_streamer import BaseStreamer
 from ...errors import PromptTooLongError, StreamersError
+from ...events import Prompt, Start, Text
 from ...generation_listener import GenerationListener
-from ...text_iterator_streamer import TextIteratorStreamer
-from ...text_streamer import TextStreamer, stop_strings
-from ..background import in_background
+from ...interrupt import Interrupt
+from ...requests import GenerationRequest, Messages
+from ..call import Call, Outcome, Steps, ending_on_error
+from ..event_stream import Events, EventStream
 from ..hardware import Device, usable_cores
+from ..libllama import native
+from ..libllama.tokenizer import GgufTokenizer
 from ..models.locate import chat_model
 from ..models.names import DEFAULT_CHAT_MODEL
 from ..models.progress import ModelProgress
-from ..relay import FinishReason, Outcome, Relay
-from . import native
+from .answer import Answer
 from .devices import choose_gpus
 from .drafts import Drafter
 from .engine import Engine
 from .prefix_cache import PrefixCache
-from .prompts import Messages, Prompts
-from .request import Request
+from .prompts import Prompts
 from .sampling import make_sampler
-from .tokenizer import GgufTokenizer
+from .scheduler import Scheduler
 
 MAX_PARALLEL = 256  # llama.cpp's limit on sequences
 MAX_CONTEXT = 1 << 24
@@ -38,6 +42,14 @@ class Generation(Outcome):
     """A finished request. `tokens` are all the ids that were generated."""
 
     answer: str
+
+
+def check_constraint(request: GenerationRequest) -> None:
+    """Raise if the request's schema or grammar can't be enforced. It needs no model."""
+    if request.constrained:
+        from .constraints import compile_grammar
+
+        compile_grammar(request.json_schema, request.grammar)
 
 
 class Generator:
@@ -67,7 +79,7 @@ class Generator:
         gpus = choose_gpus(device)
         path = chat_model(model, offline, progress)
         layers = -1 if gpu_layers is None else gpu_layers
-        loading = in_background(lambda: native.Model(path, gpus, layers))
+        loading = in_background(lambda: native.LlamaModel(path, gpus, layers))
         from . import template  # noqa: F401  Jinja loads while the weights do
 
         try:
@@ -75,7 +87,7 @@ class Generator:
         except StreamersError as error:
             if not gpus or device != "auto":
                 raise
-            self._model, gpus = in_background(lambda: native.Model(path)).result(), []
+            self._model, gpus = in_background(lambda: native.LlamaModel(path)).result(), []
             log.warning("using the CPU, because on the GPU: %s", str(error).split("\n")[0])
         if not self._model.generates:
             raise StreamersError(f"{path} is not a model that generates text. Use a chat model.")
@@ -83,108 +95,54 @@ class Generator:
         self.device = ", ".join(gpus) if self._model.on_gpu else "cpu"
         self._prompts = Prompts(self._model, self.tokenizer)
         disk = PrefixCache(self._model, (gpus, layers if gpus else 0)) if cache else None
-        self._engine = Engine(self._model, ctx_size, parallel, threads or usable_cores(), disk)
+        loaded, cores = self._model, threads or usable_cores()
+
+        def new_context(size: int, batch: int, outputs: int) -> native.Context:
+            return native.Context(loaded, size, parallel, batch, outputs, cores)
+
+        scheduler = Scheduler(loaded, new_context, ctx_size, parallel, disk)
+        self.context_limit = scheduler.limit
+        """The most tokens that a prompt and its answer can have together."""
+        self.name = os.fspath(model)
+        self._engine = Engine(scheduler)
         weakref.finalize(self, self._engine.close)
 
-    @property
-    def context_limit(self) -> int:
-        """The most tokens that a prompt and its answer can have together."""
-        return self._engine.limit
+    def encode_prompt(self, prompt: str | Messages, **options: Any) -> list[int]:
+        """The ids that the model would read. The options are a `GenerationRequest`'s."""
+        return self._prompts.encode(GenerationRequest(prompt, **options))
 
-    def encode_prompt(
-        self,
-        prompt: str | Messages,
-        *,
-        system: str | None = None,
-        raw: bool = False,
-        thinking: bool = True,
-    ) -> list[int]:
-        """The ids that the model would read."""
-        if raw:
-            if system is not None or not isinstance(prompt, str):
-                raise ValueError("a raw prompt is one string, with no system prompt")
-            return self._prompts.raw(prompt)
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        first = [] if system is None else [{"role": "system", "content": system}]
-        return self._prompts.chat([*first, *messages], thinking)
+    def events(self, request: GenerationRequest, interrupt: Interrupt | None = None) -> EventStream:
+        """The request's events, ending with one `End`. It starts when the first is asked for."""
+
+        def make(own: Interrupt) -> Events:
+            call = Call(request, self.tokenizer, own)
+            return call.run(self._steps(request, call))
+
+        return EventStream(make, interrupt)
 
     def generate(
         self,
         prompt: str | Messages,
         streamer: BaseStreamer | None = None,
         listener: GenerationListener | None = None,
-        *,
-        system: str | None = None,
-        raw: bool = False,
-        max_tokens: int | None = None,
-        stop: str | Iterable[str] = (),
-        thinking: bool = True,
-        temperature: float | None = None,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        min_p: float | None = None,
-        repeat_penalty: float | None = None,
-        seed: int | None = None,
-        json_schema: Mapping[str, Any] | str | None = None,
-        grammar: str | None = None,
-        draft: bool = True,
+        **options: Any,
     ) -> Generation:
-        """Answer a prompt or a list of messages. Callbacks run on the calling thread.
-
-        A `seed` makes the request read its whole prompt, because a reused state changes the
-        logits slightly. A `json_schema` or a `grammar` (GBNF or Lark) turns thinking off.
-        """
-        constrained = json_schema is not None or grammar is not None
-        relay = Relay(streamer, listener, TextStreamer, self._silent_streamer)
-        with relay, relay.source._during_call(stop_strings(stop), no_thinking=constrained):
-            if max_tokens is not None and max_tokens < 0:
-                raise ValueError(f"max_tokens can't be negative, but is {max_tokens}")
-            thinking = thinking and not constrained
-            ids = self.encode_prompt(prompt, system=system, raw=raw, thinking=thinking)
-            if not ids:
-                raise StreamersError("the prompt is empty. Give the model some text to continue.")
-            if len(ids) >= self.context_limit:
-                raise PromptTooLongError(len(ids), self.context_limit)
-            sampler = make_sampler(
-                self._model,
-                ids,
-                seed,
-                temperature=temperature,
-                top_k=top_k,
-                top_p=top_p,
-                min_p=min_p,
-                repeat_penalty=repeat_penalty,
-            )
-            request = Request(list(ids), max_tokens, sampler, reuses=seed is None)
-            if constrained:
-                from .constraints import Constraint, compile_grammar
-
-                request.constraint = Constraint(self._model, compile_grammar(json_schema, grammar))
-            if draft and self._model.rewinds:
-                request.drafter = Drafter()
-            reason = self._follow(request, ids, relay)
-        fields = relay.tally.fields(reason)
-        return Generation(tuple(relay.tokens), **fields, answer="".join(relay.texts))
+        """Answer with a `GenerationRequest`'s options. Callbacks run on the calling thread."""
+        with ending_on_error([] if streamer is None else [streamer]):
+            request = GenerationRequest(prompt, **options)
+        call = Call(request, self.tokenizer, None, streamer, listener)
+        return Generation(**call.outcome(self._steps(request, call))[0], answer=call.text)
 
     def stream(
         self, prompt: str | Messages, listener: GenerationListener | None = None, **options: Any
     ) -> Iterator[str]:
-        """The answer's text, word by word. Closing the iterator cancels the request.
-
-        It takes `generate`'s options, and `chunk` as `TextStreamer` does.
-        """
-        chunk = options.pop("chunk", "word")
-        with TextIteratorStreamer(self.tokenizer, True, chunk=chunk, thinking=True) as streamer:
-
-            def produce() -> None:
-                try:
-                    self.generate(prompt, streamer, listener, **options)
-                except BaseException as error:  # also one from before `generate` took over
-                    with suppress(Exception):
-                        streamer.fail(error)
-
-            in_background(produce)
-            yield from streamer
+        """The answer's text, word by word. Closing the iterator cancels the request."""
+        request = GenerationRequest(prompt, **options)
+        call = Call(request, self.tokenizer, listener=listener)
+        with closing(call.run(self._steps(request, call))) as events:
+            yield from (event.text for event in events if isinstance(event, Text))
+        if call.error:
+            raise call.error
 
     def close(self, wait: bool = True) -> None:
         """Interrupt the requests that are running, and free the context after the current batch."""
@@ -197,32 +155,64 @@ class Generator:
         # Ctrl-C does not wait for the batch under way.
         self.close(wait=error is None or isinstance(error, Exception))
 
-    def _silent_streamer(self) -> TextStreamer:
-        return TextStreamer(self.tokenizer, True, callback_function=len, thinking=True)
+    @cached_property
+    def _grammar_tokenizer(self) -> Any:
+        from .constraints import grammar_tokenizer
 
-    def _follow(self, request: Request, prompt: list[int], relay: Relay) -> FinishReason:
-        """Pass the engine's events on, until it or the streamer ends the request."""
-        listener = relay.listener
+        return grammar_tokenizer(self._model)
+
+    def _prepare(self, request: GenerationRequest) -> Answer:
+        ids = self._prompts.encode(request)
+        if not ids:
+            raise StreamersError("the prompt is empty. Give the model some text to continue.")
+        answer = Answer(ids, request.max_tokens, make_sampler(self._model, ids, request))
+        answer.reuses, answer.reusable = request.seed is None, self._prompts.reusable(request, ids)
+        if request.constrained and request.max_tokens != 0:
+            from .constraints import Constraint, compile_grammar
+
+            grammar = compile_grammar(request.json_schema, request.grammar)
+            answer.constraint = Constraint(self._grammar_tokenizer, grammar)
+        if request.draft and self._model.rewinds:
+            answer.drafter = Drafter()
+        return answer
+
+    def _steps(self, request: GenerationRequest, call: Call) -> Steps:
+        """Pass the engine's reports on, until it or a streamer ends the request."""
+        answer = call.interrupt.wait_for(lambda: self._prepare(request))
+        prompt, reports = list(answer.tokens), answer.reports
+        call.listener.on_input_tokens(len(prompt))
+        if len(prompt) >= self.context_limit:
+            raise PromptTooLongError(len(prompt), self.context_limit)
         try:
             if request.max_tokens == 0:
-                request.events.put(("cached", 0))
-                request.events.put(("finish", "length"))
+                reports.put(("cached", 0))
+                reports.put(("finish", "length"))
             else:
-                self._engine.submit(request)
-            listener.on_input_tokens(len(prompt))
-            while not relay.stopped:
-                match request.events.get():
-                    case "cached", count:
-                        listener.on_cached_input_tokens(count)
-                        relay.put_prompt(prompt)
-                    case "read", count:
-                        listener.on_read_tokens(count)
-                    case "token", token:
-                        relay.put(token)
-                    case "finish", reason:
-                        return reason  # type: ignore[no-any-return]
-                    case _, error:
-                        raise error
+                self._engine.submit(answer)
+            with call.interrupt.waking(lambda: reports.put(("finish", "interrupted"))):
+                while not call.stopped:
+                    match reports.get():
+                        case "cached", count:
+                            self._start(request, call, prompt, count)
+                        case "read", count:
+                            call.listener.on_read_tokens(count)
+                        case "token", token:
+                            call.put(token)
+                        case "finish", reason:
+                            return reason  # type: ignore[no-any-return]
+                        case _, error:
+                            raise error
+                    call.events.progress()
+                    yield
             return "stop"
         finally:
-            request.cancelled = True
+            answer.cancelled = True
+
+    def _start(self, request: GenerationRequest, call: Call, ids: list[int], cached: int) -> None:
+        call.listener.on_cached_input_tokens(cached)
+        call.events.on_progress(cached, len(ids))
+        counts = {"input_tokens": len(ids), "cached_input_tokens": cached}
+        call.events.add(Start, self.name, **counts, device=self.device)
+        if request.show_prompt:
+            call.events.add(Prompt, self.tokenizer.decode(ids, False), tuple(ids))
+        call.put_prompt(ids)

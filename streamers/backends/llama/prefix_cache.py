@@ -11,12 +11,15 @@ import os
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from ...background import in_background
+from ..libllama import native
 from ..models.store import prompt_files, prompts_dir
-from . import native
 
 MIN_TOKENS = 256
 """Fewer new tokens than this are read again about as fast as they are stored and restored."""
@@ -36,13 +39,14 @@ def shared_length(first: list[int], second: list[int]) -> int:
 
 
 class PrefixCache:
-    def __init__(self, model: native.Model, settings: object) -> None:
+    def __init__(self, model: native.LlamaModel, settings: object) -> None:
         file = model.path.stat()
         identity = (model.path.resolve(), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
         key = repr((identity, native.VERSION, settings)).encode(errors="replace")
         self._key = hashlib.sha256(key).hexdigest()[:24]
         self._rewinds = model.saved_state_rewinds
         self._folder = prompts_dir()
+        self._writing: Future[None] | None = None
 
     def restore(
         self, context: native.Context, sequence: int, prompt: list[int], beat: int, room: int
@@ -60,7 +64,9 @@ class PrefixCache:
         ]
         for shared, path, count in sorted(found, reverse=True):
             with suppress(OSError):
-                if path != self._name(path):
+                with path.open("rb", buffering=0) as file:
+                    whole = path == self._name(iter(partial(file.read, 1 << 18), b""))
+                if not whole:
                     log.debug("dropping the damaged %s", path)
                     path.unlink()
                     continue
@@ -75,17 +81,28 @@ class PrefixCache:
         return None
 
     def store(self, context: native.Context, sequence: int, tokens: list[int]) -> None:
+        """Copy the state now, and write it on a thread. One copy is held at a time."""
+        self.finish_writing()
+        with suppress(OSError):
+            parts = context.snapshot(sequence, tokens)
+            if sum(map(len, parts)) <= _max_bytes():
+                self._writing = in_background(lambda: self._write(parts))
+
+    def finish_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, parts: list[bytes | memoryview]) -> None:
         try:
             self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(0o700, exist_ok=True)
             handle, name = tempfile.mkstemp(".part", dir=self._folder)  # for its owner alone
-            os.close(handle)
-            part = Path(name)
             try:
-                if context.save(sequence, tokens, part) and part.stat().st_size <= _max_bytes():
-                    part.replace(self._name(part))
+                with os.fdopen(handle, "wb") as file:
+                    file.writelines(parts)
+                Path(name).replace(self._name(parts))
             finally:
-                part.unlink(missing_ok=True)
+                Path(name).unlink(missing_ok=True)
             self._trim()
         except OSError as error:
             log.debug("the prompt was not cached: %s", error)
@@ -96,11 +113,10 @@ class PrefixCache:
                 with suppress(OSError, TypeError, IndexError):  # gone, or cut short
                     yield path, native.saved_tokens(path)
 
-    def _name(self, path: Path) -> Path:
+    def _name(self, blocks: Iterable[bytes | memoryview]) -> Path:
         checksum = 0
-        with path.open("rb", buffering=0) as file:
-            while block := file.read(1 << 18):
-                checksum = zlib.crc32(block, checksum)
+        for block in blocks:
+            checksum = zlib.crc32(block, checksum)
         return self._folder / f"{self._key}-{checksum:08x}.state"
 
     def _trim(self) -> None:

@@ -2,30 +2,42 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...errors import StreamersError
 from ...filters.thinking import CHANNEL, FINAL_CHANNEL, open_span
-from .native import Model
-from .tokenizer import GgufTokenizer
+from ...requests import GenerationRequest, Messages
+from ..libllama.native import LlamaModel
+from ..libllama.tokenizer import GgufTokenizer
+from .prefix_cache import shared_length
 
 if TYPE_CHECKING:
     from .template import ChatTemplate
 
-Messages = Sequence[Mapping[str, Any]]
-
 
 class Prompts:
-    def __init__(self, model: Model, tokenizer: GgufTokenizer) -> None:
+    def __init__(self, model: LlamaModel, tokenizer: GgufTokenizer) -> None:
         self._model = model
         self._encode = tokenizer.encode
         self._source = model.metadata("tokenizer.chat_template") or ""
 
-    def raw(self, text: str) -> list[int]:
-        return self._with_bos(self._encode(text))
+    def encode(self, request: GenerationRequest) -> list[int]:
+        if request.raw:
+            return self._with_bos(self._encode(str(request.prompt)))
+        return self._chat(request.messages, request.thinking and not request.constrained)
 
-    def chat(self, messages: Messages, thinking: bool) -> list[int]:
+    def reusable(self, request: GenerationRequest, ids: list[int]) -> int | None:
+        """How many of the request's `ids` stand for the text that later requests will repeat."""
+        if request.reusable is None:
+            return None
+        *earlier, last = request.messages
+        start = last["content"][: request.reusable]
+        other = start if request.raw else [*earlier, {**last, "content": start + "\ufffd"}]
+        return shared_length(ids, self.encode(replace(request, prompt=other)))
+
+    def _chat(self, messages: Messages, thinking: bool) -> list[int]:
         """The conversation in the model's template. Markers that a message quotes stay text."""
         # A character that the messages lack is put inside each quoted marker, and after rendering
         # the text is tokenized in parts, cut there.

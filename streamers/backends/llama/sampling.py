@@ -1,31 +1,25 @@
 """Sampling settings: the caller's, else the model's own, else llama.cpp's."""
 
-import math
 import os
+from typing import Any
 
-from .native import Model, Sampler
+from ...requests import GenerationRequest
+from ..libllama.native import LlamaModel, Sampler
 
-# name: (GGUF key, llama.cpp's default, lowest, highest)
+# name: (GGUF key, llama.cpp's default, lowest)
 _SETTINGS = {
-    "temperature": ("temp", 0.8, 0.0, math.inf),
-    "top_k": ("top_k", 40, 0, math.inf),
-    "top_p": ("top_p", 0.95, 0.0, 1.0),
-    "min_p": ("min_p", 0.05, 0.0, 1.0),
-    "repeat_penalty": ("penalty_repeat", 1.0, 0.01, math.inf),
+    "temperature": ("temp", 0.8, 0),
+    "top_k": ("top_k", 40, 0),
+    "top_p": ("top_p", 0.95, 0),
+    "min_p": ("min_p", 0.05, 0),
+    "repeat_penalty": ("penalty_repeat", 1.0, 0.01),
 }
 
 
-def make_sampler(
-    model: Model, prompt: list[int], seed: int | None, **given: float | None
-) -> Sampler:
-    values = {}
-    for name, (key, default, lowest, highest) in _SETTINGS.items():
-        value = given[name]
-        if value is None:
-            value = max(lowest, float(model.metadata(f"general.sampling.{key}") or default))
-        elif not (lowest <= value <= highest and math.isfinite(value)):
-            raise ValueError(f"{name} must be from {lowest} to {highest}, not {value}")
-        values[name] = value
-    top_k = int(values.pop("top_k"))
-    seed = int.from_bytes(os.urandom(4)) if seed is None else seed
-    return Sampler(model, prompt, top_k=top_k, seed=seed, **values)
+def make_sampler(model: LlamaModel, prompt: list[int], request: GenerationRequest) -> Sampler:
+    values: dict[str, Any] = {}
+    for name, (key, default, lowest) in _SETTINGS.items():
+        own = max(lowest, float(model.metadata(f"general.sampling.{key}") or default))
+        values[name] = own if getattr(request, name) is None else getattr(request, name)
+    seed = int.from_bytes(os.urandom(4)) if request.seed is None else request.seed
+    return Sampler(model, prompt, top_k=int(values.pop("top_k")), seed=seed, **values)

@@ -10,8 +10,8 @@ import huggingface_hub as hub
 from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
 from tqdm import tqdm
 
+from ...background import in_background
 from ...errors import StreamersError
-from ..background import in_background
 from .names import not_stored
 from .progress import ModelProgress
 

@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 
 from ...errors import StreamersError
-from ..llama import native
+from ..libllama import native
 from .checkpoint import Checkpoint, read_json
 from .llama_vocabulary import add_vocabulary
 

@@ -3,20 +3,18 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ...errors import StreamersError
 from . import store
 from .names import DEFAULT_QUANT, ModelName, not_stored, parse_name, pick_gguf
 from .progress import ModelProgress
+from .tokenizer_files import load_vocabulary
 
-if TYPE_CHECKING:
-    from .sources import Source
-
-Model = str | os.PathLike[str]
+Name = str | os.PathLike[str]
 
 
-def chat_model(model: Model, offline: bool = False, progress: ModelProgress | None = None) -> Path:
+def chat_model(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Path:
     """A GGUF file."""
     name = parse_name(model)
     if isinstance(name.place, Path):
@@ -34,7 +32,7 @@ def chat_model(model: Model, offline: bool = False, progress: ModelProgress | No
 
 
 def whisper_model(
-    model: Model, offline: bool = False, progress: ModelProgress | None = None
+    model: Name, offline: bool = False, progress: ModelProgress | None = None
 ) -> Path:
     """A CTranslate2 folder."""
     name = parse_name(model)
@@ -48,7 +46,7 @@ def whisper_model(
 
 
 def tokenizer_file(
-    model: Model, offline: bool = False, progress: ModelProgress | None = None
+    model: Name, offline: bool = False, progress: ModelProgress | None = None
 ) -> Path:
     """A tokenizer.json or a GGUF file. Of a hub repo, nothing else is fetched."""
     name = parse_name(model)
@@ -66,7 +64,12 @@ def tokenizer_file(
     return _build(ModelName(name.given, name.place), "tokenizer", offline, progress).path
 
 
-def pull(model: Model, progress: ModelProgress | None = None) -> Path:
+def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Any:
+    """A model's tokenizer, for decoding. Its weights are neither fetched nor read."""
+    return load_vocabulary(tokenizer_file(model, offline, progress))
+
+
+def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     """Make a model of either kind ready for use offline."""
     name = parse_name(model)
     if _stored(name, "whisper"):
@@ -102,7 +105,7 @@ def _build(
     report = progress or ModelProgress()
 
     def build(scratch: Path, out: Path) -> tuple[str, str]:
-        source: Source = sources.open_source(name, scratch, report)
+        source = sources.open_source(name, scratch, report)
         return sources.BUILDERS[kind](name, source, scratch, out, report)
 
     def on_wait() -> None:

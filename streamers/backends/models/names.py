@@ -80,3 +80,10 @@ def not_stored(name: str) -> StreamersError:
         f"{name} is not stored here, and downloads are off.\n"
         f"Fetch it with: streamgen models pull {name}"
     )
+
+
+def check_translates(model: str, multilingual: bool = True) -> None:
+    """turbo was trained without translation, and silently transcribes instead."""
+    name = model.rstrip("/").rpartition("/")[2].lower()
+    if not multilingual or "turbo" in name or name.endswith(".en"):
+        raise StreamersError(f"{model} can't translate. Use small, medium or large-v3.")

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
+from ...background import in_background
 from ...errors import StreamersError
-from ..background import in_background
 from .checkpoint import INDEX, Checkpoint, read_json, weight_files
 from .hub import Repo
 from .names import DEFAULT_QUANT, WHISPER_REPOS, ModelName, pick_gguf

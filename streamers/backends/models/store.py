@@ -88,7 +88,9 @@ def obtain(
             if entry := _readable(_read(folder)):
                 return entry
             # The scratch folder outlives an interruption, so that finished downloads count.
-            work = folder.with_name(f".work-{folder.name}" + f"-{os.urandom(4).hex()}" * (not alone))
+            work = folder.with_name(
+                f".work-{folder.name}" + f"-{os.urandom(4).hex()}" * (not alone)
+            )
             scratch, out = work / "scratch", work / "out"
             shutil.rmtree(out, ignore_errors=True)
             out.mkdir(parents=True)

@@ -40,8 +40,7 @@ def load_tokenizer(path: Path) -> Any:
     from tokenizers import Tokenizer
 
     with _explained(path):
-        data = path.read_bytes()
-        return Tokenizer.from_str(data.decode(json.detect_encoding(data)))
+        return Tokenizer.from_str(path.read_text("utf-8-sig"))
 
 
 def load_vocabulary(path: Path) -> Any:
@@ -49,10 +48,10 @@ def load_vocabulary(path: Path) -> Any:
     with path.open("rb") as file:
         is_gguf = file.read(4) == b"GGUF"
     if is_gguf or path.suffix == ".gguf":
-        from ..llama.native import Model
-        from ..llama.tokenizer import GgufTokenizer
+        from ..libllama.native import LlamaModel
+        from ..libllama.tokenizer import GgufTokenizer
 
-        return GgufTokenizer(Model(path, vocabulary_only=True))
+        return GgufTokenizer(LlamaModel(path, vocabulary_only=True))
     with _explained(path):
         if path.stat().st_size > _MAX_JSON_BYTES:
             raise ValueError(f"it is over the limit of {_MAX_JSON_BYTES >> 20} MB")

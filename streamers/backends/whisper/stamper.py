@@ -1,25 +1,25 @@
 """Writes recognised text to a call's streamer, between timestamp ids that never run backwards."""
 
 from dataclasses import replace
+from functools import partial
 from queue import SimpleQueue
 
 from ...chunk import Scores
+from ...events import Start
 from ...whisper_text_streamer import WINDOW_TICKS
-from ..relay import Relay
-from .model import TICK_SECONDS
-from .words import TimedWord
+from ..call import Call
+from .recognition.model import TICK_SECONDS
+from .recognition.words import TimedWord
 
 
 class Stamper:
-    def __init__(
-        self, relay: Relay, first_stamp: int, duration: float | None, with_words: bool
-    ) -> None:
-        self.listener = relay.listener
+    """`start` is the request's first event, but for its language."""
+
+    def __init__(self, call: Call, first_stamp: int, start: Start, with_words: bool) -> None:
+        self.call = call
         self.language: str | None = None
-        self.reached = 0.0
-        self._relay = relay
         self._first_stamp = first_stamp
-        self._duration = duration
+        self._start = start
         self._warnings: SimpleQueue[str] = SimpleQueue()
         self._with_words = with_words
         self._offset = 0.0
@@ -28,14 +28,19 @@ class Stamper:
 
     @property
     def stopped(self) -> bool:
-        return self._relay.stopped
+        return self.call.stopped
 
     def begin(self, language: str, probability: float, prompt: list[int]) -> None:
         self.language = language
-        self.listener.on_input_tokens(len(prompt))
-        self.listener.on_cached_input_tokens(0)
-        self.listener.on_language(language, probability)
-        self._relay.put_prompt(prompt)
+        self.call.listener.on_input_tokens(len(prompt))
+        self.call.listener.on_cached_input_tokens(0)
+        self.call.listener.on_language(language, probability)
+        self.announce(probability)
+        self.call.put_prompt(prompt)
+
+    def announce(self, probability: float | None = None) -> None:
+        known = {"language": self.language, "language_probability": probability}
+        self.call.events.add(partial(replace, self._start), **known)
 
     def open(self, offset: float, start: float) -> None:
         """Start a chunk at `start`, in a window that starts at `offset`."""
@@ -48,19 +53,21 @@ class Stamper:
         words = [replace(timed.word, start=start, end=self._time)] if self._with_words else []
         for token_id in timed.ids:
             if not self.stopped:
-                self._relay.put(token_id, words=words, scores=scores)
+                self.call.put(token_id, words=words, scores=scores)
             words = []
 
     def flush(self) -> None:
-        self._relay.flush()
+        self.call.flush()
 
     def close(self) -> None:
         self._stamp(self._time)
 
     def reach(self, seconds: float) -> None:
-        self.reached = seconds
         self.pass_warnings()
-        self.listener.on_progress(min(seconds, self._duration or seconds), self._duration)
+        duration = self._start.duration
+        self.call.listener.on_progress(min(seconds, duration or seconds), duration)
+        self.call.events.on_progress(seconds, duration)  # a file may understate its length
+        self.call.events.progress()
 
     def warn(self, message: str) -> None:
         """From any thread. Warnings queue, so that listeners hear from the calling one alone."""
@@ -68,7 +75,7 @@ class Stamper:
 
     def pass_warnings(self) -> None:
         while not self._warnings.empty():
-            self.listener.on_warning(self._warnings.get())
+            self.call.listener.on_warning(self._warnings.get())
 
     def _stamp(self, seconds: float) -> None:
         ticks = round((seconds - self._offset) / TICK_SECONDS)
@@ -77,4 +84,4 @@ class Stamper:
         ticks = min(ticks, WINDOW_TICKS)
         self._time = round(self._offset + ticks * TICK_SECONDS, 6)
         if not self.stopped:
-            self._relay.put(self._first_stamp + ticks, offset=self._offset)
+            self.call.put(self._first_stamp + ticks, offset=self._offset)

@@ -1,28 +1,30 @@
 import os
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Literal, Self
+from typing import Any, Self
 
-import numpy as np
-
+from ...background import in_background
 from ...base_streamer import BaseStreamer
 from ...errors import StreamersError
+from ...events import Start
 from ...generation_listener import GenerationListener
-from ...whisper_text_streamer import WhisperTextStreamer
-from ..background import in_background
+from ...interrupt import Interrupt
+from ...requests import TranscriptionRequest
+from ..call import Call, Outcome, Steps, ending_on_error
+from ..event_stream import Events, EventStream
 from ..hardware import Device, usable_cores
-from ..models.languages import check_translates, language_code
 from ..models.locate import whisper_model
+from ..models.names import check_translates
 from ..models.progress import ModelProgress
-from ..relay import Outcome, Relay
-from .audio import Array, Audio, Blocks, Samples, Warn
-from .batches import Batches
-from .devices import candidates
-from .live import Live
-from .model import Model
-from .recognition import Recognizer
-from .recording import Recording
+from .audio.opening import blocks_of, open_audio
+from .audio.voice import VoiceDetector
+from .live.follower import Live
+from .recognition.batches import Batches
+from .recognition.devices import candidates
+from .recognition.model import WhisperModel
+from .recognition.recognizer import Recognizer
 from .stamper import Stamper
-from .voice import VoiceDetector
 
 _MAX_WORKERS = 4  # each holds a batch in memory; more cores go to threads within them
 
@@ -58,65 +60,38 @@ class Transcriber:
         folder = whisper_model(model, offline, progress)
         cores = threads or usable_cores()
         count = workers or max(range(1, _MAX_WORKERS + 1), key=lambda n: (cores // n * n, n))
-        self._model: Model | None = in_background(
-            lambda: Model(folder, devices, compute_type, cores, count), awaited=True
+        self._model: WhisperModel | None = in_background(
+            lambda: WhisperModel(folder, devices, compute_type, cores, count), awaited=True
         ).result()
-        self._name = os.fspath(model)
+        self.name = os.fspath(model)
         self.tokenizer = self._model.tokenizer
         self.device = self._model.device
 
+    def events(
+        self, request: TranscriptionRequest, interrupt: Interrupt | None = None
+    ) -> EventStream:
+        """The request's events, ending with one `End`. It starts when the first is asked for."""
+
+        def make(own: Interrupt) -> Events:
+            call = Call(request, self.tokenizer, own)
+            return call.run(self._steps(request, call))
+
+        return EventStream(make, interrupt)
+
     def transcribe(
         self,
-        audio: "str | os.PathLike[str] | BinaryIO | Samples | Audio",
+        audio: Any,
         streamer: BaseStreamer | None = None,
         listener: GenerationListener | None = None,
-        *,
-        language: str | None = None,
-        task: Literal["transcribe", "translate"] = "transcribe",
-        initial_prompt: str | None = None,
-        beam_size: int | None = None,
-        vad: bool = True,
-        word_timestamps: bool = False,
-        track: int | None = None,
-        pcm_rate: int | None = None,
-        live: bool = False,
+        **options: Any,
     ) -> Transcription:
-        """Transcribe a path, a binary file or 16 kHz samples. Callbacks run on the calling thread.
-
-        `live` commits words as the audio arrives. `pcm_rate` reads raw mono 16-bit samples.
-        """
-        with Relay(streamer, listener, WhisperTextStreamer, self._silent_streamer) as relay:
-            if self._model is None:
-                raise StreamersError("this Transcriber is closed")
-            if beam_size is not None and beam_size < 1:
-                raise ValueError(f"beam_size must be at least 1, not {beam_size}")
-            model, code = self._model, self._language(self._model, language, task)
-            source = _open(audio, track, pcm_rate, live)
-            stamper = Stamper(relay, model.first_stamp, source.duration, word_timestamps)
-
-            def make_recognizer(code: str) -> Recognizer:
-                return Recognizer(model, code, task, initial_prompt or "", beam_size, stamper.warn)
-
-            blocks, detector = _blocks(source, stamper.warn), VoiceDetector(vad)
-            if code:
-                stamper.begin(code, 1.0, make_recognizer(code).prompt())
-            try:
-                if live:
-                    Live(model, detector, code, make_recognizer, stamper).follow(blocks)
-                else:
-                    _follow(
-                        Batches(model, blocks, detector, source.duration, code, make_recognizer),
-                        stamper,
-                    )
-            finally:
-                stamper.pass_warnings()
-        return Transcription(
-            tuple(relay.tokens),
-            **relay.tally.fields("stop"),
-            text="".join(relay.texts),
-            language=stamper.language,
-            duration=round(stamper.reached, 3),
-        )
+        """Transcribe as a `TranscriptionRequest` says. Callbacks run on the calling thread."""
+        with ending_on_error([] if streamer is None else [streamer]):
+            request = TranscriptionRequest(audio, **options)
+        call = Call(request, self.tokenizer, None, streamer, listener)
+        outcome, last = call.outcome(self._steps(request, call))
+        language, duration = last["start"].language, round(last["progress"].done, 3)
+        return Transcription(**outcome, text=call.text, language=language, duration=duration)
 
     def close(self) -> None:
         """Free the model, once the calls that are running have ended."""
@@ -128,46 +103,53 @@ class Transcriber:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _silent_streamer(self) -> WhisperTextStreamer:
-        return WhisperTextStreamer(self.tokenizer, True, callback_function=len)
+    def _steps(self, request: TranscriptionRequest, call: Call) -> Steps:
+        if (model := self._model) is None:
+            raise StreamersError("this Transcriber is closed")
+        code = self._language(model, request)
+        source = call.interrupt.wait_for(lambda: open_audio(request))
+        start = Start(self.name, file=request.label, duration=source.duration, device=self.device)
+        stamper = Stamper(call, model.first_stamp, start, request.word_timestamps)
 
-    def _language(self, model: Model, language: str | None, task: str) -> str | None:
-        if task not in ("transcribe", "translate"):
-            raise ValueError(f"task must be 'transcribe' or 'translate', not {task!r}")
-        code = language_code(language) if language else None
-        if task == "translate":
-            check_translates(self._name, model.multilingual)
+        def recognizer(code: str) -> Recognizer:
+            hint = request.initial_prompt or ""
+            return Recognizer(model, code, request.task, hint, request.beam_size, stamper.warn)
+
+        blocks, detector = blocks_of(source, stamper.warn), VoiceDetector(request.vad)
+        if code:
+            stamper.begin(code, 1.0, recognizer(code).prompt())
+        yield
+        try:
+            if request.live:
+                yield from Live(model, detector, code, recognizer, stamper).follow(blocks)
+            else:
+                batches = Batches(model, blocks, detector, source.duration, code, recognizer)
+                with closing(batches):
+                    yield from _follow(batches, stamper)
+        finally:
+            stamper.pass_warnings()
+        if stamper.language is None:
+            stamper.announce()
+        return "stop"
+
+    def _language(self, model: WhisperModel, request: TranscriptionRequest) -> str | None:
+        code = request.language
+        if request.task == "translate":
+            check_translates(self.name, model.multilingual)
         if not model.multilingual and code not in (None, "en"):
-            raise StreamersError(f"{self._name} knows only English, not {language}. Use small.")
+            raise StreamersError(f"{self.name} knows only English, not {code}. Use small.")
         return code if model.multilingual else "en"
 
 
-def _open(audio: Any, track: int | None, pcm_rate: int | None, live: bool) -> Audio:
-    if isinstance(audio, Audio):
-        return audio
-    if isinstance(audio, np.ndarray):
-        return Array(audio)
-    return in_background(lambda: Recording(audio, track, pcm_rate, live)).result()
-
-
-def _blocks(source: Audio, warn: Warn) -> Blocks:
-    """The thread that reads the source is the one that closes it."""
-    try:
-        yield from source.blocks(warn)
-    finally:
-        source.close()
-
-
-def _follow(batches: Batches, stamper: Stamper) -> None:
-    for segments, reached in batches:
+def _follow(batches: Batches, stamper: Stamper) -> Iterator[None]:
+    while not stamper.stopped and (result := stamper.call.interrupt.wait_for(batches.take)):
         if stamper.language is None and batches.language.done():
             code, probability = batches.language.result()
             stamper.begin(code, probability, batches.make_recognizer(code).prompt())
-        for segment in segments:
+        for segment in result[0]:
             stamper.open(segment.offset, segment.start)
             for word in segment.words:
                 stamper.write(word, segment.scores)
             stamper.close()
-        stamper.reach(reached)
-        if stamper.stopped:
-            return
+        stamper.reach(result[1])
+        yield

@@ -1,0 +1,33 @@
+"""The events that only the command has, and the type of whatever reads events."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from streamers.events import End, Error, Event
+
+Output = Callable[[Event], None]
+Write = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Loading(Event, type="loading"):
+    """A model is being fetched, converted or loaded. `done` and `total` are bytes."""
+
+    step: str
+    done: int = 0
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Planned(Event, type="planned"):
+    """The job has several requests: `count`, if it knows. Messages call each a `unit`."""
+
+    unit: str
+    count: int | None = None
+
+
+def failure(error: Exception, index: int | None, **fields: Any) -> list[Event]:
+    """The events of a request that never reached a backend."""
+    end = End((), "error", 0, 0, 0, 0, None, 0.0, index=index, **fields)
+    return [Error(str(error), index=index), end]

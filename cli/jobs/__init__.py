@@ -1,0 +1,1 @@
+"""From requests to events. Nothing here knows of a terminal."""

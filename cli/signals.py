@@ -1,0 +1,31 @@
+"""SIGINT and SIGTERM ask the job to stop at a safe point. A second one does not wait."""
+
+import signal
+
+from streamers import Interrupt
+
+interrupt = Interrupt()
+_received: list[int] = []
+_STOPPING = (signal.SIGINT, signal.SIGTERM)
+
+
+def listen() -> None:
+    _hand_to(_on_signal)
+
+
+def die_if_received() -> None:
+    """Dying by the signal stops a shell's loop too."""
+    if _received:
+        signal.raise_signal(_received[0])
+
+
+def _on_signal(number: int, frame: object) -> None:
+    _hand_to(signal.SIG_DFL)
+    _received.append(number)
+    interrupt.request()
+
+
+def _hand_to(handler: "signal._HANDLER") -> None:
+    for number in _STOPPING:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, handler)

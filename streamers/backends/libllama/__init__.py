@@ -1,0 +1,1 @@
+"""The llama.cpp library itself, which converting, decoding and generating all use."""

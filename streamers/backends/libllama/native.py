@@ -1,0 +1,315 @@
+"""Every call into llama.cpp. Its low-level API changes between releases, so none is elsewhere."""
+
+import ctypes
+import logging
+import mmap
+import os
+import weakref
+from array import array
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...errors import StreamersError
+from ..hardware import usable_cores
+from .bindings import load_bindings
+
+llama: Any = load_bindings()
+log = logging.getLogger(__name__)
+
+QUANTS = ("F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_0")
+VERSION: str = llama.llama_version().decode()
+_ERROR_LEVEL = 4
+_STATE_VERSION = 4  # as in llama.h. The bindings' constant is behind it
+_CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+_errors: deque[str] = deque(maxlen=8)
+
+
+@llama.llama_log_callback  # type: ignore[untyped-decorator]
+def _on_log(level: int, text: bytes, _: object) -> None:
+    line = text.decode(errors="replace").strip()
+    if level == _ERROR_LEVEL:
+        _errors.append(line)
+    if len(line) > 1:
+        log.debug("%s", line)
+
+
+def _listen() -> None:
+    """Take llama.cpp's log, which importing `llama_cpp` elsewhere points back at stderr."""
+    llama.llama_log_set(_on_log, None)
+    _errors.clear()
+
+
+def _reason() -> str:
+    """The first error logged, which is the cause of those after it, less its function's name."""
+    first = _errors[0] if _errors else "llama.cpp gave no reason"
+    return first.split(": ", 1)[-1].removeprefix("error loading model: ").split("\n")[0]
+
+
+def gpus() -> list[tuple[str, str]]:
+    """The name (`CUDA0`, `MTL0`) and description of each GPU that this build can use."""
+    _listen()
+    llama.llama_backend_init()
+    if not llama.llama_supports_gpu_offload():
+        return []
+    return [(name, description) for name, description, _ in _gpu_handles()]
+
+
+def _gpu_handles() -> list[tuple[str, str, int]]:
+    # llama-cpp-python does not bind ggml's device list, so these are looked up by name.
+    folder = Path(llama._base_path)
+    libraries = [llama.load_shared_library(name, folder) for name in ("ggml", "ggml-base")]
+
+    def call(name: str, result: Any, *arguments: Any) -> Any:
+        function = next(lib[name] for lib in libraries if hasattr(lib, name))
+        function.restype = result
+        return function(*arguments)
+
+    found = []
+    for index in range(call("ggml_backend_dev_count", ctypes.c_size_t)):
+        handle = ctypes.c_void_p(
+            call("ggml_backend_dev_get", ctypes.c_void_p, ctypes.c_size_t(index))
+        )
+        if call("ggml_backend_dev_type", ctypes.c_int, handle) in (1, 2):  # dedicated, integrated
+            name = call("ggml_backend_dev_name", ctypes.c_char_p, handle).decode()
+            about = call("ggml_backend_dev_description", ctypes.c_char_p, handle).decode()
+            found.append((name, about, handle.value or 0))
+    return found
+
+
+def quantize(source: Path, target: Path, quant: str) -> None:
+    _listen()
+    params = llama.llama_model_quantize_default_params()
+    params.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{quant}")
+    params.nthread = usable_cores()
+    if llama.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)):
+        if "iostream" in _reason():  # all that C++ says of a full disk
+            raise OSError("the write failed")
+        raise ValueError(_reason())
+
+
+class LlamaModel:
+    """A loaded GGUF file. It is freed with its last reference, which its tokenizer may hold."""
+
+    def __init__(
+        self, path: Path, gpus: Sequence[str] = (), layers: int = -1, vocabulary_only: bool = False
+    ) -> None:
+        _listen()
+        llama.llama_backend_init()
+        params = llama.llama_model_default_params()
+        handles = [handle for name, _, handle in _gpu_handles() if name in gpus] if gpus else []
+        devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)  # ends with NULL
+        params.devices = ctypes.addressof(devices)
+        params.n_gpu_layers = layers if handles else 0
+        params.vocab_only = vocabulary_only
+        self.pointer = llama.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.pointer:
+            raise StreamersError(
+                f"can't load {path}: {_reason()}.\n"
+                "Name a whole GGUF file. If streamgen stored it, `models remove` it and retry."
+            )
+        weakref.finalize(self, llama.llama_model_free, self.pointer).atexit = False
+        self.path = path
+        self.on_gpu = bool(handles) and layers != 0
+        self._vocab = llama.llama_model_get_vocab(self.pointer)
+        self.vocabulary_size: int = llama.llama_vocab_n_tokens(self._vocab)
+        self.bos: int = llama.llama_vocab_bos(self._vocab)
+        self.eos: int = llama.llama_vocab_eos(self._vocab)
+        self.adds_bos: bool = llama.llama_vocab_get_add_bos(self._vocab) and self.bos >= 0
+        self.trained_length: int = llama.llama_model_n_ctx_train(self.pointer)
+
+    @property
+    def generates(self) -> bool:
+        """False for encoders, embedding models and the like."""
+        causal = self.metadata(f"{self.metadata('general.architecture')}.attention.causal")
+        other = llama.llama_model_has_encoder, llama.llama_model_is_diffusion
+        return causal != "false" and not any(test(self.pointer) for test in other)
+
+    @property
+    def rewinds(self) -> bool:
+        """Whether a sequence in memory can be cut back to a prefix."""
+        tests = llama.llama_model_is_recurrent, llama.llama_model_is_hybrid
+        return not any(test(self.pointer) for test in tests)
+
+    @property
+    def saved_state_rewinds(self) -> bool:
+        """Likewise for a saved one, in which a sliding window keeps only its last positions."""
+        return self.rewinds and llama.llama_model_n_swa(self.pointer) <= 0
+
+    @property
+    def adds_dummy_space(self) -> bool:
+        stated = self.metadata("tokenizer.ggml.add_space_prefix")
+        spaced = llama.LLAMA_VOCAB_TYPE_SPM, llama.LLAMA_VOCAB_TYPE_WPM, llama.LLAMA_VOCAB_TYPE_UGM
+        return llama.llama_vocab_type(self._vocab) in spaced and stated != "false"
+
+    def metadata(self, key: str) -> str | None:
+        size = llama.llama_model_meta_val_str(self.pointer, key.encode(), None, 0)
+        if size < 0:
+            return None
+        buffer = ctypes.create_string_buffer(size + 1)
+        llama.llama_model_meta_val_str(self.pointer, key.encode(), buffer, size + 1)
+        return buffer.value.decode(errors="replace")
+
+    def piece(self, token_id: int, size: int = 64) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        length = llama.llama_token_to_piece(self._vocab, token_id, buffer, size, 0, True)
+        return buffer.raw[:length] if length >= 0 else self.piece(token_id, -length)
+
+    def spelling(self, token_id: int) -> str:
+        """The token as the vocabulary writes it."""
+        return str(llama.llama_vocab_get_text(self._vocab, token_id).decode(errors="replace"))
+
+    def is_control(self, token_id: int) -> bool:
+        return bool(llama.llama_vocab_get_attr(self._vocab, token_id) & _CONTROL)
+
+    def is_user_defined(self, token_id: int) -> bool:
+        attributes = llama.llama_vocab_get_attr(self._vocab, token_id)
+        return bool(attributes & llama.LLAMA_TOKEN_ATTR_USER_DEFINED)
+
+    def ends_generation(self, token_id: int) -> bool:
+        return bool(llama.llama_vocab_is_eog(self._vocab, token_id))
+
+    def tokenize(self, data: bytes, markers: bool) -> list[int]:
+        ids = (llama.llama_token * (2 * len(data) + 16))()
+        count = llama.llama_tokenize(self._vocab, data, len(data), ids, len(ids), False, markers)
+        if count < 0:
+            raise StreamersError(f"llama.cpp can't tokenize this text of {len(data)} bytes")
+        return ids[:count]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Tokens of one sequence for one batch. The last `outputs` of them get logits."""
+
+    sequence: int
+    position: int
+    tokens: list[int]
+    outputs: int
+
+
+class Context:
+    """One pool of `size` positions that `sequences` share. For one thread at a time."""
+
+    def __init__(
+        self, model: LlamaModel, size: int, sequences: int, batch: int, outputs: int, threads: int
+    ) -> None:
+        _listen()
+        params = llama.llama_context_default_params()
+        params.n_ctx, params.n_seq_max = size, sequences
+        params.n_batch = params.n_ubatch = batch
+        params.n_outputs_max = params.n_outputs_max_per_seq = outputs
+        params.n_threads = params.n_threads_batch = threads
+        params.kv_unified = True  # else each sequence gets a fixed share, and a partial copy aborts
+        params.swa_full = params.no_perf = True
+        self.pointer = llama.llama_init_from_model(model.pointer, params)
+        if not self.pointer:
+            raise StreamersError(
+                f"can't make a context of {size} tokens: {_reason()}.\nChoose a smaller context."
+            )
+        self._model = model
+        self._memory = llama.llama_get_memory(self.pointer)
+        self._batch = llama.llama_batch_init(batch, 0, 1)
+
+    def close(self) -> None:
+        llama.llama_batch_free(self._batch)
+        llama.llama_free(self.pointer)
+
+    def decode(self, runs: list[Run]) -> bool:
+        """Compute a batch. False if the pool has no room for it, in which case nothing changed."""
+        batch, row = self._batch, 0
+        tokens, positions, counts = batch.token, batch.pos, batch.n_seq_id
+        sequences, logits = batch.seq_id, batch.logits
+        for run in runs:
+            first_output = len(run.tokens) - run.outputs
+            for index, token in enumerate(run.tokens):
+                tokens[row], positions[row], counts[row] = token, run.position + index, 1
+                sequences[row][0], logits[row] = run.sequence, index >= first_output
+                row += 1
+        batch.n_tokens = row
+        status = llama.llama_decode(self.pointer, batch)
+        if status not in (0, 1):
+            raise StreamersError(f"llama.cpp failed with status {status}: {_reason()}")
+        return bool(status == 0)
+
+    def logits(self, row: int) -> Any:
+        """The batch row's logits, as a ctypes array over llama.cpp's own memory."""
+        address = ctypes.addressof(llama.llama_get_logits_ith(self.pointer, row).contents)
+        return (ctypes.c_float * self._model.vocabulary_size).from_address(address)
+
+    def cut(self, sequence: int, length: int) -> None:
+        llama.llama_memory_seq_rm(self._memory, sequence, length or -1, -1)
+
+    def share(self, source: int, target: int, length: int) -> None:
+        """Give `target` the first `length` positions of `source`, without copying them."""
+        llama.llama_memory_seq_cp(self._memory, source, target, 0, length)
+
+    def snapshot(self, sequence: int, tokens: list[int]) -> list[bytes | memoryview]:
+        """The parts of a file that `restore` reads, copied out for any thread to write."""
+        size = llama.llama_state_seq_get_size(self.pointer, sequence)
+        state = (ctypes.c_uint8 * size).from_buffer(mmap.mmap(-1, size))
+        if llama.llama_state_seq_get_data(self.pointer, state, size, sequence) != size:
+            raise OSError(_reason())
+        head = llama.LLAMA_STATE_SEQ_MAGIC, _STATE_VERSION, len(tokens), *tokens
+        return [array("I", head).tobytes(), memoryview(state)[8:]]  # less its magic and sequence
+
+    def restore(self, sequence: int, path: Path, count: int) -> bool:
+        ids, read = (llama.llama_token * count)(), ctypes.c_size_t()
+        return bool(
+            llama.llama_state_seq_load_file(
+                self.pointer, os.fsencode(path), sequence, ids, count, ctypes.byref(read)
+            )
+        )
+
+
+def saved_tokens(path: Path) -> list[int]:
+    """The tokens of a file that `Context.snapshot` made. A magic number, version and count lead."""
+    with path.open("rb") as file:
+        count = memoryview(file.read(12)).cast("I")[2]
+        return memoryview(file.read(4 * min(count, 1 << 24))).cast("i").tolist()
+
+
+class Sampler:
+    """llama.cpp's usual chain: penalty, top-k, top-p, min-p, temperature."""
+
+    PENALTY_WINDOW = 64
+
+    def __init__(
+        self,
+        model: LlamaModel,
+        prompt: list[int],
+        *,
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        min_p: float,
+        repeat_penalty: float,
+        seed: int,
+    ) -> None:
+        params = llama.llama_sampler_chain_default_params()
+        params.no_perf = True
+        self._chain = llama.llama_sampler_chain_init(params)
+        weakref.finalize(self, llama.llama_sampler_free, self._chain).atexit = False
+        steps = []
+        if repeat_penalty != 1:
+            size, window = model.vocabulary_size, self.PENALTY_WINDOW
+            steps.append(llama.llama_sampler_init_penalties(size, window, repeat_penalty, 0, 0))
+        if temperature == 0:
+            steps.append(llama.llama_sampler_init_greedy())
+        else:
+            steps += [
+                llama.llama_sampler_init_top_k(min(top_k, model.vocabulary_size)),
+                llama.llama_sampler_init_top_p(top_p, 1),
+                llama.llama_sampler_init_min_p(min_p, 1),
+                llama.llama_sampler_init_temp(temperature),
+                llama.llama_sampler_init_dist(seed % llama.LLAMA_DEFAULT_SEED),
+            ]
+        for step in steps:
+            llama.llama_sampler_chain_add(self._chain, step)
+        for token in prompt[-self.PENALTY_WINDOW :]:
+            llama.llama_sampler_accept(self._chain, token)
+
+    def sample(self, context: Context, row: int) -> int:
+        """Choose a token, which the chain then counts as accepted."""
+        return int(llama.llama_sampler_sample(self._chain, context.pointer, row))

@@ -1,0 +1,1 @@
+"""From a file, a pipe or a microphone to windows of speech. No recognition is in here."""

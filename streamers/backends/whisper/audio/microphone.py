@@ -1,0 +1,93 @@
+"""A microphone as audio, through PortAudio."""
+
+import sys
+from collections.abc import Iterator
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import av
+import numpy as np
+
+from ....errors import StreamersError
+from .samples import RATE, Audio, Resampler, Samples, Warn
+
+_FLAT_SECONDS = 5
+_FLAT_PEAK = 1e-4
+_MAX_WAITING_BLOCKS = 20 * 600  # ten minutes
+_PORTAUDIO = {"darwin": "brew install portaudio"}.get(sys.platform, "apt install libportaudio2")
+
+
+def _sounddevice() -> Any:
+    try:
+        import sounddevice
+    except ImportError:
+        raise StreamersError("a microphone needs sounddevice: pip install sounddevice") from None
+    except OSError:
+        raise StreamersError(f"a microphone needs PortAudio: {_PORTAUDIO}") from None
+    return sounddevice
+
+
+def microphones() -> list[str]:
+    devices = _sounddevice().query_devices()
+    return [f"{each['index']}: {each['name']}" for each in devices if each["max_input_channels"]]
+
+
+class Microphone(Audio):
+    """Records once it is read. `name` is a part of a device's name, or its number."""
+
+    def __init__(self, name: str | None = None) -> None:
+        sounddevice = _sounddevice()
+        self._heard: SimpleQueue[tuple[Samples, int]] = SimpleQueue()
+        self._dropped = 0  # frames since the last block that was kept
+        chosen = int(name) if name and name.isdecimal() else name
+        try:
+            device = sounddevice.query_devices(chosen, "input")
+            self._rate = int(device["default_samplerate"])
+            self._stream = sounddevice.InputStream(
+                self._rate,
+                self._rate // 20,
+                device["index"],
+                min(2, device["max_input_channels"]),
+                "float32",
+                callback=self._on_block,
+            )
+        except (ValueError, sounddevice.PortAudioError) as error:
+            which = f"the microphone {name!r}" if name else "a microphone"
+            reason = str(error).split("\n")[0].rstrip(".:")
+            raise StreamersError(
+                f"can't open {which}: {reason}.\nConnect one, or choose from: streamgen info"
+            ) from error
+
+    def blocks(self, warn: Warn) -> Iterator[Samples]:
+        resampler, flat_seconds = Resampler(), 0.0
+        self._stream.start()
+        while True:
+            try:
+                block, dropped = self._heard.get(timeout=_FLAT_SECONDS)
+            except Empty:
+                raise StreamersError(
+                    "the microphone stopped. Check that it is connected."
+                ) from None
+            if dropped:
+                warn("some of the microphone's audio was dropped, as it was not read in time")
+                yield np.zeros(dropped * RATE // self._rate, np.float32)  # so that the clock holds
+            was_flat = flat_seconds >= _FLAT_SECONDS
+            is_flat = np.ptp(block) < _FLAT_PEAK
+            flat_seconds = flat_seconds + len(block) / self._rate if is_flat else 0
+            if flat_seconds >= _FLAT_SECONDS and not was_flat:
+                warn("the microphone is silent. Check that it is not muted, and may be used")
+            layout = "mono" if block.shape[1] == 1 else "stereo"
+            frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", layout)
+            frame.sample_rate = self._rate
+            resampler.feed(frame)
+            yield resampler.take()
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _on_block(self, block: Samples, frames: int, time: object, status: Any) -> None:
+        if self._heard.qsize() < _MAX_WAITING_BLOCKS:
+            self._heard.put((block.copy(), self._dropped + int(status.input_overflow)))
+            self._dropped = 0
+        else:
+            self._dropped += frames

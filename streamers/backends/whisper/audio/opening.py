@@ -1,0 +1,44 @@
+"""A request's audio, whatever its kind."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from ....requests import TranscriptionRequest
+from ...models.names import check_translates
+from .microphone import Microphone
+from .recording import Recording
+from .samples import Array, Audio, Blocks, Warn
+
+
+def open_audio(request: TranscriptionRequest) -> Audio:
+    audio = request.audio
+    if audio is None:
+        return Microphone(request.microphone)
+    if isinstance(audio, Audio):
+        return audio
+    if isinstance(audio, np.ndarray):
+        return Array(audio)
+    return Recording(audio, request.track, request.pcm_rate, request.live, request.name)
+
+
+def probe(request: TranscriptionRequest, model: str = "") -> float | None:
+    """Raise, before a model is fetched, what is bound to fail. Gives the duration if it is known.
+
+    A pipe or an open file can be read only once, and so is left alone.
+    """
+    if request.task == "translate":
+        check_translates(model)
+    path = Path(request.audio) if isinstance(request.audio, str | os.PathLike) else None
+    if not (request.audio is None or (path and (os.path.isfile(path) or not os.path.exists(path)))):  # noqa: PTH110, PTH113
+        return None
+    with closing(open_audio(request)) as audio:
+        return audio.duration
+
+
+def blocks_of(source: Audio, warn: Warn) -> Blocks:
+    """The thread that reads the source is the one that closes it."""
+    with closing(source):
+        yield from source.blocks(warn)

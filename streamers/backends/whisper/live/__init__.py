@@ -1,0 +1,1 @@
+"""Recognition that keeps up with audio as it arrives."""

@@ -1,0 +1,1 @@
+"""From windows of speech to timed words."""

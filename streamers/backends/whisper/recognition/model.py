@@ -1,0 +1,192 @@
+"""Every call into CTranslate2's Whisper."""
+
+import logging
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+
+from ....chunk import Scores
+from ....errors import StreamersError
+from ...models.tokenizer_files import load_tokenizer
+from ..audio.samples import RATE, Samples
+from .devices import REMEDIES
+from .features import log_mel
+
+FULL_SECONDS = 30
+SHORT_SECONDS = 15
+"""A context for the encoder that is over twice as fast as the full one, but more apt to loop."""
+TICK_SECONDS = 0.02
+MAX_TOKENS = 224  # CTranslate2 stops at half of Whisper's 448 positions
+_PROMPT_TOKENS = 200
+_ALIGN_PADDING = 50
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What Whisper made of a window."""
+
+    ids: list[int]
+    scores: Scores
+
+    @property
+    def loops(self) -> bool:
+        return self.scores.compression_ratio > 2.4
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.scores.avg_logprob < -1
+
+    @property
+    def is_silence(self) -> bool:
+        return self.scores.no_speech_prob > 0.6 and self.is_doubtful
+
+
+class WhisperModel:
+    """Safe to call from `workers` threads at once."""
+
+    def __init__(
+        self, folder: Path, devices: list[str], compute_type: str | None, threads: int, workers: int
+    ) -> None:
+        ctranslate2.set_log_level(
+            logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.ERROR
+        )
+        if not (folder / "tokenizer.json").is_file():
+            raise StreamersError(f"{folder} has no tokenizer.json. Copy in the checkpoint's own.")
+        for device in devices:
+            try:
+                self._load(folder, device, compute_type, threads, workers)
+                break
+            except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+                reason = str(error).strip().split("\n")[0].rstrip(".")
+                if device != devices[-1]:
+                    log.warning("not using %s: %s. %s", device, reason, REMEDIES[device])
+                    continue
+                remedy = REMEDIES.get(
+                    device,
+                    "It may be damaged. If streamgen stored it, `models remove` it and retry.",
+                )
+                if "compute type" in reason:
+                    remedy = "Choose another compute type, or none."
+                raise StreamersError(
+                    f"can't load {folder} on {device}: {reason}.\n{remedy}"
+                ) from error
+        self.tokenizer = load_tokenizer(folder / "tokenizer.json")
+        self.multilingual: bool = self._whisper.is_multilingual
+        self.end_of_text = self._id("endoftext")
+        self.first_stamp = self._id("notimestamps") + 1
+        # Of the special tokens, only the end of text belongs in a transcript.
+        self._suppressed = [-1, *range(self.end_of_text + 1, self.first_stamp + 1)]
+
+    def _load(
+        self, folder: Path, device: str, compute_type: str | None, threads: int, workers: int
+    ) -> None:
+        name = "mps" if device == "metal" else device
+        self.device = device
+        self.workers = workers if device == "cpu" else min(workers, 2)
+        wanted = "int8" if device == "cpu" else "float16"
+        supported = wanted in ctranslate2.get_supported_compute_types(name)
+        self._whisper = ctranslate2.models.Whisper(
+            str(folder),
+            name,
+            compute_type=compute_type or (wanted if supported else "auto"),
+            inter_threads=self.workers,
+            intra_threads=max(1, threads // self.workers),
+        )
+        if device != "cpu":  # a missing library shows only when it is first needed
+            self.encode([np.zeros(RATE, np.float32)])
+
+    def prompt(self, language: str, task: str, context: str = "") -> list[int]:
+        """Timestamps are off: with them Whisper often stops before a window's speech does."""
+        ids = [self._id("startoftranscript")]
+        if self.multilingual:
+            ids += [self._id(language), self._id(task)]
+        if context.strip():
+            known = self.tokenizer.encode(" " + context.strip(), add_special_tokens=False).ids
+            plain = [each for each in known if each < self.end_of_text]
+            ids = [self._id("startofprev"), *plain[-_PROMPT_TOKENS:], *ids]
+        return [*ids, self._id("notimestamps")]
+
+    def encode(self, sounds: Sequence[Samples], seconds: int = FULL_SECONDS) -> list[Any]:
+        """The encoder's output for each sound. A CPU is faster one at a time, a GPU all at once."""
+        outputs: list[Any] = []
+        for group in [[sound] for sound in sounds] if self.device == "cpu" else [sounds]:
+            mels = [log_mel(sound, self._whisper.n_mels, seconds) for sound in group]
+            states = self._whisper.encode(_stack(mels), to_cpu=True)
+            if states.dtype == ctranslate2.DataType.bfloat16:  # which NumPy lacks
+                states = states.to(ctranslate2.DataType.float32)
+            outputs.extend(np.array(states))
+        return outputs
+
+    def languages(self, encoded: Any) -> dict[str, float]:
+        (found,) = self._whisper.detect_language(_stack([encoded]))
+        return {token.strip("<|>"): probability for token, probability in found}
+
+    def decode(
+        self,
+        encoded: Sequence[Any],
+        prompt: list[int],
+        beam_size: int = 1,
+        max_tokens: int = MAX_TOKENS,
+        **options: Any,
+    ) -> list[Guess]:
+        results = self._whisper.generate(
+            _stack(encoded),
+            [prompt] * len(encoded),
+            beam_size=beam_size,
+            max_length=min(2 * MAX_TOKENS, max(2 * max_tokens, len(prompt) + max_tokens)),
+            suppress_tokens=self._suppressed,
+            return_scores=True,
+            return_no_speech_prob=True,
+            **options,
+        )
+        return [self._guess(result) for result in results]
+
+    def align(
+        self, encoded: Any, prompt: list[int], ids: list[int], seconds: float
+    ) -> tuple[list[float], list[float]]:
+        """When each text token starts, then when the last ends; and each one's probability."""
+        start = prompt[
+            prompt.index(self._id("startoftranscript")) : prompt.index(self._id("notimestamps"))
+        ]
+        # Every second frame gives the same times to within 40 ms, at half the cost.
+        heard = max(8, round(seconds / TICK_SECONDS / 2))
+        states = encoded[::2][: heard + _ALIGN_PADDING]
+        if len(states) == self._whisper.n_mels:  # CTranslate2 would take it for a spectrogram
+            states = states[:-1]
+        frames = 2 * min(heard, len(states))
+        (result,) = self._whisper.align(
+            _stack([states]), start, [ids], frames, median_filter_width=3
+        )
+        firsts = dict(reversed(result.alignments))
+        times = [firsts.get(index, 0) * 2 * TICK_SECONDS for index in range(len(ids) + 1)]
+        return np.maximum.accumulate(times).tolist(), result.text_token_probs
+
+    def text_of(self, ids: list[int]) -> str:
+        return str(self.tokenizer.decode(ids))
+
+    def _guess(self, result: Any) -> Guess:
+        ids = [each for each in result.sequences_ids[0] if each < self.end_of_text]
+        text = self.text_of(ids).encode()
+        scores = Scores(
+            avg_logprob=result.scores[0] * len(ids) / (len(ids) + 1),
+            compression_ratio=len(text) / len(zlib.compress(text)),
+            no_speech_prob=result.no_speech_prob,
+        )
+        return Guess(ids, scores)
+
+    def _id(self, name: str) -> int:
+        token_id: int | None = self.tokenizer.token_to_id(f"<|{name}|>")
+        if token_id is None:
+            raise StreamersError(f"this model does not know {name!r}. Use large-v3 or turbo.")
+        return token_id
+
+
+def _stack(arrays: Sequence[Any]) -> Any:
+    return ctranslate2.StorageView.from_array(np.stack(arrays))

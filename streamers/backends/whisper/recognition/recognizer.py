@@ -1,0 +1,159 @@
+"""From windows to segments, with a second try for whatever Whisper got stuck on or left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ....chunk import Scores
+from ..audio.samples import Warn
+from ..audio.windows import Window, frames
+from .model import FULL_SECONDS, MAX_TOKENS, TICK_SECONDS, Guess, WhisperModel
+from .words import TimedWord, breaks_chunk, timed_words
+
+_QUICK_BEAM, _RETRY_BEAM = 2, 5
+_QUICK_WIDTH = 768  # up to `small`, the sizes on which the quick search has been measured
+_MISSED_SECONDS = 1.6  # of speech that no word accounts for
+_HALVE_FRAMES = frames(7)
+_MAX_DEPTH = 8
+_MAX_MISS_DEPTH = 3  # what is still missed then is song or laughter more often than speech
+_LONG_CHUNK_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One chunk's words, from the window at `offset`."""
+
+    offset: float
+    words: list[TimedWord]
+    scores: Scores
+
+    @property
+    def start(self) -> float:
+        return self.words[0].word.start
+
+    @property
+    def end(self) -> float:
+        return self.words[-1].word.end
+
+
+@dataclass(frozen=True)
+class Recognizer:
+    """Without a `beam_size`, the search is a quick one."""
+
+    model: WhisperModel
+    language: str
+    task: str
+    hint: str
+    beam_size: int | None
+    warn: Warn
+
+    def prompt(self) -> list[int]:
+        return self.model.prompt(self.language, self.task, self.hint)
+
+    def recognize(
+        self, windows: Sequence[Window], encoded: Sequence[Any], depth: int = 0
+    ) -> list[Segment]:
+        """The segments of a batch of windows, in order."""
+        # On a CPU, decoding a batch is bound by reading the encoder's frames, and neighbours say
+        # nearly the same. A beam of two over every second frame costs what a greedy search over
+        # all of them does, and makes fewer errors.
+        many = sum(window.seconds for window in windows) > FULL_SECONDS
+        quick = many and not self.beam_size and self.model.device == "cpu"
+        step = 2 if quick and encoded[0].shape[1] <= _QUICK_WIDTH else 1
+        cap = max(map(token_cap, windows))
+        beam = self.beam_size or (1 if _is_short(encoded[0]) else _QUICK_BEAM)
+        guesses = self.model.decode([each[::step] for each in encoded], self.prompt(), beam, cap)
+        segments: list[Segment] = []
+        again: list[Window] = []
+        for window, states, guess in zip(windows, encoded, guesses, strict=True):
+            found, rest = self._settle(window, states, guess, depth)
+            segments += found
+            again += [part for part in rest if part.has_speech]
+        if again:
+            encoded = self.model.encode([window.samples for window in again])
+            segments += self.recognize(again, encoded, depth + 1)
+        return sorted(segments, key=lambda segment: segment.offset)
+
+    def words_of(self, window: Window, states: Any, ids: list[int]) -> list[TimedWord]:
+        if not self.model.text_of(ids).strip():
+            return []
+        times, probabilities = self.model.align(states, self.prompt(), ids, window.seconds)
+        return timed_words(self.model.tokenizer, ids, times, probabilities, window)
+
+    def _settle(
+        self, window: Window, states: Any, guess: Guess, depth: int
+    ) -> tuple[list[Segment], list[Window]]:
+        """The segments to keep, and the parts of the window to decode on their own."""
+        cap = token_cap(window)
+        can_halve = len(window) >= _HALVE_FRAMES and depth < _MAX_DEPTH
+        if (guess.is_doubtful or guess.loops) and _is_short(states):
+            return [], [window]  # again, in the full context
+        if guess.is_doubtful and not guess.loops:
+            (guess,) = self.model.decode([states], self.prompt(), _RETRY_BEAM, cap)
+        if guess.is_silence:
+            return [], []
+        if guess.loops and can_halve:
+            return [], window.halves()
+        if guess.loops:
+            (guess,) = self.model.decode(
+                [states], self.prompt(), _RETRY_BEAM, cap, no_repeat_ngram_size=6
+            )
+            self._warn_of(window, "made the model repeat itself, so its text is doubtful")
+        words = self.words_of(window, states, guess.ids)
+        segments = _segments(window, words, guess.scores)
+        overflows = len(guess.ids) >= cap - 1
+        missed = words[-1].word.start if words and overflows else first_miss(window, words)
+        if missed is None:
+            return segments, []
+        if depth < (_MAX_DEPTH if overflows else _MAX_MISS_DEPTH):
+            # Go on from the last chunk that is whole, as Whisper's own seek does.
+            if kept := [each for each in segments if each.words[-1].word.start < missed]:
+                rest = window[max(1, frames(kept[-1].end - window.offset)) :]
+                return kept, [rest.without_leading_silence()]
+            if can_halve:
+                return [], window.halves()
+        self._warn_of(window, "may have speech that is not in the transcript")
+        return segments, []
+
+    def _warn_of(self, window: Window, what: str) -> None:
+        end = window.offset + window.seconds
+        self.warn(f"the audio from {window.offset:.1f} s to {end:.1f} s {what}")
+
+
+def token_cap(window: Window) -> int:
+    """More than the densest script needs. A loop in a short window ends here."""
+    return min(MAX_TOKENS, 24 + int(40 * window.seconds))
+
+
+def _is_short(states: Any) -> bool:
+    """Whether these came from a short context, and so are wanted in a hurry."""
+    return len(states) < round(FULL_SECONDS / TICK_SECONDS)
+
+
+def _segments(window: Window, words: list[TimedWord], scores: Scores) -> list[Segment]:
+    segments: list[Segment] = []
+    for timed in words:
+        last = segments[-1] if segments else None
+        if last and not breaks_chunk(
+            last.start, last.words[-1].word, timed.word, _LONG_CHUNK_SECONDS
+        ):
+            last.words.append(timed)
+        else:
+            segments.append(Segment(window.offset, [timed], scores))
+    return segments
+
+
+def first_miss(window: Window, words: list[TimedWord], after: float = 0) -> float | None:
+    """The start of the first word that is followed by more speech than it could have taken.
+
+    An alignment gives every moment to some word, so a passage left out shows as a long one.
+    """
+    starts = [window.offset, *(each.word.start for each in words), window.offset + window.seconds]
+    starts = [max(start, after) for start in starts]
+    for index, tokens in enumerate([0, *(len(each.ids) for each in words)]):
+        span = window[
+            frames(starts[index] - window.offset) : frames(starts[index + 1] - window.offset)
+        ]
+        if span.certain_speech_seconds > _MISSED_SECONDS + 0.3 * tokens:
+            return starts[index]
+    return None

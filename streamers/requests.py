@@ -1,0 +1,122 @@
+"""What a backend is asked to do. The fields mean what the command's options do."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, BinaryIO, Literal, Self
+
+from .filters.chunking import Chunking, chunker_for
+from .languages import language_code
+from .text_streamer import stop_strings
+
+Messages = Sequence[Mapping[str, Any]]
+
+_RANGES = {
+    "max_tokens": (0, math.inf),
+    "temperature": (0, math.inf),
+    "top_k": (0, math.inf),
+    "top_p": (0, 1),
+    "min_p": (0, 1),
+    "repeat_penalty": (0.01, math.inf),
+    "beam_size": (1, math.inf),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    chunk: Chunking = "word"
+    special: bool = False
+    index: int | None = None
+    """Given to each of its events."""
+
+    def __post_init__(self) -> None:
+        chunker_for(self.chunk)
+        for name, (lowest, highest) in _RANGES.items():
+            value = getattr(self, name, None)
+            if value is not None and not (lowest <= value <= highest and math.isfinite(value)):
+                raise ValueError(f"{name} must be from {lowest} to {highest}, not {value}")
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self), default=os.fspath)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        return cls(**json.loads(text))
+
+
+@dataclass(frozen=True)
+class GenerationRequest(Request):
+    """A `seed` makes it read its whole prompt, because a reused state moves the logits slightly."""
+
+    prompt: str | Messages
+    _: KW_ONLY
+    system: str | None = None
+    raw: bool = False
+    max_tokens: int | None = None
+    stop: str | Iterable[str] = ()
+    thinking: bool = True
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    repeat_penalty: float | None = None
+    seed: int | None = None
+    json_schema: Mapping[str, Any] | str | None = None
+    grammar: str | None = None
+    draft: bool = True
+    show_prompt: bool = False
+    reusable: int | None = None
+    """How many characters of the last message later requests will repeat, if not all."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "stop", stop_strings(self.stop))
+        if self.raw and (self.system is not None or not isinstance(self.prompt, str)):
+            raise ValueError("a raw prompt is one string, with no system prompt")
+
+    @property
+    def constrained(self) -> bool:
+        return self.json_schema is not None or self.grammar is not None
+
+    @property
+    def messages(self) -> Messages:
+        """The conversation, in which `system` replaces any system message."""
+        prompt = self.prompt
+        turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        if self.system is None:
+            return turns
+        others = [turn for turn in turns if turn.get("role") != "system"]
+        return [{"role": "system", "content": self.system}, *others]
+
+
+@dataclass(frozen=True)
+class TranscriptionRequest(Request):
+    """`audio` is a path, a binary file, 16 kHz samples, or None for the microphone."""
+
+    audio: str | os.PathLike[str] | BinaryIO | Any
+    _: KW_ONLY
+    language: str | None = None
+    task: Literal["transcribe", "translate"] = "transcribe"
+    initial_prompt: str | None = None
+    beam_size: int | None = None
+    vad: bool = True
+    word_timestamps: bool = False
+    track: int | None = None
+    pcm_rate: int | None = None
+    live: bool = False
+    microphone: str | None = None
+    """A part of the device's name, or its number."""
+    name: str = "the audio"
+    """What messages call audio that has no path."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "language", language_code(self.language or "auto"))
+        if self.task not in ("transcribe", "translate"):
+            raise ValueError(f"task must be 'transcribe' or 'translate', not {self.task!r}")
+
+    @property
+    def label(self) -> str:
+        return os.fspath(self.audio) if isinstance(self.audio, str | os.PathLike) else self.name
