@@ -18,7 +18,7 @@ from .signals import interrupt
 
 
 class Console(ModelProgress):
-    """`smaller` is the advice that goes with a first download."""
+    """`smaller` lists ever smaller models, for the advice that goes with a first download."""
 
     def __init__(
         self,
@@ -26,7 +26,7 @@ class Console(ModelProgress):
         stats: bool = False,
         quiet: bool = False,
         verbose: bool = False,
-        smaller: str = "",
+        smaller: tuple[str, ...] = (),
         to_stdout: bool = True,
     ) -> None:
         forced = panel and os.isatty(STDERR) and not is_dumb()
@@ -114,7 +114,9 @@ class Console(ModelProgress):
 
     def on_download(self, name: str, size: int) -> None:
         how_large = f" ({megabytes(size)})" if size else ""
-        self.note(f"downloading {name}{how_large}, this once. {self._smaller}".rstrip())
+        past = [at + 1 for at, each in enumerate(self._smaller) if each in name]
+        advice = [f" For a smaller model: -m {each}" for each in self._smaller[max([0, *past]) :]]
+        self.note(f"downloading {name}{how_large}, this once.{''.join(advice[:1])}")
 
     def on_step(self, label: str, done: int = 0, total: int | None = None) -> None:
         if self.screen:

@@ -29,11 +29,12 @@ _streamgen() {
         --seed:*) : ;;
         --stop:*) : ;;
         --thinking:*) words="show hide off" ;;
+        --thinking-budget:*) : ;;
         --json-schema:*) compopt -o default ;;
         --grammar-file:*) compopt -o default ;;
         -f:*|--format:*) words="text jsonl" ;;
         --chunk:*) words="token word line" ;;
-        *:-*) words="--system --messages --raw --show-prompt --each-line --split --parallel --no-stdin --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --json-schema --grammar-file --no-draft -f --format --chunk --special --no-special -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
+        *:-*) words="--system --messages --raw --show-prompt --each-line --split --parallel --no-stdin --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --no-draft -f --format --chunk --special --no-special -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
         *) : ;;
       esac ;;
     "transcribe")
@@ -70,7 +71,7 @@ _streamgen() {
       esac ;;
     "info")
       case $previous:$current in
-        *:-*) words="-h --help" ;;
+        *:-*) words="--check -h --help" ;;
         *) : ;;
       esac ;;
     "models")

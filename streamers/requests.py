@@ -15,6 +15,7 @@ Messages = Sequence[Mapping[str, Any]]
 
 _RANGES = {
     "max_tokens": (0, math.inf),
+    "thinking_budget": (0, math.inf),
     "temperature": (0, math.inf),
     "top_k": (0, math.inf),
     "top_p": (0, 1),
@@ -57,6 +58,7 @@ class GenerationRequest(Request):
     max_tokens: int | None = None
     stop: str | Iterable[str] = ()
     thinking: bool = True
+    thinking_budget: int | None = None
     temperature: float | None = None
     top_k: int | None = None
     top_p: float | None = None

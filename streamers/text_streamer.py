@@ -6,12 +6,11 @@ from .base_streamer import BaseStreamer, one_sequence
 from .decoding.vocabulary import vocabulary_of
 from .errors import UnknownTokenError
 from .filters.chunking import Chunking, chunker_for
+from .filters.reasoning_formats import Dialect
 from .filters.stops import StopStrings
-from .filters.thinking import Part, ThinkingSplitter
+from .filters.thinking import PROMPT_TAIL_IDS, Part, ThinkingSplitter
 from .generation_listener import GenerationListener
 from .streaming_decoder import BULK_IDS, StreamingDecoder
-
-_PROMPT_TAIL_IDS = 32  # enough to hold any thinking marker, a byte a token
 
 
 class TextStreamer(BaseStreamer):
@@ -94,13 +93,13 @@ class TextStreamer(BaseStreamer):
         elif text and self._on_text:
             self._on_text(text)
 
-    def _expect(self, stop: tuple[str, ...], reasons: bool) -> None:
-        """A backend gives the next stream's stop strings, and says if it can hold reasoning."""
-        self._expected = stop, reasons
+    def _expect(self, stop: tuple[str, ...], dialect: Dialect | None) -> None:
+        """A backend gives the next stream's stop strings, and how it marks any reasoning."""
+        self._expected = stop, dialect
 
     def _restart(self) -> None:
         self.stopped = False
-        self._expect(self._stop, self._thinking)
+        self._expect(self._stop, Dialect() if self._thinking else None)
         self._unsorted = ""  # text that may yet prove to be reasoning or answer
         self._expects_prompt = True
         self._position = 0
@@ -115,11 +114,11 @@ class TextStreamer(BaseStreamer):
         text = self._decoder.add_tokens(ids)
         self._expects_prompt = False
         self._position = len(ids)
-        stop, reasons = self._expected
+        stop, dialect = self._expected
         self._stops = StopStrings(stop) if stop else None
-        if reasons and (self._thinking or stop):
-            tail = StreamingDecoder(self._vocabulary).add_tokens(ids[-_PROMPT_TAIL_IDS:])
-            self._splitter = ThinkingSplitter(tail or "")
+        if dialect and (self._thinking or stop):
+            tail = StreamingDecoder(self._vocabulary).add_tokens(ids[-PROMPT_TAIL_IDS:])
+            self._splitter = ThinkingSplitter(tail or "", dialect)
         self._filtered = bool(self._stops or self._splitter or not self._skip_special)
         if not self.skip_prompt:
             if self._on_tokens and ids:

@@ -57,7 +57,7 @@ EDGES = {
 }
 LAYERS = {
     "streamgen": "errors signals events inputs outputs jobs panels console commands app",
-    "streamers.backends": "hardware event_stream call libllama models llama whisper",
+    "streamers.backends": "hardware trial event_stream call libllama models llama whisper",
     "streamers.backends.whisper": "audio recognition stamper live transcriber",
 }
 
@@ -109,7 +109,7 @@ def test_the_command_uses_only_the_librarys_public_names():
     ("library", "files"),
     [
         ("bindings", {"native.py"}),
-        ("ctranslate2", {"model.py", "devices.py", "whisper_conversion.py"}),
+        ("ctranslate2", {"model.py", "devices.py", "whisper_conversion.py", "trials.py"}),
     ],
 )
 def test_few_files_know_an_engines_api(library, files):

@@ -61,3 +61,9 @@ def test_help_version_and_info():
     assert "transcribe" in run(status=2).err
     assert run("--version").out.startswith("streamgen 0.")
     assert re.search(r"generate devices .*cpu\n(.|\n)*threads +\d", run("info").out)
+
+
+def test_info_check_runs_both_engines():
+    checks = re.findall(r"(\w+) check +cpu: ok, (\S+)%", run("info", "--check").out)
+    assert [name for name, _ in checks] == ["generate", "transcribe"]
+    assert 0 < float(checks[1][1]) < 5  # int8 against float32

@@ -95,5 +95,5 @@ class Display(Talk):
     stats: bool = switch("--stats", "Write counts and speed to stderr at the end.")
     offline: bool = switch("--offline", "Fail rather than download.")
 
-    def console(self, smaller: str = "", to_stdout: bool = True) -> Console:
+    def console(self, smaller: tuple[str, ...] = (), to_stdout: bool = True) -> Console:
         return Console(self.panel, self.stats, self.quiet, self.verbose, smaller, to_stdout)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from streamers.backends.llama import Generator
 
 _LINE_TOKENS = 256
-_SMALLER = "For a smaller model: -m HuggingFaceTB/SmolLM2-360M-Instruct"
+_SMALLER = ("HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ class Sampling:
     thinking: Literal["show", "hide", "off"] = flag(
         "show", None, "Reasoning shows in the panel and in events."
     )
+    thinking_budget: int | None = flag(None, "N", "End the reasoning after N tokens.", min=0)
     json_schema: str | None = flag(None, "JSON|FILE", "The answer must follow this schema.")
     grammar_file: Path | None = flag(None, "FILE", "The answer must follow this GBNF or Lark.")
     no_draft: bool = switch("--no-draft", "Don't guess ahead from the prompt.")
@@ -92,7 +93,7 @@ class Sampling:
         schema = self.json_schema
         if schema is not None and not schema.lstrip().startswith("{"):
             schema = inputs.read_file(Path(schema))
-        names = ("temperature", "top_k", "top_p", "min_p", "repeat_penalty")
+        names = ("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "thinking_budget")
         return GenerationRequest(
             "",
             max_tokens={None: max_tokens, -1: None}.get(self.max_tokens, self.max_tokens),

@@ -149,7 +149,7 @@ class SpeechModel(Hardware):
     ) -> "Transcriber":
         from streamers.backends.whisper import Transcriber, gpus
 
-        on_cpu = self.device == "cpu" or not gpus()
+        on_cpu = self.device == "cpu" or (self.device == "auto" and "cuda" not in gpus())
         name = self.model or ("base" if first.live and on_cpu else "small")
         console.on_step(f"Loading {name}")
         brief = first.live or (first.index is None and seconds <= _ONE_WINDOW_SECONDS)
@@ -183,9 +183,8 @@ def transcribe(
     names = sources.names
     targets = plan_targets(names, saving.formats, saving.output_dir, saving.beside)
     requests = [hearing.request(sources, saving, index) for index in range(len(names))]
-    smaller = "For a smaller model: -m base or -m tiny" * (model.model not in ("tiny", "base"))
     keep_freed_memory()
-    with display.console(smaller, to_stdout=not targets[0]) as console:
+    with display.console(("base", "tiny"), to_stdout=not targets[0]) as console:
         load = partial(model.load, requests[0], display.offline, console)
         job = Recordings(model.model or "", load, interrupt)
         for name, request, paths in zip(names, requests, targets, strict=True):

@@ -33,7 +33,8 @@ class Question:
     def about(self, text: str, **fields: Any) -> GenerationRequest:
         """The text, then the prompt."""
         if self.prompt and text.strip():
-            return self._saying(text.rstrip("\n") + "\n\n" + self.prompt, **fields)
+            lead = text.rstrip("\n") + "\n\n"
+            return self._saying(lead + self.prompt, **{"reusable": len(lead)} | fields)
         return self._saying(
             self.prompt or (text if self.request.raw else text.rstrip("\n")), **fields
         )
@@ -55,19 +56,40 @@ def answer(
     """The backend's events, with an error if the answer is not whole."""
     for event in backend.events(request, interrupt):
         if isinstance(event, End) and (why := _shortfall(request, event)):
-            yield Error(f"the answer is cut short{why}", event.finish_reason, index=event.index)
+            yield Error(why, event.finish_reason, index=event.index)
         yield event
 
 
 def _shortfall(request: GenerationRequest, end: End) -> str | None:
     if end.finish_reason == "context":
-        total = end.input_tokens + end.generated_tokens
-        return f": it filled the context of {total} tokens.\nRaise -c, or limit the answer with -n."
+        return (
+            f"the answer is cut short: it filled the context of "
+            f"{end.input_tokens + end.generated_tokens} tokens.\n"
+            "Raise -c, or limit the answer with -n."
+        )
     if end.finish_reason == "length" and request.constrained and end.generated_tokens:
         return (
-            f" by -n {end.generated_tokens}, before its schema or grammar was complete. Raise -n."
+            f"the answer is cut short by -n {end.generated_tokens}, before its schema or grammar "
+            "was complete. Raise -n."
+        )
+    ended_by_itself = end.finish_reason == "stop" and not request.stop
+    if (
+        end.thinking_tokens
+        and not end.answer
+        and (ended_by_itself or end.finish_reason == "length")
+    ):
+        return (
+            f"the model spent its {end.generated_tokens} tokens on thinking, and gave no answer.\n"
+            "Raise -n, or use --thinking-budget N or --thinking off."
         )
     return None
+
+
+def _with_room(question: Question, tokens: int | None) -> Question:
+    """Nobody watches each of many answers, so by default half of the room is kept for it."""
+    if tokens is None or question.request.thinking_budget is not None:
+        return question
+    return replace(question, request=replace(question.request, thinking_budget=tokens // 2))
 
 
 def answer_pieces(
@@ -75,6 +97,7 @@ def answer_pieces(
 ) -> Iterator[Event]:
     limit, wanted = min(backend.context_limit, size or _SPLIT_CONTEXT), question.request.max_tokens
     room = limit - (min(_SPLIT_ANSWER_TOKENS, limit // 4) if wanted is None else wanted)
+    question = _with_room(question, limit - room)
 
     def fits(piece: str) -> bool:
         *_, end = backend.events(question.about(piece, max_tokens=0, show_prompt=False), interrupt)
@@ -85,8 +108,8 @@ def answer_pieces(
     yield Planned("piece", len(pieces))
     for index, piece in enumerate(pieces):
         interrupt.check()
-        reusable = 0 if len(pieces) > 1 else None  # a long text would only evict its own start
-        yield from answer(backend, question.about(piece, index=index, reusable=reusable), interrupt)
+        once = {"reusable": 0} if len(pieces) > 1 else {}  # a long text would evict its own start
+        yield from answer(backend, question.about(piece, index=index, **once), interrupt)
 
 
 def answer_lines(
@@ -97,6 +120,7 @@ def answer_lines(
     interrupt: Interrupt,
 ) -> Iterator[Event]:
     """Lines are answered side by side, and their events given in the order of the input."""
+    question = _with_room(question, question.request.max_tokens)
     # A shared batch changes the logits slightly, and with the timing of the input.
     slots = slots if question.request.seed is None else 1
     free, unwritten = threading.Semaphore(slots), threading.Semaphore(_READ_AHEAD * slots)

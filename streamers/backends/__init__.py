@@ -2,8 +2,8 @@
 
 import logging
 
-from .hardware import usable_cores
+from .hardware import memory, usable_cores
 
-__all__ = ["usable_cores"]
+__all__ = ["memory", "usable_cores"]
 
 logging.getLogger("streamers").addHandler(logging.NullHandler())

@@ -9,6 +9,7 @@ from typing import Any
 from ..base_streamer import BaseStreamer
 from ..errors import StreamersError
 from ..events import Error, EventListener, FinishReason
+from ..filters.reasoning_formats import Dialect
 from ..generation_listener import GenerationListener
 from ..interrupt import Interrupt, Interrupted
 from ..requests import GenerationRequest, Request
@@ -54,10 +55,8 @@ class Call:
         self.error: StreamersError | None = None
         self._texts: list[str] = []
         chunk, stop, theirs = request.chunk, tuple(getattr(request, "stop", ())), None
-        reasons = isinstance(request, GenerationRequest) and not request.constrained
         if isinstance(streamer, TextStreamer):
             chunk, stop, theirs = streamer._chunk, stop + streamer._stop, streamer.listener
-            streamer._expect(stop, reasons)
         self.listener = TranscriptionListener.compose(self.events, listener, theirs)
         """Hears what only the backend knows. Each streamer tells its own listener the rest."""
         unheard = None if listener is theirs else listener
@@ -70,7 +69,8 @@ class Call:
         if not self._answers:
             options["on_chunk_start"] = self.events.on_chunk_start
         kind = TextStreamer if self._answers else WhisperTextStreamer
-        own = kind(tokenizer, True, chunk=chunk, stop=stop, thinking=reasons, **options)
+        own = kind(tokenizer, True, chunk=chunk, stop=stop, thinking=self._answers, **options)
+        self._stop = stop
         self._streamers: list[BaseStreamer] = [own] if streamer is None else [own, streamer]
 
     @property
@@ -81,8 +81,10 @@ class Call:
     def text(self) -> str:
         return "".join(self._texts)
 
-    def put_prompt(self, ids: list[int]) -> None:
+    def put_prompt(self, ids: list[int], dialect: Dialect | None = None) -> None:
         for streamer in self._streamers:
+            if isinstance(streamer, TextStreamer):
+                streamer._expect(self._stop, dialect)
             streamer.put([list(ids)])
 
     def put(self, token_id: int, **timing: Any) -> None:

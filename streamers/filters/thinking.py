@@ -1,56 +1,46 @@
 """Separates a model's reasoning from its answer.
 
-Two conventions are known: a span between two tags, and gpt-oss's channels, where a header between
-`<|channel|>` and `<|message|>` says what follows. A tag opens a span at the start of the output,
-or anywhere if it is a token of its own. Elsewhere it is text that the answer quotes.
+A tag opens a span at the end of the prompt, at the start of the output, or anywhere if it is a
+token of its own. Elsewhere it is text that the answer quotes.
 """
 
 from typing import Literal
 
 from .markers import first_marker, open_prefix
+from .reasoning_formats import HEADER_ENDS, MESSAGE_ENDS, Dialect, closing, headers_of
 
-SPANS = {
-    "<think>": "</think>",
-    "<thinking>": "</thinking>",
-    "<seed:think>": "</seed:think>",
-    "<mm:think>": "</mm:think>",
-    "[THINK]": "[/THINK]",
-    "<|START_THINKING|>": "<|END_THINKING|>",
-    "<|channel>thought": "<channel|>",
-}
-CHANNEL, MESSAGE = "<|channel|>", "<|message|>"
-FINAL_CHANNEL = f"{CHANNEL}final{MESSAGE}"
-_MESSAGE_ENDS = ("<|end|>", "<|return|>", "<|call|>")
-_OPENERS = (*SPANS, CHANNEL, "<|start|>")
 MAX_HELD_CHARACTERS = 256
+PROMPT_TAIL_IDS = 48  # enough to hold any marker, a byte a token
 
 Part = tuple[str, bool]
 """Text, and whether it is reasoning."""
 
 
-def open_span(prompt: str) -> str | None:
-    """The tag that closes the reasoning which `prompt` has just opened, if it has."""
-    return next((SPANS[tag] for tag in SPANS if prompt.rstrip().endswith(tag)), None)
-
-
 class ThinkingSplitter:
     """Holds at most a possible marker, and the white space before the first one."""
 
-    def __init__(self, prompt: str = "") -> None:
+    def __init__(self, prompt: str = "", dialect: Dialect | None = None) -> None:
+        dialect = dialect or Dialect()
+        self._spans = dialect.spans if dialect.opens else {}
+        self._openers = (*self._spans, *dialect.header_starts) if dialect.opens else ()
+        self._wrappers = dialect.wrappers
         self._state: Literal["start", "thinking", "header", "answer"] = "start"
         self._awaited: tuple[str, ...] = ()
-        self._held = ""
+        self._held = self._way_out = ""
         self._trim = False  # white space after a marker is layout, not text
-        self._undecided = 0
-        self._tokens = 0
-        if closer := open_span(prompt):
-            self._enter("thinking", closer)
-        elif prompt.endswith(MESSAGE):
-            self._enter_channel(prompt.rpartition(CHANNEL)[2])
+        self._undecided = self._tokens = 0
+        if tag := next((tag for tag in dialect.spans if prompt.rstrip().endswith(tag)), None):
+            self._enter_span(dialect.spans[tag])
+        elif prompt.endswith(HEADER_ENDS):
+            self._enter_message(prompt[max(map(prompt.rfind, MESSAGE_ENDS)) + 1 :])
 
     def feed(self, text: str, special: str = "") -> list[Part]:
         """Take one token's text, or the name of a special token that is not to be shown."""
-        if self._state == "answer" and not self._awaited and (special or text) in SPANS:
+        if (
+            self._state == "answer"
+            and self._awaited == self._wrappers
+            and (special or text) in self._spans
+        ):
             self._state = "start"
         if special and self._is_marker(special):
             text += special
@@ -72,6 +62,10 @@ class ThinkingSplitter:
     def is_undecided(self) -> bool:
         return self._state == "start"
 
+    def way_out(self) -> str:
+        """The text that would end the reasoning under way, if any is, and start the answer."""
+        return self._way_out if self._state == "thinking" else ""
+
     def take_tokens(self) -> int:
         """How many tokens proved to be reasoning or its markers since the last call."""
         tokens, self._tokens = self._tokens, 0
@@ -79,33 +73,33 @@ class ThinkingSplitter:
 
     def _is_marker(self, special: str) -> bool:
         if self._state == "start":
-            return any(tag.startswith(special) for tag in _OPENERS)
+            return any(tag.startswith(self._held.lstrip() + special) for tag in self._openers)
         return self._state == "header" or special in self._awaited
 
     def _scan(self, text: str) -> list[Part]:
         self._held = ""
         if self._state == "start":
             body = text.lstrip()
-            if opener := next((tag for tag in _OPENERS if body.startswith(tag)), None):
-                if opener in SPANS:
-                    self._enter("thinking", SPANS[opener])
-                else:
-                    self._enter("header", MESSAGE)
-                return self._scan(body.removeprefix(opener))
-            if len(text) < MAX_HELD_CHARACTERS and any(tag.startswith(body) for tag in _OPENERS):
+            if opener := next((tag for tag in self._openers if body.startswith(tag)), None):
+                if opener in self._spans:
+                    self._enter_span(self._spans[opener])
+                    return self._scan(body.removeprefix(opener))
+                self._enter("header", *HEADER_ENDS)
+                return self._scan(body)
+            if len(text) < MAX_HELD_CHARACTERS and any(t.startswith(body) for t in self._openers):
                 self._held = text
                 return []
-            self._state = "answer"
+            self._state, self._awaited = "answer", self._wrappers
         parts: list[Part] = []
         while found := first_marker(text, self._awaited):
             at, marker = found
             parts += self._release(text[:at])
-            if marker == MESSAGE:
-                self._enter_channel(text[:at].rpartition(CHANNEL)[2])
-            elif marker in _MESSAGE_ENDS:
-                self._enter("header", MESSAGE)
+            if marker in HEADER_ENDS:
+                self._enter_message(text[:at] + marker)
+            elif marker in MESSAGE_ENDS:
+                self._enter("header", *HEADER_ENDS)
             else:
-                self._enter("answer")
+                self._enter("answer", *self._wrappers)
             text = text[at + len(marker) :]
         if self._state == "header" and len(text) >= MAX_HELD_CHARACTERS:
             self._enter("answer")  # no header is this long
@@ -122,6 +116,11 @@ class ThinkingSplitter:
     def _enter(self, state: Literal["thinking", "header", "answer"], *awaited: str) -> None:
         self._state, self._awaited, self._trim = state, awaited, True
 
-    def _enter_channel(self, header: str) -> None:
-        reasoning = header.lstrip().startswith(("analysis", "commentary"))
-        self._enter("thinking" if reasoning else "answer", *_MESSAGE_ENDS)
+    def _enter_span(self, closer: str) -> None:
+        self._enter("thinking", closer)
+        self._way_out = closing(closer)
+
+    def _enter_message(self, header: str) -> None:
+        headers = headers_of(header)
+        self._enter("thinking" if headers else "answer", *MESSAGE_ENDS)
+        self._way_out = headers.between + headers.answer if headers else ""

@@ -4,8 +4,10 @@ import signal
 import pytest
 from support.running import CHAT, events, read_until, refusal, run, start
 
+from streamers import GenerationRequest
 from streamers.backends.libllama import native
-from streamers.backends.llama import devices
+from streamers.backends.libllama.ggml import Gpu
+from streamers.backends.llama import Generator, devices
 from streamgen.jobs.pieces import cut_to_fit
 
 pytestmark = pytest.mark.usefixtures("gguf")
@@ -214,9 +216,37 @@ def test_input_that_is_too_large_or_not_text():
 
 
 def test_devices(monkeypatch):
-    absent = "cuda" if not any(name.startswith("CUDA") for name, _ in native.gpus()) else "metal"
+    absent = "metal" if any(gpu.name.startswith("CUDA") for gpu in native.gpus()) else "cuda"
     assert f"-DGGML_{absent.upper()}=on" in refusal(*GO, "--device", absent, "Hi")
-    monkeypatch.setattr(native, "gpus", lambda: [("CUDA0", ""), ("CUDA1", "")])
-    assert [devices.choose_gpus(name) for name in ("auto", "cuda", "cpu")] == [
-        ["CUDA0", "CUDA1"]
-    ] * 2 + [[]]
+    cards, built_in = [Gpu("CUDA0", ""), Gpu("CUDA1", "")], [Gpu("Vulkan0", "", integrated=True)]
+    monkeypatch.setattr(native, "gpus", lambda: built_in + cards)
+    assert [devices.choose_gpus(name) for name in ("auto", "cuda", "cpu")] == [cards, cards, []]
+    monkeypatch.setattr(native, "gpus", lambda: built_in)
+    assert devices.choose_gpus("auto") == built_in
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_a_context_that_does_not_fit_the_gpu(gguf, monkeypatch, caplog, device):
+    load, make, on_gpu = native.LlamaModel.__init__, native.llama.llama_init_from_model, set()
+
+    def pretend(self, path, gpus=(), *rest):
+        load(self, path)
+        on_gpu.update([self.pointer] * bool(gpus))
+
+    monkeypatch.setattr(native, "gpus", lambda: [Gpu("CUDA0", "")])
+    monkeypatch.setattr(native.LlamaModel, "__init__", pretend)
+    monkeypatch.setattr(
+        native.llama, "llama_init_from_model", lambda m, p: None if m in on_gpu else make(m, p)
+    )
+    with Generator(gguf, device=device) as generator:
+        *_, last, end = generator.events(GenerationRequest("1, 2,", raw=True, max_tokens=2))
+        if device == "auto":
+            assert (end.generated_tokens, generator.device) == (2, "cpu")
+            assert "using the CPU" in caplog.text
+        else:
+            assert "smaller context" in last.message
+
+
+def test_a_model_larger_than_the_memory_is_refused_with_both_figures():
+    message = refusal(*GO, "Hi", env={"STREAMGEN_MEMORY_MB": "100"})
+    assert "needs 0.14 GB" in message and "is 0.10 GB" in message

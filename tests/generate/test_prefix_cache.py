@@ -4,6 +4,7 @@ import stat
 
 import pytest
 from support.checkpoints import write_llama
+from support.ggufs import write_gguf
 from support.running import events, run
 
 from streamers.backends.libllama import native
@@ -105,14 +106,12 @@ def test_the_entry_used_longest_ago_goes_first(cache, toy, monkeypatch):
     assert [cached(letter) for letter in "yxzxy"] == [False, True, False, True, False]
 
 
-def test_a_state_that_cannot_be_cut_is_stored_from_before_the_question(toy, monkeypatch):
-    monkeypatch.setattr(native.LlamaModel, "rewinds", False)
-    counts = []
-    for question in ("a", "b"):
-        with Generator(toy) as generator:
-            result = generator.generate("x" * 500 + question, raw=True, max_tokens=2)
-            counts.append(result.cached_input_tokens)
-    assert counts == [0, result.input_tokens - 128]
+@pytest.mark.parametrize("kind", ["sliding", "hybrid"])
+def test_a_state_that_cannot_be_cut_is_stored_from_before_the_question(cache, tmp_path, kind):
+    model = write_gguf(tmp_path / "toy.gguf", kind)
+    first, second = (ask(model, question * 200) for question in "ab")
+    assert first["cached_input_tokens"] == 0
+    assert 200 < second["input_tokens"] - second["cached_input_tokens"] < 220
 
 
 def test_only_what_later_requests_repeat_is_stored(cache, toy):

@@ -70,12 +70,12 @@ def test_a_template_that_opens_the_thinking(cache, tmp_path):
         0,
         "Hi",
     )
-    shown = events(run(*ask, "-n", 5, "-f", "jsonl").out)
-    assert {event["type"] for event in shown} == {"start", "thinking", "end"}
+    shown = events(run(*ask, "-n", 5, "-f", "jsonl", status=1).out)
+    assert {event["type"] for event in shown} == {"start", "thinking", "error", "end"}
     assert shown[-1]["thinking_tokens"] == 5
-    (_, end) = events(run(*ask, "-n", 5, "-f", "jsonl", "--thinking", "hide").out)
+    (_, _, end) = events(run(*ask, "-n", 5, "-f", "jsonl", "--thinking", "hide", status=1).out)
     assert len(end["tokens"]) == 5
-    assert run(*ask, "-n", 5).out == ""
+    assert run(*ask, "-n", 5, status=1).out == ""
     assert run(*ask, "-n", 0, "--show-prompt", "--thinking", "off").out.endswith(
         "<think></think>\n\n"
     )

@@ -21,6 +21,7 @@ from streamers.backends.call import Call
 from streamers.backends.llama import Generator
 from streamers.backends.whisper import Transcriber
 from streamers.events import End, Event
+from streamers.filters.reasoning_formats import Dialect
 
 COUNT = GenerationRequest("1, 2, 3,", raw=True, temperature=0, stop=["zz"])
 
@@ -112,7 +113,7 @@ def test_the_answer_is_the_same_with_any_streamer(options, shown):
     call = Call(GenerationRequest("", stop="END"), tokenizer, None, streamer, heard)
 
     def steps():
-        call.put_prompt([])
+        call.put_prompt([], Dialect())
         for token_id in tokenizer.encode("<think>no END here</think>\n\nYes END more").ids:
             if not call.stopped:
                 yield call.put(token_id)

@@ -1,14 +1,17 @@
 import json
+from contextlib import closing
 
 import gguf as gguf_files
 import numpy as np
 import pytest
-from support.checkpoints import MIXED, sentencepiece_style, write_llama
-from support.running import refusal
+from support.checkpoints import MIXED, architecture_config, sentencepiece_style, write_llama
+from support.running import ROOT, refusal
 
 from streamers import StreamersError
+from streamers.backends.libllama import native
 from streamers.backends.llama import Generator
 from streamers.backends.models import locate
+from streamers.backends.models.llama_conversion import ARCHITECTURES
 from streamers.backends.models.tokenizer_files import load_vocabulary
 
 
@@ -56,6 +59,7 @@ def test_a_changed_checkpoint_is_converted_again(cache, tmp_path):
     [
         ({"model_type": "gpt2"}, "'gpt2'.\n.*GGUF"),
         ({"rope_scaling": {"rope_type": "yarn"}}, "yarn.*\n.*GGUF"),
+        ({"model_type": "smollm3", "no_rope_layers": [0]}, "without RoPE"),
         ({"hidden_act": "gelu"}, "gelu"),
     ],
 )
@@ -69,3 +73,21 @@ def test_a_cut_checkpoint_is_an_error_and_stores_nothing(cache, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-999])
     assert "can't convert" in refusal("generate", "-m", weights.parent, "Hi")
     assert not [path for path in cache.rglob("*") if path.is_file() and path.stat().st_size]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_conversion_gives_the_checkpoints_logits(cache, tmp_path, architecture):
+    """data/logits.json has transformers' own, from scripts/reference_logits.py."""
+    folder = write_llama(tmp_path / "model", **architecture_config(architecture))
+    model = native.LlamaModel(locate.chat_model(f"{folder}:F16"))
+    with closing(native.Context(model, 1, 256, 1)) as context:
+        context.grow(256)
+        context.decode([native.Run(0, 0, list(range(3, 43)), 1)])
+        found = np.array(context.logits(39))[:24]
+    expected = json.loads((ROOT / "tests/data/logits.json").read_text())[architecture]
+    assert np.abs(found - expected).max() < 0.03 * np.std(expected)
+
+
+def test_a_window_that_llama_cpp_lacks_limits_the_context(cache, tmp_path):
+    with Generator(write_llama(tmp_path / "m", model_type="mistral", sliding_window=512)) as model:
+        assert model.context_limit == 512

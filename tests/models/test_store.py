@@ -5,12 +5,12 @@ import signal
 
 import pytest
 from support.checkpoints import write_llama
+from support.ggufs import write_gguf
+from support.hub import REVISION
 from support.running import GARDEN, refusal, run, start
 
 from streamers import StreamersError
-from streamers.backends.hardware import usable_cores
 from streamers.backends.models import locate
-from streamers.backends.models.names import ModelName, pick_gguf
 
 ASK = ("generate", "-m", "acme/tiny", "-n", "3", "Hi")
 
@@ -82,8 +82,8 @@ def test_decoding_fetches_only_the_tokenizer(hub, checkpoint):
 
 
 def test_the_wrong_architecture_is_refused_before_its_weights(hub):
-    write_llama(hub.root / "acme/tiny", model_type="qwen2")
-    assert "Use a GGUF" in refusal(*ASK)
+    write_llama(hub.root / "acme/tiny", model_type="gemma3")
+    assert '"tiny GGUF"' in refusal(*ASK)
     assert hub.downloads() == ["config.json"]
 
 
@@ -121,34 +121,60 @@ def test_format_1_opens_and_a_later_one_is_refused(cache):
         locate.chat_model("acme/tiny", offline=True)
 
 
-def test_picking_among_gguf_files():
-    files = [
-        "a.Q4_K_M.gguf",
-        "a-IQ4_XS.gguf",
-        "f/a-bf16-00001-of-00002.gguf",
-        "f/a-bf16-00002-of-00002.gguf",
-    ]
-    assert pick_gguf(ModelName("", "a/b"), files) == (files[:1], "Q4_K_M")
-    assert pick_gguf(ModelName("", "a/b", "BF16"), files) == (files[2:], "BF16")
-    with pytest.raises(StreamersError, match="BF16, IQ4_XS, Q4_K_M"):
-        pick_gguf(ModelName("a/b:F16", "a/b", "F16"), files)
+def test_a_network_error_keeps_the_finished_shards(hub):
+    write_llama(hub.root / "acme/tiny", shards=3)
+    hub.broken = "model-2.safetensors"
+    assert "are kept" in run(*ASK, status=1).err
+    hub.broken = None
+    run(*ASK)
+    assert [hub.downloads().count(f"model-{n}.safetensors") for n in range(3)] == [1, 1, 1]
+    assert "unfinished" not in run("models", "list").out
 
 
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000"}, 8),
-        ({"cpu.max": "50000 100000"}, 1),
-        ({"a/cpu.max": "350000 100000", "a/b/cpu.max": "max 100000"}, 3),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
-    ],
-)
-def test_threads_fit_the_affinity_and_the_quota(tmp_path, monkeypatch, files, cores):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(8), raising=False)
-    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (named | {"proc/self/cgroup": "0::/a/b\n"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert usable_cores(tmp_path) == cores
+def in_hubs_cache(tmp_path, repo):
+    folder = tmp_path / "hf/hub" / f"models--{repo.replace('/', '--')}"
+    (folder / "refs").mkdir(parents=True)
+    (folder / "refs/main").write_text(REVISION)
+    return folder / "snapshots" / REVISION
+
+
+def test_what_the_hubs_cache_has_is_used_offline_and_not_stored_again(
+    hub, whisper_folder, tmp_path
+):
+    (ggufs := in_hubs_cache(tmp_path, "acme/ggufs")).mkdir(parents=True)
+    write_gguf(ggufs / "m-UD-Q4_K_XL.gguf")
+    shutil.copytree(whisper_folder, in_hubs_cache(tmp_path, "acme/ct2"))
+    write_llama(in_hubs_cache(tmp_path, "acme/tiny"), shards=2)
+    for name in ("acme/ggufs", "hf.co/acme/ggufs:ud-q4_k_xl", "acme/tiny"):
+        run("generate", "-m", name, "--offline", "-n", 1, "Hi")
+        assert run("decode-tokens", "-m", name, 1).out == "<s>"
+    assert "garden" in run("transcribe", "-m", "acme/ct2", GARDEN).out
+    assert (run("models", "list", "--names").out, hub.requests) == ("acme/tiny\n", [])
+
+
+def test_only_the_shards_that_the_hubs_cache_lacks_are_fetched(hub, tmp_path):
+    cached = shutil.copytree(
+        write_llama(hub.root / "acme/tiny", shards=2), in_hubs_cache(tmp_path, "acme/tiny")
+    )
+    (cached / "model-1.safetensors").unlink()
+    before = sorted(cached.iterdir())
+    run(*ASK)
+    run("models", "remove", "acme/tiny")
+    assert (hub.downloads(), sorted(cached.iterdir())) == (["model-1.safetensors"], before)
+
+
+def test_one_file_under_many_names_is_stored_once(hub):
+    (hub.root / "acme/ggufs").mkdir(parents=True)
+    write_gguf(hub.root / "acme/ggufs/m-Q4_K_M.gguf")
+    url = "https://huggingface.co/acme/ggufs/resolve/main/m-Q4_K_M.gguf?download=true"
+    paths = run("models", "pull", url, "acme/ggufs", "acme/ggufs:q4_k_m").out.splitlines()
+    assert (len({*paths}), hub.downloads()) == (1, ["m-Q4_K_M.gguf"])
+    run("models", "remove", url)
+    run("models", "pull", f"acme/ggufs@{REVISION}")
+    assert ("GET", f"/api/models/acme/ggufs/revision/{REVISION}") in hub.requests
+
+
+def test_the_advice_names_a_smaller_model_than_the_one_fetched(hub):
+    for size, advice in (("360M", "-m HuggingFaceTB/SmolLM2-135M-Instruct\n"), ("135M", "once.\n")):
+        write_llama(hub.root / (name := f"HuggingFaceTB/SmolLM2-{size}-Instruct"))
+        assert run("generate", "-m", name, "-n", 1, "Hi").err.endswith(advice)

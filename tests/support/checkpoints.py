@@ -41,6 +41,13 @@ def sentencepiece_style():
     return tokenizer
 
 
+def architecture_config(name):
+    """Enough layers and settings to tell the architectures apart."""
+    rope = {"qwen3": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}}
+    more = {"num_hidden_layers": 4, "head_dim": 32, "rope_theta": 5000.0, "pad_token_id": 0}
+    return {"model_type": name, "rope_scaling": rope.get(name), "tie_word_embeddings": False} | more
+
+
 def write_llama(folder, template=TEMPLATE, shards=1, **config):
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer = sentencepiece_style()
@@ -72,12 +79,17 @@ def write_llama(folder, template=TEMPLATE, shards=1, **config):
         "input_layernorm": (64,),
         "post_attention_layernorm": (64,),
     }
-    shapes = {f"model.layers.0.{name}": shape for name, shape in layer.items()}
-    shapes |= {"model.embed_tokens": (size, 64), "model.norm": (64,), "lm_head": (size, 64)}
+    layer = {f"{name}.weight": shape for name, shape in layer.items()}
+    if config["model_type"] == "qwen2":
+        layer |= {f"self_attn.{n}_proj.bias": (64 if n == "q" else 32,) for n in "qkv"}
+    if config["model_type"] == "qwen3":
+        layer |= {f"self_attn.{n}_norm.weight": (32,) for n in "qk"}
+    layers = range(config["num_hidden_layers"])
+    shapes = {f"model.layers.{n}.{name}": shape for n in layers for name, shape in layer.items()}
+    rest = {"model.embed_tokens": (size, 64), "model.norm": (64,), "lm_head": (size, 64)}
+    shapes |= {f"{name}.weight": shape for name, shape in rest.items()}
     random = np.random.default_rng(0)
-    tensors = {
-        f"{n}.weight": random.normal(0, 0.4, s).astype(np.float16) for n, s in shapes.items()
-    }
+    tensors = {name: random.normal(0, 0.4, s).astype(np.float16) for name, s in shapes.items()}
     files = {name: f"model-{i % shards}.safetensors" for i, name in enumerate(tensors)}
     if shards == 1:
         save_file(tensors, folder / "model.safetensors")

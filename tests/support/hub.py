@@ -19,6 +19,7 @@ class Hub(ThreadingHTTPServer):
         self.root = root
         self.requests = []
         self.stalled = False
+        self.broken = None
         self.halfway = threading.Event()
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -36,6 +37,10 @@ class Handler(BaseHTTPRequestHandler):
         hub, path = self.server, self.path.partition("?")[0]
         hub.requests.append((self.command, path))
         place = hub.root / path.removeprefix("/api/models").replace(f"/resolve/{REVISION}", "")[1:]
+        place = place.parent.parent if place.parent.name == "revision" else place
+        if place.name == hub.broken:
+            self.send_error(400)
+            return
         if not place.exists():
             self.send_error(404)
             return

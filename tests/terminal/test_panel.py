@@ -33,10 +33,10 @@ def test_thinking_is_dimmed(cache, tmp_path):
     model = write_llama(tmp_path / "model", TEMPLATE + "<think>")
     terminal = Terminal(f"streamgen generate -m {model} --temp 0 -n 9 Hi").finish()
     shown = events(
-        run("generate", "-m", model, "--temp", 0, "-n", 9, "-f", "jsonl", "Hi", status=0).out
+        run("generate", "-m", model, "--temp", 0, "-n", 9, "-f", "jsonl", "Hi", status=1).out
     )
     assert f"\x1b[2m{inert(shown[1]['text'])[:2]}".encode() in terminal.raw
-    assert "9 thinking" in terminal.text
+    assert "its 9 tokens on thinking" in terminal.text
 
 
 def test_transcribe_shows_times_language_and_an_inert_file_name(tmp_path):

@@ -2,12 +2,13 @@
 
 import ctypes
 import logging
+import math
 import mmap
 import os
 import weakref
 from array import array
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,15 @@ from typing import Any
 from ...errors import StreamersError
 from ..hardware import usable_cores
 from .bindings import load_bindings
+from .ggml import Gpu, list_gpus
 
 llama: Any = load_bindings()
 log = logging.getLogger(__name__)
 
 QUANTS = ("F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_0")
 VERSION: str = llama.llama_version().decode()
+MAX_SEQUENCES = 256
+MAX_OUTPUTS = 16  # of one sequence in a batch
 _ERROR_LEVEL = 4
 _STATE_VERSION = 4  # as in llama.h. The bindings' constant is behind it
 _CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
@@ -48,35 +52,17 @@ def _reason() -> str:
     return first.split(": ", 1)[-1].removeprefix("error loading model: ").split("\n")[0]
 
 
-def gpus() -> list[tuple[str, str]]:
-    """The name (`CUDA0`, `MTL0`) and description of each GPU that this build can use."""
+def gpus() -> list[Gpu]:
+    """The GPUs that this build can use."""
     _listen()
     llama.llama_backend_init()
-    if not llama.llama_supports_gpu_offload():
-        return []
-    return [(name, description) for name, description, _ in _gpu_handles()]
-
-
-def _gpu_handles() -> list[tuple[str, str, int]]:
-    # llama-cpp-python does not bind ggml's device list, so these are looked up by name.
     folder = Path(llama._base_path)
-    libraries = [llama.load_shared_library(name, folder) for name in ("ggml", "ggml-base")]
+    return list_gpus([llama.load_shared_library(name, folder) for name in ("ggml", "ggml-base")])
 
-    def call(name: str, result: Any, *arguments: Any) -> Any:
-        function = next(lib[name] for lib in libraries if hasattr(lib, name))
-        function.restype = result
-        return function(*arguments)
 
-    found = []
-    for index in range(call("ggml_backend_dev_count", ctypes.c_size_t)):
-        handle = ctypes.c_void_p(
-            call("ggml_backend_dev_get", ctypes.c_void_p, ctypes.c_size_t(index))
-        )
-        if call("ggml_backend_dev_type", ctypes.c_int, handle) in (1, 2):  # dedicated, integrated
-            name = call("ggml_backend_dev_name", ctypes.c_char_p, handle).decode()
-            about = call("ggml_backend_dev_description", ctypes.c_char_p, handle).decode()
-            found.append((name, about, handle.value or 0))
-    return found
+def features() -> str:
+    """What this build was compiled for."""
+    return str(llama.llama_print_system_info().decode().strip(" |"))
 
 
 def quantize(source: Path, target: Path, quant: str) -> None:
@@ -94,12 +80,12 @@ class LlamaModel:
     """A loaded GGUF file. It is freed with its last reference, which its tokenizer may hold."""
 
     def __init__(
-        self, path: Path, gpus: Sequence[str] = (), layers: int = -1, vocabulary_only: bool = False
+        self, path: Path, gpus: Sequence[Gpu] = (), layers: int = -1, vocabulary_only: bool = False
     ) -> None:
         _listen()
         llama.llama_backend_init()
         params = llama.llama_model_default_params()
-        handles = [handle for name, _, handle in _gpu_handles() if name in gpus] if gpus else []
+        handles = [gpu.handle for gpu in gpus]
         devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)  # ends with NULL
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = layers if handles else 0
@@ -119,6 +105,10 @@ class LlamaModel:
         self.eos: int = llama.llama_vocab_eos(self._vocab)
         self.adds_bos: bool = llama.llama_vocab_get_add_bos(self._vocab) and self.bos >= 0
         self.trained_length: int = llama.llama_model_n_ctx_train(self.pointer)
+        kinds = llama.llama_model_is_recurrent, llama.llama_model_is_hybrid
+        self.rewinds = not any(test(self.pointer) for test in kinds)
+        """Whether a sequence can be cut back. A recurrent or hybrid state can only be copied."""
+        self.sliding_window: int = max(0, llama.llama_model_n_swa(self.pointer))
 
     @property
     def generates(self) -> bool:
@@ -128,15 +118,11 @@ class LlamaModel:
         return causal != "false" and not any(test(self.pointer) for test in other)
 
     @property
-    def rewinds(self) -> bool:
-        """Whether a sequence in memory can be cut back to a prefix."""
-        tests = llama.llama_model_is_recurrent, llama.llama_model_is_hybrid
-        return not any(test(self.pointer) for test in tests)
-
-    @property
-    def saved_state_rewinds(self) -> bool:
-        """Likewise for a saved one, in which a sliding window keeps only its last positions."""
-        return self.rewinds and llama.llama_model_n_swa(self.pointer) <= 0
+    def suppressed(self) -> list[int]:
+        """Tokens that the model's makers rule out."""
+        count = ctypes.c_int32()
+        ids = llama.llama_vocab_get_suppress_tokens(self._vocab, ctypes.byref(count))
+        return list(ids[: count.value]) if count.value else []
 
     @property
     def adds_dummy_space(self) -> bool:
@@ -190,31 +176,62 @@ class Run:
 
 
 class Context:
-    """One pool of `size` positions that `sequences` share. For one thread at a time."""
+    """Positions that `sequences` share, allocated as they are needed. For one thread at a time.
+
+    If `model` can't have them, `fall_back` may give the same model on another device.
+    """
 
     def __init__(
-        self, model: LlamaModel, size: int, sequences: int, batch: int, outputs: int, threads: int
+        self,
+        model: LlamaModel,
+        sequences: int,
+        batch: int,
+        threads: int,
+        fall_back: Callable[[str], LlamaModel | None] = lambda reason: None,
     ) -> None:
-        _listen()
-        params = llama.llama_context_default_params()
-        params.n_ctx, params.n_seq_max = size, sequences
+        params = self._params = llama.llama_context_default_params()
         params.n_batch = params.n_ubatch = batch
-        params.n_outputs_max = params.n_outputs_max_per_seq = outputs
+        params.n_seq_max = sequences
+        params.n_outputs_max = params.n_outputs_max_per_seq = max(sequences, MAX_OUTPUTS)
         params.n_threads = params.n_threads_batch = threads
         params.kv_unified = True  # else each sequence gets a fixed share, and a partial copy aborts
         params.swa_full = params.no_perf = True
-        self.pointer = llama.llama_init_from_model(model.pointer, params)
-        if not self.pointer:
-            raise StreamersError(
-                f"can't make a context of {size} tokens: {_reason()}.\nChoose a smaller context."
-            )
-        self._model = model
-        self._memory = llama.llama_get_memory(self.pointer)
+        self.size, self.pointer = 0, None
+        self._model, self._fall_back = model, fall_back
         self._batch = llama.llama_batch_init(batch, 0, 1)
+
+    def grow(self, size: int) -> None:
+        """Move all that is held into a context of `size`. After an error nothing is held."""
+        state = self._copy_out("") if self.pointer else None
+        self._free()
+        self._params.n_ctx = size = size + -size % 256  # llama.cpp rounds up so in any case
+        _listen()
+        while not (pointer := llama.llama_init_from_model(self._model.pointer, self._params)):
+            problem = f"can't make a context of {size} tokens: {_reason()}"
+            if (other := self._fall_back(problem)) is None:
+                raise StreamersError(f"{problem}.\nChoose a smaller context.")
+            self._model = other
+        self.size, self.pointer, self._memory = size, pointer, llama.llama_get_memory(pointer)
+        if state and not llama.llama_state_set_data(pointer, state, len(state)):
+            raise StreamersError(f"can't move to a context of {size} tokens: {_reason()}")
 
     def close(self) -> None:
         llama.llama_batch_free(self._batch)
+        self._free()
+
+    def _free(self) -> None:
         llama.llama_free(self.pointer)
+        self.size, self.pointer = 0, None
+
+    def _copy_out(self, kind: str, *sequence: int) -> Any:
+        size = getattr(llama, f"llama_state{kind}_get_size")(self.pointer, *sequence)
+        state = (ctypes.c_uint8 * size).from_buffer(mmap.mmap(-1, size))
+        if (
+            getattr(llama, f"llama_state{kind}_get_data")(self.pointer, state, size, *sequence)
+            != size
+        ):
+            raise OSError(_reason())
+        return state
 
     def decode(self, runs: list[Run]) -> bool:
         """Compute a batch. False if the pool has no room for it, in which case nothing changed."""
@@ -241,16 +258,17 @@ class Context:
     def cut(self, sequence: int, length: int) -> None:
         llama.llama_memory_seq_rm(self._memory, sequence, length or -1, -1)
 
+    def first_position(self, sequence: int) -> int:
+        """A sliding window gives up a sequence's early positions as it moves on."""
+        return int(llama.llama_memory_seq_pos_min(self._memory, sequence))
+
     def share(self, source: int, target: int, length: int) -> None:
         """Give `target` the first `length` positions of `source`, without copying them."""
         llama.llama_memory_seq_cp(self._memory, source, target, 0, length)
 
     def snapshot(self, sequence: int, tokens: list[int]) -> list[bytes | memoryview]:
         """The parts of a file that `restore` reads, copied out for any thread to write."""
-        size = llama.llama_state_seq_get_size(self.pointer, sequence)
-        state = (ctypes.c_uint8 * size).from_buffer(mmap.mmap(-1, size))
-        if llama.llama_state_seq_get_data(self.pointer, state, size, sequence) != size:
-            raise OSError(_reason())
+        state = self._copy_out("_seq", sequence)
         head = llama.LLAMA_STATE_SEQ_MAGIC, _STATE_VERSION, len(tokens), *tokens
         return [array("I", head).tobytes(), memoryview(state)[8:]]  # less its magic and sequence
 
@@ -292,6 +310,11 @@ class Sampler:
         self._chain = llama.llama_sampler_chain_init(params)
         weakref.finalize(self, llama.llama_sampler_free, self._chain).atexit = False
         steps = []
+        if banned := [(token, -math.inf) for token in model.suppressed]:
+            biases = (llama.llama_logit_bias * len(banned))(*banned)
+            steps.append(
+                llama.llama_sampler_init_logit_bias(model.vocabulary_size, len(banned), biases)
+            )
         if repeat_penalty != 1:
             size, window = model.vocabulary_size, self.PENALTY_WINDOW
             steps.append(llama.llama_sampler_init_penalties(size, window, repeat_penalty, 0, 0))

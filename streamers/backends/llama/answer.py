@@ -5,6 +5,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..libllama.native import Sampler
+from .budget import ThinkingBudget
 from .drafts import Drafter
 
 if TYPE_CHECKING:
@@ -21,8 +22,11 @@ class Answer:
     """The prompt, then what has been generated."""
     max_tokens: int | None
     sampler: Sampler
+    limit: int
+    """The most that `tokens` may grow to."""
     constraint: "Constraint | None" = None
     drafter: Drafter | None = None
+    budget: ThinkingBudget | None = None
     reuses: bool = True
     """Whether it may start from, and leave behind, a remembered prefix."""
     reusable: int | None = None
@@ -37,6 +41,8 @@ class Answer:
     """How many of those it holds together with another sequence."""
     reported: int | None = None
     """How much of the prompt the caller knows to be cached or read."""
+    marks: set[int] = field(default_factory=set)
+    """The lengths at which a copy of its state is kept, where that can't be cut back later."""
     store_at: int | None = None
     """The length at which its state goes to the disk cache."""
 

@@ -1,4 +1,3 @@
-import logging
 import os
 import weakref
 from collections.abc import Iterator
@@ -7,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from ...background import in_background
 from ...base_streamer import BaseStreamer
 from ...errors import PromptTooLongError, StreamersError
 from ...events import Prompt, Start, Text
+from ...filters.thinking import PROMPT_TAIL_IDS, ThinkingSplitter
 from ...generation_listener import GenerationListener
 from ...interrupt import Interrupt
 from ...requests import GenerationRequest, Messages
@@ -23,18 +22,18 @@ from ..models.locate import chat_model
 from ..models.names import DEFAULT_CHAT_MODEL
 from ..models.progress import ModelProgress
 from .answer import Answer
+from .budget import ThinkingBudget
 from .devices import choose_gpus
 from .drafts import Drafter
 from .engine import Engine
+from .loading import Placed
 from .prefix_cache import PrefixCache
 from .prompts import Prompts
 from .sampling import make_sampler
 from .scheduler import Scheduler
 
-MAX_PARALLEL = 256  # llama.cpp's limit on sequences
+MAX_PARALLEL = native.MAX_SEQUENCES
 MAX_CONTEXT = 1 << 24
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -79,33 +78,29 @@ class Generator:
         gpus = choose_gpus(device)
         path = chat_model(model, offline, progress)
         layers = -1 if gpu_layers is None else gpu_layers
-        loading = in_background(lambda: native.LlamaModel(path, gpus, layers))
-        from . import template  # noqa: F401  Jinja loads while the weights do
-
-        try:
-            self._model = loading.result()
-        except StreamersError as error:
-            if not gpus or device != "auto":
-                raise
-            self._model, gpus = in_background(lambda: native.LlamaModel(path)).result(), []
-            log.warning("using the CPU, because on the GPU: %s", str(error).split("\n")[0])
-        if not self._model.generates:
-            raise StreamersError(f"{path} is not a model that generates text. Use a chat model.")
+        placed = self._placed = Placed(path, gpus, layers, may_move=device == "auto")
+        self._model, cores = placed.model, threads or usable_cores()
         self.tokenizer = GgufTokenizer(self._model)
-        self.device = ", ".join(gpus) if self._model.on_gpu else "cpu"
         self._prompts = Prompts(self._model, self.tokenizer)
-        disk = PrefixCache(self._model, (gpus, layers if gpus else 0)) if cache else None
-        loaded, cores = self._model, threads or usable_cores()
+        disk = (
+            PrefixCache(self._model, (placed.names, layers if placed.names else 0))
+            if cache
+            else None
+        )
 
-        def new_context(size: int, batch: int, outputs: int) -> native.Context:
-            return native.Context(loaded, size, parallel, batch, outputs, cores)
+        def new_context(sequences: int, batch: int) -> native.Context:
+            return native.Context(placed.model, sequences, batch, cores, placed.fall_back)
 
-        scheduler = Scheduler(loaded, new_context, ctx_size, parallel, disk)
+        scheduler = self._scheduler = Scheduler(self._model, new_context, ctx_size, parallel, disk)
         self.context_limit = scheduler.limit
         """The most tokens that a prompt and its answer can have together."""
         self.name = os.fspath(model)
         self._engine = Engine(scheduler)
         weakref.finalize(self, self._engine.close)
+
+    @property
+    def device(self) -> str:
+        return ", ".join(self._placed.names) or "cpu"
 
     def encode_prompt(self, prompt: str | Messages, **options: Any) -> list[int]:
         """The ids that the model would read. The options are a `GenerationRequest`'s."""
@@ -165,7 +160,16 @@ class Generator:
         ids = self._prompts.encode(request)
         if not ids:
             raise StreamersError("the prompt is empty. Give the model some text to continue.")
-        answer = Answer(ids, request.max_tokens, make_sampler(self._model, ids, request))
+        limit = self._scheduler.limit_for(len(ids), request.max_tokens)
+        answer = Answer(ids, request.max_tokens, make_sampler(self._model, ids, request), limit)
+        if request.thinking_budget is not None and (dialect := self._prompts.dialect(request)):
+            splitter = ThinkingSplitter(
+                self.tokenizer.decode(ids[-PROMPT_TAIL_IDS:], False), dialect
+            )
+            encode = self._prompts.encode_continuation
+            answer.budget = ThinkingBudget(
+                request.thinking_budget, splitter, self.tokenizer, encode
+            )
         answer.reuses, answer.reusable = request.seed is None, self._prompts.reusable(request, ids)
         if request.constrained and request.max_tokens != 0:
             from .constraints import Constraint, compile_grammar
@@ -215,4 +219,10 @@ class Generator:
         call.events.add(Start, self.name, **counts, device=self.device)
         if request.show_prompt:
             call.events.add(Prompt, self.tokenizer.decode(ids, False), tuple(ids))
-        call.put_prompt(ids)
+        dialect = self._prompts.dialect(request)
+        if dialect and dialect.opens and not request.thinking:
+            why = "a raw prompt" if request.raw else "this model's chat template"
+            call.events.on_warning(
+                f"{why} has no way to turn thinking off. Use a thinking budget of 0"
+            )
+        call.put_prompt(ids, dialect)

@@ -1,133 +1,205 @@
-"""The context as a pool that answers enter and leave, reusing whatever prefix it can."""
+"""The context as a pool that answers enter and leave, reusing whatever prefix it can.
+
+Full attention can lend any prefix of any sequence. A recurrent or hybrid state can be lent only
+whole, and a sliding window may have lost what a prefix needs. For those, reading pauses at the end
+of a likely prefix, and a copy is kept in a sequence that never advances.
+"""
+
+from dataclasses import dataclass
 
 from ..libllama import native
 from . import prefix_cache
 from .answer import Answer
 from .prefix_cache import PrefixCache, shared_length
 
+_MAX_COPIES = 2
+EXTRA_SEQUENCES = _MAX_COPIES + 2  # and the last finished answer, and one to store from
 _EXPECTED_TOKENS = 256  # of an answer, when judging whether there is room
-_WORTH_WAITING_TOKENS = 8
+_WORTH_SHARING_TOKENS = 8
 _QUESTION_TOKENS = 128
+_SEAM_TOKENS = 2  # at the end of a prefix, which other text after it may tokenize differently
+
+
+@dataclass(eq=False)
+class _Kept:
+    sequence: int
+    tokens: list[int]
+    is_copy: bool
+
+    @property
+    def computed(self) -> int:
+        return len(self.tokens)
 
 
 class Pool:
-    """Besides the active answers it keeps one spare sequence: the last that finished."""
+    """It allocates what its answers need, up to `capacity` positions."""
 
     def __init__(
         self,
         model: native.LlamaModel,
         context: native.Context,
-        size: int,
+        capacity: int,
         slots: int,
         cache: PrefixCache | None,
     ) -> None:
         self.context = context
-        self.size = size
+        self.capacity = capacity
         self.active: list[Answer] = []
         self._model = model
+        self._lends_any_prefix = model.rewinds and not model.sliding_window
+        self._slots = slots
         self._cache = cache
-        self._free = list(range(slots))
-        self._spare: Answer | None = None
+        self._free = list(range(slots + EXTRA_SEQUENCES))
+        self._kept: list[_Kept] = []  # the one used longest ago is first
 
     def admit(self, answer: Answer) -> bool:
         """Give `answer` a sequence, unless it has to wait for one, for room or for a prefix."""
-        source, shared = self._best_source(answer)
-        if not (self._free or self._spare):
+        self.capacity = max(self.capacity, answer.limit)
+        holders: list[_Kept | Answer] = [*self._kept, *self.active]
+        source = max(holders, key=lambda other: self._lendable(other, answer), default=None)
+        shared = self._lendable(source, answer) if source else 0
+        answer.shared = max((min(shared, _common(o, answer)) for o in self.active), default=0)
+        if self.active and (len(self.active) >= self._slots or self._need(answer) > self.capacity):
             return False
-        if self.active and not self._has_room(answer, shared):
+        if any(self._will_lend(other, answer, shared) for other in self.active):
             return False
-        if any(self._will_help(other, answer, shared) for other in self.active):
-            return False
-        if self._spare and (source is self._spare or not self._free):
-            answer.sequence, self._spare = self._spare.sequence, None
-        else:
-            answer.sequence = self._free.pop(0)
-        if source and source.sequence == answer.sequence:
-            self.context.cut(answer.sequence, shared)
-        else:
-            self.context.cut(answer.sequence, 0)
-            if source:
-                self.context.share(source.sequence, answer.sequence, shared)
-        answer.computed, answer.store_at = shared, None
-        answer.shared = self._shared_with_active(answer, shared)
-        if not shared or not self.active:
-            self.drop_spare()
-        if self._cache and answer.reuses and not answer.generated:
-            self._consult_disk(self._cache, answer)
+        answer.sequence, answer.computed, answer.store_at = self._free.pop(0), shared, None
+        if source and shared:
+            self.context.share(source.sequence, answer.sequence, shared)
+        common = max((_common(other, answer) for other in holders), default=0)
+        self._tidy(answer, source if shared else None)
+        self._reserve(self._need(answer))
+        if answer.reuses and not answer.generated:
+            self._plan_reuse(answer, common)
         self.active.append(answer)
         answer.report_reading()
+        self.advanced(answer)
         return True
+
+    def advanced(self, answer: Answer) -> None:
+        """Keep or store the answer's state, if it has come to a place for that."""
+        if answer.computed in answer.marks:
+            answer.marks.remove(answer.computed)
+            self._keep_copy(answer)
+        due = answer.prompt_length if self._lends_any_prefix else answer.store_at
+        if self._cache and answer.store_at and answer.computed >= (due or 0):
+            self.context.share(answer.sequence, self._free[0], answer.store_at)
+            self._cache.store(self.context, self._free[0], answer.tokens[: answer.store_at])
+            self.context.cut(self._free[0], 0)
+            answer.store_at = None
 
     def release(self, answer: Answer, keep: bool = True) -> None:
         self.active.remove(answer)
-        if keep:
-            self.drop_spare()
-        if keep and answer.reuses and self._model.rewinds:
-            self._spare = answer
+        if keep and answer.reuses and answer.computed:
+            self._drop([each for each in self._kept if not each.is_copy])
+            self._kept.append(_Kept(answer.sequence, answer.tokens[: answer.computed], False))
         else:
-            self._clear(answer)
+            self._clear(answer.sequence)
 
-    def drop_spare(self) -> bool:
-        spare, self._spare = self._spare, None
-        if spare:
-            self._clear(spare)
-        return spare is not None
+    def make_room(self) -> bool:
+        """After a batch did not fit. False if only an active answer could give any."""
+        finished = [each for each in self._kept if not each.is_copy]
+        if not finished and self.context.size < self.capacity:
+            self._reserve(self.context.size + 1)
+            return True
+        dropped = finished or self._kept[:1]
+        self._drop(dropped)
+        return bool(dropped)
 
-    def store_if_due(self, answer: Answer) -> None:
-        if self._cache and answer.store_at is not None and answer.computed >= answer.store_at:
-            answer.store_at = None
-            self._cache.store(self.context, answer.sequence, answer.tokens[: answer.computed])
+    def _reserve(self, size: int) -> None:
+        if self.context.size < min(size, self.capacity):
+            self.context.grow(min(self.capacity, max(size, 2 * self.context.size)))
 
-    def _clear(self, answer: Answer) -> None:
-        self.context.cut(answer.sequence, 0)
-        self._free.append(answer.sequence)
-        self._free.sort()
-
-    def _overlap(self, other: Answer, answer: Answer, limit: int) -> int:
-        """The prefix of `answer` that the first `limit` tokens of `other` could stand in for."""
-        if not (answer.reuses and self._model.rewinds):
-            return 0
-        # The last token is always computed, because its logits are needed.
-        return min(shared_length(other.tokens, answer.tokens), limit, len(answer.tokens) - 1)
-
-    def _best_source(self, answer: Answer) -> tuple[Answer | None, int]:
-        best, shared = None, 0
-        for other in filter(None, (self._spare, *self.active)):
-            if (length := self._overlap(other, answer, other.computed)) > shared:
-                best, shared = other, length
-        return best, shared
-
-    def _shared_with_active(self, answer: Answer, limit: int) -> int:
-        return max((self._overlap(other, answer, limit) for other in self.active), default=0)
-
-    def _will_help(self, other: Answer, answer: Answer, shared: int) -> bool:
-        """Whether `other` is about to read a part of the prompt that `answer` could share."""
-        if other.generated:
-            return False
-        return self._overlap(other, answer, other.prompt_length) >= shared + _WORTH_WAITING_TOKENS
-
-    def _has_room(self, answer: Answer, shared: int) -> bool:
-        """An estimate. If it proves wrong, the engine sends an answer back to wait."""
-
-        def own(each: Answer, common: int) -> int:
-            expected = min(_EXPECTED_TOKENS, each.allowance(_EXPECTED_TOKENS))
-            return len(each.tokens) + expected - common
-
-        oldest, *others = self.active
-        taken = own(oldest, 0) + sum(own(each, each.shared) for each in others)
-        return taken + own(answer, self._shared_with_active(answer, shared)) <= self.size
-
-    def _consult_disk(self, cache: PrefixCache, answer: Answer) -> None:
-        if answer.unread < prefix_cache.MIN_TOKENS // 2:
-            return
-        restored = cache.restore(
-            self.context, answer.sequence, answer.tokens, answer.computed, self.size
+    def _need(self, answer: Answer) -> int:
+        """An estimate of the room for all. If it proves wrong, an answer is sent back to wait."""
+        everyone = [*self.active, answer]
+        wanted = (
+            len(a.tokens) + min(_EXPECTED_TOKENS, a.allowance(_EXPECTED_TOKENS)) for a in everyone
         )
-        if restored is not None:
-            answer.computed, answer.shared = restored, 0
-        # A state that can't be cut back is stored from before the prompt's end, where the next
-        # question is likely to differ.
-        end = len(answer.tokens) - (0 if self._model.saved_state_rewinds else _QUESTION_TOKENS)
-        end = end if answer.reusable is None else answer.reusable
-        if end - answer.computed >= prefix_cache.MIN_TOKENS:
+        return sum(wanted) - sum(each.shared for each in everyone[1:])
+
+    def _lendable(self, other: _Kept | Answer, answer: Answer) -> int:
+        length = min(_common(other, answer), other.computed)
+        if self._lends_any_prefix or length in (0, other.computed):
+            return length
+        needed = max(0, length - self._model.sliding_window)
+        held = self._model.rewinds and self.context.first_position(other.sequence) <= needed
+        return length if held else 0
+
+    def _will_lend(self, other: Answer, answer: Answer, shared: int) -> bool:
+        """Whether `other` is about to read a prefix that `answer` should wait for."""
+        length = min(_common(other, answer), other.prompt_length)
+        if not self._lends_any_prefix:
+            length = min(length, self._reusable(answer) or length)
+        if other.generated or length <= other.computed or length < shared + _WORTH_SHARING_TOKENS:
+            return False
+        if not self._lends_any_prefix:
+            other.marks.add(length)
+        return True
+
+    def _reusable(self, answer: Answer) -> int | None:
+        if answer.reusable is None or self._lends_any_prefix:
+            return answer.reusable
+        return max(1, answer.reusable - _SEAM_TOKENS)
+
+    def _plan_reuse(self, answer: Answer, common: int) -> None:
+        """Restore a stored prefix, and choose where to keep and store the answer's own."""
+        least = prefix_cache.MIN_TOKENS
+        if self._cache and answer.unread >= least // 2:
+            self._restore(self._cache, answer)
+        # Without a hint, a state that can't be cut is taken from before the likely question.
+        end = self._reusable(answer)
+        if end is None:
+            end = len(answer.tokens) - (0 if self._lends_any_prefix else _QUESTION_TOKENS)
+        if self._cache and end - answer.computed >= least:
             answer.store_at = end
+        if not self._lends_any_prefix:
+            ends = {end} if answer.reusable is not None else {end, common}
+            worth = {each for each in ends if each >= answer.computed + _WORTH_SHARING_TOKENS}
+            answer.marks = worth | (ends & {answer.computed} - {0})
+
+    def _restore(self, cache: PrefixCache, answer: Answer) -> None:
+        entry = cache.find(answer.tokens, answer.computed, self._lends_any_prefix)
+        if entry and entry.length <= self.capacity:
+            self.context.cut(answer.sequence, 0)
+            answer.computed = answer.shared = 0
+            self._reserve(self._need(answer) + max(0, entry.length - len(answer.tokens)))
+            if self.context.restore(answer.sequence, entry.path, entry.length):
+                answer.computed = entry.shared
+            if answer.computed < entry.length:
+                self.context.cut(answer.sequence, answer.computed)
+
+    def _keep_copy(self, answer: Answer) -> None:
+        tokens = answer.tokens[: answer.computed]
+        copies = [each for each in self._kept if each.is_copy]
+        if all(each.tokens != tokens for each in copies):
+            self._drop(copies[: max(0, len(copies) + 1 - _MAX_COPIES)])
+            self._kept.append(_Kept(self._free.pop(0), tokens, True))
+            self.context.share(answer.sequence, self._kept[-1].sequence, len(tokens))
+
+    def _tidy(self, answer: Answer, source: _Kept | Answer | None) -> None:
+        """What is kept slows attention, so it stays only while it is likely to be used."""
+        if isinstance(source, _Kept):
+            self._kept.sort(key=lambda each: each is source)
+        stale = [
+            each
+            for each in self._kept
+            if not (each.is_copy and (self.active or _common(each, answer) == each.computed))
+            and not (source and self.active)
+        ]
+        self._drop(stale)
+
+    def _drop(self, dropped: list[_Kept]) -> None:
+        for each in dropped:
+            self._kept.remove(each)
+            self._clear(each.sequence)
+
+    def _clear(self, sequence: int) -> None:
+        self.context.cut(sequence, 0)
+        self._free = sorted([*self._free, sequence])
+
+
+def _common(other: _Kept | Answer, answer: Answer) -> int:
+    """The last token is always computed, because its logits are needed."""
+    length = min(shared_length(other.tokens, answer.tokens), len(answer.tokens) - 1)
+    return length if answer.reuses else 0

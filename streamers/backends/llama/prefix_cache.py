@@ -16,6 +16,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from ...background import in_background
 from ..libllama import native
@@ -38,46 +39,39 @@ def shared_length(first: list[int], second: list[int]) -> int:
     return low
 
 
+class StoredPrefix(NamedTuple):
+    shared: int
+    length: int
+    path: Path
+
+
 class PrefixCache:
     def __init__(self, model: native.LlamaModel, settings: object) -> None:
         file = model.path.stat()
         identity = (model.path.resolve(), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
         key = repr((identity, native.VERSION, settings)).encode(errors="replace")
         self._key = hashlib.sha256(key).hexdigest()[:24]
-        self._rewinds = model.saved_state_rewinds
         self._folder = prompts_dir()
         self._writing: Future[None] | None = None
 
-    def restore(
-        self, context: native.Context, sequence: int, prompt: list[int], beat: int, room: int
-    ) -> int | None:
-        """Load the longest stored prefix of `prompt`, if that is well over `beat` tokens.
-
-        Gives the sequence's new length, or None if it was left alone.
-        """
+    def find(self, prompt: list[int], beat: int, can_cut: bool) -> StoredPrefix | None:
+        """The sound entry that shares most with `prompt`, if that is well over `beat` tokens."""
         found = [
-            (shared, path, len(tokens))
+            StoredPrefix(shared, len(tokens), path)
             for path, tokens in self._entries()
-            if len(tokens) <= room
-            and (shared := shared_length(tokens, prompt[:-1])) >= beat + MIN_TOKENS // 2
-            and (self._rewinds or shared == len(tokens))
+            if (shared := shared_length(tokens, prompt[:-1])) >= beat + MIN_TOKENS // 2
+            and (can_cut or shared == len(tokens))
         ]
-        for shared, path, count in sorted(found, reverse=True):
+        for entry in sorted(found, key=lambda each: (-each.shared, each.length)):
             with suppress(OSError):
-                with path.open("rb", buffering=0) as file:
-                    whole = path == self._name(iter(partial(file.read, 1 << 18), b""))
-                if not whole:
-                    log.debug("dropping the damaged %s", path)
-                    path.unlink()
-                    continue
-                context.cut(sequence, 0)
-                if not context.restore(sequence, path, count):
-                    context.cut(sequence, 0)
-                    return 0
-                context.cut(sequence, shared)
-                with suppress(OSError):
-                    os.utime(path)
-                return shared
+                with entry.path.open("rb", buffering=0) as file:
+                    whole = entry.path == self._name(iter(partial(file.read, 1 << 18), b""))
+                if whole:
+                    with suppress(OSError):
+                        os.utime(entry.path)
+                    return entry
+                log.debug("dropping the damaged %s", entry.path)
+                entry.path.unlink()
         return None
 
     def store(self, context: native.Context, sequence: int, tokens: list[int]) -> None:

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from ...errors import StreamersError
-from ...filters.thinking import CHANNEL, FINAL_CHANNEL, open_span
+from ...filters.reasoning_formats import SPANS, Dialect
 from ...requests import GenerationRequest, Messages
 from ..libllama.native import LlamaModel
 from ..libllama.tokenizer import GgufTokenizer
 from .prefix_cache import shared_length
+from .reasoning import without_reasoning
 
 if TYPE_CHECKING:
     from .template import ChatTemplate
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class Prompts:
     def __init__(self, model: LlamaModel, tokenizer: GgufTokenizer) -> None:
         self._model = model
+        self._tokenizer = tokenizer
         self._encode = tokenizer.encode
         self._source = model.metadata("tokenizer.chat_template") or ""
 
@@ -27,6 +29,26 @@ class Prompts:
         if request.raw:
             return self._with_bos(self._encode(str(request.prompt)))
         return self._chat(request.messages, request.thinking and not request.constrained)
+
+    def dialect(self, request: GenerationRequest) -> Dialect | None:
+        """A tag from a model that does not reason, or has been told not to, is just text."""
+        if request.constrained:
+            return None
+        known = Dialect(self._source)
+        if request.raw:
+            return Dialect(self._source, bool(known.span or known.headers or self._has_tag_token))
+        if known.span or known.headers:
+            return Dialect(self._source, request.thinking)
+        told = [
+            str(turn.get("content")) for turn in request.messages if turn.get("role") == "system"
+        ]
+        return Dialect(
+            self._source, self._has_tag_token or any(t in s for t in SPANS for s in told)
+        )
+
+    @cached_property
+    def _has_tag_token(self) -> bool:
+        return any(self._tokenizer.token_to_id(closer) is not None for closer in SPANS.values())
 
     def reusable(self, request: GenerationRequest, ids: list[int]) -> int | None:
         """How many of the request's `ids` stand for the text that later requests will repeat."""
@@ -44,13 +66,12 @@ class Prompts:
         taken = json.dumps(list(messages), ensure_ascii=False, default=repr)
         gap = next(c for c in map(chr, range(0x10FFFD, 0xE000, -1)) if c not in taken)
         guarded = _map_strings(messages, lambda text: self._break_markers(text, gap))
-        text = self._template.render(guarded, thinking)
-        if not thinking:
-            text += self._end_of_thinking(text)
+        render = partial(self._template.render, guarded)
+        text = render(True) if thinking else without_reasoning(render, Dialect(self._source))
         first, *rest = text.split(gap)
         ids = self._encode(first)
         for part in rest:
-            ids += self._encode_continuation(part)
+            ids += self.encode_continuation(part)
         return self._with_bos(ids)
 
     @cached_property
@@ -66,12 +87,6 @@ class Prompts:
         bos, eos = (model.spelling(each) if each >= 0 else "" for each in (model.bos, model.eos))
         return ChatTemplate(self._source, bos, eos)
 
-    def _end_of_thinking(self, text: str) -> str:
-        """What closes the reasoning in a template that has no switch for it."""
-        if closer := open_span(text):
-            return closer + "\n\n"
-        return FINAL_CHANNEL if CHANNEL in self._source and text.endswith("assistant") else ""
-
     def _break_markers(self, text: str, gap: str) -> str:
         markers = {self._model.spelling(i) for i in set(self._encode(text)) if self._is_marker(i)}
         for marker in markers:
@@ -85,7 +100,7 @@ class Prompts:
             return name.startswith(("<", "[")) and name in self._source
         return self._model.is_control(token_id)
 
-    def _encode_continuation(self, text: str) -> list[int]:
+    def encode_continuation(self, text: str) -> list[int]:
         """Encode without the space that SentencePiece puts before a text."""
         if not self._model.adds_dummy_space:
             return self._encode(text)

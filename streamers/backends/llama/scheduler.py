@@ -5,24 +5,22 @@ from collections.abc import Callable
 
 from ..libllama import native
 from .answer import Answer, Report
-from .drafts import MAX_DRAFT
-from .pool import Pool
+from .pool import EXTRA_SEQUENCES, Pool
 from .prefix_cache import PrefixCache
 
 ANSWER_ROOM = 4096
 SHARED_POOL = 8192
-_LONGER_ENTRY = 512
 # On a CPU a larger batch is hardly faster, and it delays cancelling and other answers' tokens.
 _BATCH_TOKENS = {False: 256, True: 1024}
 
 
 class Scheduler:
-    """`new_context` takes a size, and the most tokens and outputs in a batch."""
+    """`new_context` takes the number of sequences, and the most tokens in a batch."""
 
     def __init__(
         self,
         model: native.LlamaModel,
-        new_context: Callable[[int, int, int], native.Context],
+        new_context: Callable[[int, int], native.Context],
         size: int | None,
         slots: int,
         cache: PrefixCache | None,
@@ -30,7 +28,7 @@ class Scheduler:
         self._model = model
         self._new_context = new_context
         self._size = size
-        self._slots = slots
+        self._slots = min(slots, native.MAX_SEQUENCES - EXTRA_SEQUENCES)
         self._cache = cache
         self._batch = max(_BATCH_TOKENS[model.on_gpu], 2 * slots)
         self.limit = min(size or model.trained_length, model.trained_length)
@@ -42,6 +40,11 @@ class Scheduler:
     @property
     def has_work(self) -> bool:
         return bool(self.waiting or (self._pool and self._pool.active))
+
+    def limit_for(self, prompt: int, max_tokens: int | None) -> int:
+        """The most tokens that one prompt and its answer may have."""
+        wanted = max(SHARED_POOL, prompt + (ANSWER_ROOM if max_tokens is None else max_tokens))
+        return self.limit if self._size else min(self.limit, wanted)
 
     def step(self) -> None:
         """Let in those that can enter, and compute one batch."""
@@ -69,33 +72,17 @@ class Scheduler:
             self._finish(answer, ("finish", "interrupted"))
         while self.waiting and not self._crowded:
             answer = self.waiting[0]
+            if not self._pool:
+                context = self._new_context(self._slots + EXTRA_SEQUENCES, self._batch)
+                capacity = self._size or SHARED_POOL
+                self._pool = Pool(self._model, context, capacity, self._slots, self._cache)
             try:
-                if not answer.cancelled:
-                    pool = self._pool_for(answer)
-                    if not (pool and pool.admit(answer)):
-                        return
+                if not (answer.cancelled or self._pool.admit(answer)):
+                    return
             except Exception as error:
-                answer.reports.put(("error", error))
+                self.waiting.popleft().reports.put(("error", error))
+                raise
             self.waiting.popleft()
-
-    def _pool_for(self, answer: Answer) -> Pool | None:
-        """The pool, made larger if the answer needs that and no other is using it."""
-        needed = min(self.limit, len(answer.tokens) + answer.allowance(ANSWER_ROOM))
-        if self._pool and self._pool.size >= needed:
-            return self._pool
-        if self._pool and self._pool.active:
-            return None
-        self._discard_pool()
-        size = self._size or (needed if self._slots == 1 else max(needed, SHARED_POOL))
-        if not self._size:
-            if self._cache and answer.max_tokens:
-                size += _LONGER_ENTRY  # an entry is loaded whole before it is cut back
-            size += -size % 256  # llama.cpp rounds up so in any case
-        batch = min(self._batch, max(size, self._slots))
-        outputs = min(batch, max(self._slots, MAX_DRAFT + 1))
-        context = self._new_context(size, batch, outputs)
-        self._pool = Pool(self._model, context, size, self._slots, self._cache)
-        return self._pool
 
     def _step(self, pool: Pool) -> None:
         planned = self._plan(pool)
@@ -114,22 +101,22 @@ class Scheduler:
                 )
             except Exception as error:
                 ending = ("error", error)
-            pool.store_if_due(answer)  # after the first token, which it must not delay
+            pool.advanced(answer)  # after the first token, which it must not delay
             if ending:
                 self._finish(answer, ending)
 
     def _plan(self, pool: Pool) -> list[tuple[Answer, native.Run]]:
         """Each answer under way gets its token, and prompts fill the rest of the batch."""
-        planned, room = [], min(self._batch, pool.size)
+        planned, room = [], min(self._batch, pool.context.size)
         for answer in sorted(pool.active, key=lambda each: each.unread > 1):
-            end = min(answer.computed + room, answer.store_at or len(answer.tokens))
+            end = min(answer.computed + room, len(answer.tokens), *answer.marks)
             tokens = answer.tokens[answer.computed : end]
             if not tokens:
                 break
             outputs = int(end >= len(answer.tokens))
             # In a shared batch, a drafted token takes time from the others.
             if answer.drafter and answer.generated and answer.unread == len(pool.active) == 1:
-                space = min(self.limit, pool.size) - len(answer.tokens)
+                space = answer.limit - len(answer.tokens)
                 draft = answer.drafter.guess(answer.tokens, min(space, answer.allowance(space)) - 1)
                 tokens, outputs = tokens + draft, 1 + len(draft)
             room -= len(tokens)
@@ -140,12 +127,10 @@ class Scheduler:
         """Choose tokens for as long as they agree with the draft. Gives the ending, if any."""
         accepted, ending = 0, None
         while True:
-            if answer.constraint:
-                answer.constraint.mask(pool.context.logits(row + accepted))
-            token = answer.sampler.sample(pool.context, row + accepted)
+            token = self._choose(pool.context, answer, row + accepted)
             answer.tokens.append(token)
             answer.reports.put(("token", token))
-            ending = self._ending(pool, answer, token)
+            ending = self._ending(answer, token)
             if ending or drafted[accepted : accepted + 1] != [token]:
                 break
             accepted += 1
@@ -155,7 +140,14 @@ class Scheduler:
             pool.context.cut(answer.sequence, answer.computed)
         return ending
 
-    def _ending(self, pool: Pool, answer: Answer, token: int) -> Report | None:
+    def _choose(self, context: native.Context, answer: Answer, row: int) -> int:
+        if answer.budget and (forced := answer.budget.forced(answer.tokens)) is not None:
+            return forced
+        if answer.constraint:
+            answer.constraint.mask(context.logits(row))
+        return answer.sampler.sample(context, row)
+
+    def _ending(self, answer: Answer, token: int) -> Report | None:
         if self._model.ends_generation(token):
             return ("finish", "stop")
         if answer.constraint:
@@ -164,17 +156,17 @@ class Scheduler:
                 return ("finish", "stop")
         if answer.allowance(1) <= 0:
             return ("finish", "length")
-        full = len(answer.tokens) >= min(self.limit, pool.size)
-        return ("finish", "context") if full else None
+        return ("finish", "context") if len(answer.tokens) >= answer.limit else None
 
     def _make_room(self, pool: Pool) -> None:
-        if pool.drop_spare():
+        if pool.make_room():
             return
         youngest = pool.active[-1]
         if len(pool.active) == 1:
             self._finish(youngest, ("finish", "context"))
             return
         pool.release(youngest, keep=False)
+        youngest.marks.clear()
         self.waiting.appendleft(youngest)  # it reads its tokens again when it returns
         self._crowded = True
 

@@ -32,11 +32,14 @@ class ChatTemplate:
             raise _broken(error) from error
 
     def render(self, messages: Sequence[Mapping[str, Any]], thinking: bool) -> str:
-        # Left unset, `enable_thinking` is the model's own choice.
-        switches = {} if thinking else {"enable_thinking": False, "thinking": False}
+        switches = {"enable_thinking": thinking, "thinking": thinking}
         try:
             return self._template.render(
-                messages=messages, add_generation_prompt=True, tools=None, **switches
+                messages=messages,
+                add_generation_prompt=True,
+                tools=None,
+                documents=None,
+                **switches,
             )
         except StreamersError:
             raise

@@ -1,11 +1,12 @@
 """What is stored, under the names that people know it by."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import StreamersError
 from . import store
-from .names import DEFAULT_QUANT, WHISPER_REPOS
+from .names import DEFAULT_QUANT, WHISPER_REPOS, parse_name
 
 _SHORT_NAMES = {repo: name for name, repo in reversed(WHISPER_REPOS.items())}
 
@@ -41,6 +42,8 @@ def remove(*names: str) -> None:
 
 def _entries(name: str) -> list[store.Entry]:
     names = {WHISPER_REPOS.get(name, name), str(Path(name).absolute())}
+    with suppress(StreamersError):
+        names.add(str(parse_name(name)))
     found = [
         entry
         for entry in store.entries()
@@ -54,4 +57,4 @@ def _entries(name: str) -> list[store.Entry]:
 
 def _size(paths: list[Path]) -> int:
     files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
-    return sum(file.stat().st_size for file in files)
+    return sum(file.lstat().st_size for file in files)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from tqdm import tqdm
 
 from ...background import in_background
 from ...errors import StreamersError
+from .hub_cache import snapshot
 from .names import not_stored
 from .progress import ModelProgress
+from .store import Unfinished
 
 _ANSWER_SECONDS = 30
 
@@ -21,17 +23,19 @@ _ANSWER_SECONDS = 30
 class Repo:
     """One revision of a repo. Its files are fetched into `folder`."""
 
-    def __init__(self, name: str, folder: Path, progress: ModelProgress) -> None:
+    def __init__(self, name: str, revision: str, folder: Path, progress: ModelProgress) -> None:
         self.name = name
         self.folder = folder
         self._progress = progress
         progress.on_step(f"Looking up {name}")
         with self._explained():
-            info = hub.model_info(name, timeout=_ANSWER_SECONDS)
+            info = hub.model_info(name, revision=revision or None, timeout=_ANSWER_SECONDS)
         self._revision = info.sha
         self.files = [sibling.rfilename for sibling in info.siblings or []]
 
     def fetch(self, files: list[str], announce: bool = False) -> None:
+        files = [file for file in files if not self._link_cached(file)]
+        announce = announce and bool(files)
         with self._explained():
             sizes = [self._size(file) if announce else 0 for file in files]
             if announce:
@@ -59,6 +63,17 @@ class Repo:
                 if len(data) >= size:
                     break
         return bytes(data)
+
+    def _link_cached(self, file: str) -> bool:
+        """A file that the hub's own cache has is not fetched or stored again."""
+        cached, link = snapshot(self.name, self._revision or ""), self.folder / file
+        if link.is_symlink():  # from an earlier try. A download must not write through it
+            link.unlink()
+        if cached and (cached / file).is_file() and not link.exists():
+            with suppress(OSError):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to((cached / file).resolve())
+        return link.is_symlink()
 
     def _url(self, file: str) -> str:
         return hub.hf_hub_url(self.name, file, revision=self._revision)
@@ -96,11 +111,16 @@ class Repo:
             if status in (401, 403, 404):
                 raise StreamersError(
                     f"the hub has no model {self.name!r} that you may read (HTTP {status}).\n"
-                    "Check the name. For a gated or private repo, set HF_TOKEN."
+                    "Check the name and revision. For a gated or private repo, set HF_TOKEN."
                 ) from error
-            if isinstance(error, OSError) and error.errno:
+            if (
+                isinstance(error, OSError)
+                and error.errno
+                and not isinstance(error, ConnectionError)
+            ):
                 raise  # the disk, which the store explains
             reason = str(cause or error).strip().partition("\n")[0] or type(error).__name__
-            raise StreamersError(
-                f"can't download {self.name}: {reason}\nCheck the network, then run this again."
+            raise Unfinished(
+                f"can't download {self.name}: {reason}\n"
+                "Check the network, then run this again. Finished files are kept."
             ) from error

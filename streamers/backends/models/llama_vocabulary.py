@@ -13,12 +13,18 @@ from .checkpoint import read_json
 # name gives a model that runs and is silently worse, so a way that is not listed is refused.
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 _REST = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_TEKKEN = rf"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*|\p{{N}}" + _REST.replace(
+    "n]*|\\s*", "n/]*|\\s*"
+)
 _SPLITS: dict[tuple[tuple[str, ...], bool], str] = {
     (("gpt-2",), False): "gpt-2",
     (("digit", "gpt-2"), False): "smollm",
     ((_WORDS + r"\p{N}{1,3}" + _REST, "bytes"), True): "llama-bpe",
     ((_WORDS + r"\p{N}{1,3}" + _REST, "bytes"), False): "smaug-bpe",
     ((_WORDS + r"\p{N}" + _REST, "bytes"), False): "qwen2",
+    ((_TEKKEN, "bytes"), True): "tekken",
 }
 
 
@@ -56,6 +62,8 @@ def add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
     )
     special.special_token_ids |= dict(zip(("eot", "eom"), reversed(others), strict=False))
     special.add_to_gguf(writer, quiet=True)
+    if banned := read_json(folder / "generation_config.json").get("suppress_tokens"):
+        writer.add_key_value("tokenizer.ggml.suppress_tokens", banned, gguf.GGUFValueType.ARRAY)
 
 
 def _add_sentencepiece(writer: gguf.GGUFWriter, spec: dict[str, Any], tokens: list[str]) -> None:

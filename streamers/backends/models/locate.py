@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...errors import StreamersError
-from . import store
-from .names import DEFAULT_QUANT, ModelName, not_stored, parse_name, pick_gguf
+from . import hub_cache, store
+from .gguf_files import models_among, pick_gguf
+from .names import DEFAULT_QUANT, ModelName, not_stored, parse_name
 from .progress import ModelProgress
-from .tokenizer_files import load_vocabulary
+from .tokenizer_files import VOCABULARY_FILES, load_vocabulary
 
 Name = str | os.PathLike[str]
 
@@ -22,12 +25,9 @@ def chat_model(model: Name, offline: bool = False, progress: ModelProgress | Non
             return name.place
         if files := [file.name for file in name.place.glob("*.gguf")]:
             return name.place / pick_gguf(name, files)[0][0]
-    # A bare name and the name with the default quantization can share an entry.
-    twin = ModelName(name.given, name.place, "" if name.quant else DEFAULT_QUANT)
-    entry = _stored(name, "chat")
-    if not entry and name.quant in ("", DEFAULT_QUANT):
-        entry = _stored(twin, "chat")
-        entry = entry if entry and entry.quant == DEFAULT_QUANT else None
+    entry = _stored(name, "chat") or _under_another_name(name)
+    if not entry and (cached := hub_cache.cached_gguf(name)):
+        return cached
     return (entry or _build(name, "chat", offline, progress)).path
 
 
@@ -42,7 +42,12 @@ def whisper_model(
             return folder
     if name.quant:
         raise StreamersError(f"a Whisper model takes no :{name.quant}. Choose a compute type.")
-    return (_stored(name, "whisper") or _build(name, "whisper", offline, progress)).path
+    entry = _stored(name, "whisper")
+    if not entry and (
+        cached := hub_cache.cached_with(name, "model.bin", "config.json", "vocabulary.*")
+    ):
+        return cached
+    return (entry or _build(name, "whisper", offline, progress)).path
 
 
 def tokenizer_file(
@@ -54,14 +59,17 @@ def tokenizer_file(
         folder = name.place.parent if name.place.suffix in (".bin", ".safetensors") else name.place
         if folder.is_file():
             return folder
-        if found := [*folder.glob("tokenizer.json"), *sorted(folder.glob("*.gguf"))]:
-            return next((file for file in found if "mmproj" not in file.name), found[0])
+        ggufs = models_among([file.name for file in folder.glob("*.gguf")]).values()
+        if found := _vocabulary_in(folder) or next((folder / parts[0] for parts in ggufs), None):
+            return found
         raise StreamersError(f"{name.given} has no tokenizer.json and no GGUF file.")
     for entry in store.entries():
-        if entry.name.partition(":")[0] == name.place and entry.kind != "unknown":
-            beside = entry.folder / "tokenizer.json"
-            return beside if beside.exists() else entry.path
-    return _build(ModelName(name.given, name.place), "tokenizer", offline, progress).path
+        if entry.kind != "unknown" and _is_of(entry, name):
+            return _vocabulary_in(entry.folder) or entry.path
+    theirs = hub_cache.snapshot(name.place, name.revision)
+    if cached := (theirs and _vocabulary_in(theirs)) or hub_cache.cached_gguf(name):
+        return cached
+    return _build(replace(name, quant="", file=""), "tokenizer", offline, progress).path
 
 
 def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Any:
@@ -74,12 +82,37 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     name = parse_name(model)
     if _stored(name, "whisper"):
         return whisper_model(model)
-    if _stored(name, "chat"):
+    if _stored(name, "chat") or hub_cache.cached_gguf(name):
         return chat_model(model)
     from .sources import is_whisper
 
     locate: Callable[..., Path] = whisper_model if is_whisper(name) else chat_model
     return locate(model, progress=progress)
+
+
+def _vocabulary_in(folder: Path) -> Path | None:
+    return next((folder / name for name in VOCABULARY_FILES if (folder / name).is_file()), None)
+
+
+def _is_of(entry: store.Entry, name: ModelName) -> bool:
+    """Whether it came from the repo and revision that `name` has."""
+    with suppress(StreamersError):
+        other = parse_name(entry.name)
+        return (other.place, other.revision) == (name.place, name.revision)
+    return False
+
+
+def _under_another_name(name: ModelName) -> store.Entry | None:
+    """One model can be named bare, by its quantization or by its file, and is stored once."""
+    if isinstance(name.place, Path):
+        twin = _stored(replace(name, quant="" if name.quant else DEFAULT_QUANT), "chat")
+        return twin if name.quant in ("", DEFAULT_QUANT) else None
+    for entry in store.entries():
+        if entry.kind == "chat" and _is_of(entry, name):
+            quants = [name.quant] if name.quant else ["Q4_K_M", DEFAULT_QUANT]
+            if entry.file == Path(name.file).name if name.file else entry.quant in quants:
+                return entry
+    return None
 
 
 def _version(name: ModelName) -> str:
@@ -98,7 +131,7 @@ def _stored(name: ModelName, kind: store.Kind) -> store.Entry | None:
 def _build(
     name: ModelName, kind: store.Kind, offline: bool, progress: ModelProgress | None
 ) -> store.Entry:
-    if offline and isinstance(name.place, str):
+    if offline and isinstance(name.place, str) and not hub_cache.cached_checkpoint(name):
         raise not_stored(name.given)
     from . import sources
 

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import parse_qs, unquote
 
 from ...errors import StreamersError
 
@@ -20,21 +21,29 @@ WHISPER_REPOS = {
     "large": "openai/whisper-large-v3",
     "turbo": "openai/whisper-large-v3-turbo",
 }
-_REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_QUANT = re.compile(r"(?i)(?<![a-z0-9])((?:I|T)?Q\d\w*|B?F16|F32|MXFP4\w*)(?=[-.])")
-_PART = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
+_ADDRESS = re.compile(r"(?i)(https?://)?(www\.)?(hf|huggingface)\.co/")
+_ON_HUB = re.compile(
+    r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(/(blob|resolve|tree)/(?P<at>refs/pr/\d+|[^/]+))?"
+    r"(/(?P<file>[^:@]*))?(@(?P<before>[^:]+))?(:(?P<quant>\w[\w.-]*))?(@(?P<after>.+))?",
+    re.ASCII,
+)
+_FILES = (".gguf", ".json", ".safetensors", ".bin")
 
 
 @dataclass(frozen=True)
 class ModelName:
-    """A local path or a hub repo, with the quantization asked for, if any."""
+    """A local path or a hub repo, with whatever narrows it down."""
 
     given: str
     place: Path | str
     quant: str = ""
+    file: str = ""
+    """A GGUF file in the repo, or a folder of them."""
+    revision: str = ""
 
     def __str__(self) -> str:
-        return f"{self.place}:{self.quant}" if self.quant else str(self.place)
+        parts = zip("/@:", (self.file, self.revision, self.quant), strict=True)
+        return str(self.place) + "".join(mark + part for mark, part in parts if part)
 
 
 def parse_name(model: "str | os.PathLike[str]") -> ModelName:
@@ -42,37 +51,33 @@ def parse_name(model: "str | os.PathLike[str]") -> ModelName:
     if isinstance(model, str) and given in WHISPER_REPOS:
         return ModelName(given, WHISPER_REPOS[given])
     base, _, quant = given.rpartition(":")
-    readings = [(given, "")] + [(base, quant.upper())] * bool(base and quant.isidentifier())
+    readings = [(given, "")] + [(base, quant.upper())] * bool(re.fullmatch(r"\w[\w.-]*", quant))
     for place, quant in readings:
         path = os.path.expanduser(place)  # noqa: PTH111  Path's versions raise on odd names
         if place and os.path.exists(path):  # noqa: PTH110
             return ModelName(given, Path(path).absolute(), quant)
-    place, quant = readings[-1]
-    if _REPO.fullmatch(place) and not place.endswith((".gguf", ".json", ".safetensors", ".bin")):
-        return ModelName(given, place, quant)
+    if name := _on_hub(given):
+        return name
     raise StreamersError(
         f"no model {given!r}: there is no such file or folder.\n"
-        "Give a path, a Hugging Face repo (owner/name), or a Whisper size such as base."
+        "Give a path, a Hugging Face repo (owner/name) or its URL, or a Whisper size such as base."
     )
 
 
-def pick_gguf(name: ModelName, files: list[str]) -> tuple[list[str], str]:
-    """The parts of the one GGUF model among `files` that `name` asks for, and its quant."""
-    models: dict[str, list[str]] = {}
-    for file in sorted(files):
-        if file.endswith(".gguf") and "mmproj" not in file.lower():
-            models.setdefault(_PART.sub(".gguf", file), []).append(file)
-    quants = {model: [*_QUANT.findall(model)[::-1], ""][0].upper() for model in models}
-    for wanted in [name.quant] if name.quant else ["Q4_K_M", DEFAULT_QUANT, None]:
-        matches = [model for model in models if wanted in (None, quants[model])]
-        if len(matches) == 1 or (matches and wanted and isinstance(name.place, str)):
-            best = min(matches, key=len)
-            return models[best], quants[best]
-    choices = ", ".join(sorted({quant or model for model, quant in quants.items()}))
-    raise StreamersError(
-        f"{name.given} does not name one GGUF model. It has: {choices or 'none'}.\n"
-        f"Name a file, or add the quantization: {name.place}:QUANT"
-    )
+def _on_hub(given: str) -> ModelName | None:
+    address = _ADDRESS.match(given)
+    rest, _, query = given[address.end() if address else 0 :].partition("#")[0].partition("?")
+    found = _ON_HUB.fullmatch(rest)
+    if not found or found["repo"].endswith(_FILES):
+        return None
+    file = unquote(found["file"] or parse_qs(query).get("show_file_info", [""])[0]).strip("/")
+    if file and not address and (not file.endswith(".gguf") or os.path.isdir(rest.split("/")[0])):  # noqa: PTH112
+        return None  # a mistyped path
+    if not (file.endswith(".gguf") or "/tree/" in rest):
+        file = ""  # a page of the repo, or one of a checkpoint's files
+    revision = unquote(found["at"] or found["before"] or found["after"] or "main")
+    quant = (found["quant"] or "").upper().removesuffix("LATEST")
+    return ModelName(given, found["repo"], quant, file, "" if revision == "main" else revision)
 
 
 def not_stored(name: str) -> StreamersError:
@@ -82,8 +87,7 @@ def not_stored(name: str) -> StreamersError:
     )
 
 
-def check_translates(model: str, multilingual: bool = True) -> None:
-    """turbo was trained without translation, and silently transcribes instead."""
-    name = model.rstrip("/").rpartition("/")[2].lower()
-    if not multilingual or "turbo" in name or name.endswith(".en"):
+def check_translates(model: str, can: bool = True) -> None:
+    """Known sizes are refused before a download. Any other model is judged by its shape."""
+    if not can or WHISPER_REPOS.get(model, "").endswith(("turbo", ".en")):
         raise StreamersError(f"{model} can't translate. Use small, medium or large-v3.")

@@ -10,9 +10,12 @@ from typing import Any, Protocol
 from ...background import in_background
 from ...errors import StreamersError
 from .checkpoint import INDEX, Checkpoint, read_json, weight_files
+from .gguf_files import models_among, pick_gguf
 from .hub import Repo
-from .names import DEFAULT_QUANT, WHISPER_REPOS, ModelName, pick_gguf
+from .hub_cache import cached_checkpoint, cached_with
+from .names import DEFAULT_QUANT, WHISPER_REPOS, ModelName
 from .progress import ModelProgress
+from .tokenizer_files import VOCABULARY_FILES
 
 _DESCRIPTIONS = (
     *("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"),
@@ -44,11 +47,13 @@ class _Folder:
 def open_source(name: ModelName, scratch: Path, progress: ModelProgress) -> Source:
     if isinstance(name.place, Path):
         return _Folder(name.place)
-    return Repo(name.place, scratch, progress)
+    if not name.file and (cached := cached_checkpoint(name)):
+        return _Folder(cached)
+    return Repo(name.place, name.revision, scratch, progress)
 
 
 def is_whisper(name: ModelName) -> bool:
-    if name.place in WHISPER_REPOS.values():
+    if name.place in WHISPER_REPOS.values() or cached_with(name, "model.bin"):
         return True
     with tempfile.TemporaryDirectory() as scratch:
         source = open_source(name, Path(scratch), ModelProgress())
@@ -58,14 +63,14 @@ def is_whisper(name: ModelName) -> bool:
 def _build_chat(
     name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
 ) -> tuple[str, str]:
-    if isinstance(source, Repo) and any(file.endswith(".gguf") for file in source.files):
+    if isinstance(source, Repo) and (name.file or models_among(source.files)):
         parts, quant = pick_gguf(name, source.files)
         source.deliver(parts, out, announce=True)
         return Path(parts[0]).name, quant
-    from .llama_conversion import LlamaConversion
+    from .llama_conversion import ARCHITECTURES, LlamaConversion
 
     quant = name.quant or DEFAULT_QUANT
-    _describe(name, source, "llama")
+    _describe(name, source, [*ARCHITECTURES])
     with _converting(name):
         conversion = LlamaConversion(source.folder, quant)  # refuses before the long download
     source.fetch(weight_files(source.folder), announce=True)
@@ -85,7 +90,7 @@ def _build_whisper(
         return "", ""
     from .whisper_conversion import convert_whisper
 
-    _describe(name, source, "whisper")
+    _describe(name, source, ["whisper"])
     source.fetch(weight_files(source.folder), announce=True)
     progress.on_step(f"Converting {name.given}")
     with _converting(name):
@@ -97,10 +102,10 @@ def _build_tokenizer(
     name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
 ) -> tuple[str, str]:
     assert isinstance(source, Repo)  # a local tokenizer is read where it is
-    if "tokenizer.json" in source.files:
-        source.deliver(["tokenizer.json"], out)
-        return "tokenizer.json", ""
-    ggufs = [f for f in sorted(source.files) if f.endswith(".gguf") and "mmproj" not in f.lower()]
+    if file := next((file for file in VOCABULARY_FILES if file in source.files), None):
+        source.deliver([file], out)
+        return file, ""
+    ggufs = [parts[0] for parts in models_among(source.files).values()]
     if not ggufs:
         raise StreamersError(f"{name.given} has no tokenizer.json and no GGUF file.")
     # The vocabulary leads the file. With a count of no tensors, that part is a GGUF of its own.
@@ -120,16 +125,19 @@ def _config(source: Source) -> dict[str, Any]:
     return read_json(source.folder / "config.json")
 
 
-def _describe(name: ModelName, source: Source, architecture: str) -> None:
-    """Fetch a checkpoint's small files, and refuse it unless it is an `architecture`."""
+def _describe(name: ModelName, source: Source, architectures: list[str]) -> None:
+    """Fetch a checkpoint's small files, and refuse it unless it is one of `architectures`."""
     found = _config(source).get("model_type")
-    if architecture == "whisper":
+    if "whisper" in architectures:
         remedy = "Use a Whisper size such as base, a Whisper checkpoint or a CTranslate2 folder."
     elif found == "whisper":
         remedy = "It is a speech model: use it to transcribe."
     else:
-        remedy = "Only Llama checkpoints are converted. Use a GGUF of this model."
-    if found != architecture:
+        remedy = (
+            f"Only {', '.join(architectures)} are converted. Use a GGUF: look under Quantizations "
+            f'on the model\'s page, or search huggingface.co for "{Path(name.place).name} GGUF".'
+        )
+    if found not in architectures:
         what = f"has the architecture {found!r}" if found else "is not a model that this can load"
         raise StreamersError(f"{name.given} {what}.\n{remedy}")
     if not {"model.safetensors", INDEX} & {*source.files}:

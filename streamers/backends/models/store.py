@@ -26,6 +26,10 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 _PROMPT_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{8}\.state|tmp\w{8}\.part")
 
 
+class Unfinished(StreamersError):
+    """A build failed in a way that the next one can go on from."""
+
+
 @dataclass(frozen=True)
 class Entry:
     name: str
@@ -102,11 +106,13 @@ def obtain(
                 (out / MANIFEST).write_text(json.dumps({"format": FORMAT, **fields}))
                 folder.mkdir(exist_ok=True)
                 for each in (*files, MANIFEST):
-                    with (out / each).open("r+b") as opened:
-                        os.fsync(opened.fileno())
+                    if not (out / each).is_symlink():
+                        with (out / each).open("r+b") as opened:
+                            os.fsync(opened.fileno())
                     (out / each).replace(folder / each)
-            except Exception:
-                shutil.rmtree(work, ignore_errors=True)
+            except Exception as error:
+                if not (isinstance(error, Unfinished) and any(scratch.iterdir())):
+                    shutil.rmtree(work, ignore_errors=True)
                 raise
             shutil.rmtree(work, ignore_errors=True)
             return Entry(name, kind, folder, file, quant, files)

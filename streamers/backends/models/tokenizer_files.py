@@ -10,6 +10,8 @@ from ...decoding.chain import Chain, chain_of
 from ...decoding.vocabulary import Vocabulary
 from ...errors import StreamersError
 
+VOCABULARY_FILES = ("tokenizer.json", "vocabulary.json", "vocabulary.txt")
+"""The last two are CTranslate2's."""
 _MAX_JSON_BYTES = 256 << 20  # the largest tokenizer.json files have 35 MB
 
 
@@ -36,11 +38,30 @@ class TokenList:
 
 
 def load_tokenizer(path: Path) -> Any:
-    """A tokenizer.json as a `tokenizers.Tokenizer`."""
+    """One of `VOCABULARY_FILES` as a `tokenizers.Tokenizer`."""
     from tokenizers import Tokenizer
 
     with _explained(path):
-        return Tokenizer.from_str(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        if path.name == "vocabulary.txt":
+            return _from_ranks(text.removesuffix("\n").split("\n"))
+        return (
+            _from_ranks(json.loads(text)) if text.lstrip()[:1] == "[" else Tokenizer.from_str(text)
+        )
+
+
+def _from_ranks(tokens: list[str]) -> Any:
+    """Whisper's tokens are in the order of their merges, so the list alone is the tokenizer."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    plain = tokens[: tokens.index("<|endoftext|>")]
+    ids = {token: token_id for token_id, token in enumerate(plain)}
+    halves = ((token[:at], token[at:]) for token in plain for at in range(1, len(token)))
+    tokenizer = Tokenizer(models.BPE(ids, [(a, b) for a, b in halves if a in ids and b in ids]))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(tokens[len(plain) : tokens.index("<|notimestamps|>") + 1])
+    return tokenizer
 
 
 def load_vocabulary(path: Path) -> Any:
@@ -52,6 +73,8 @@ def load_vocabulary(path: Path) -> Any:
         from ..libllama.tokenizer import GgufTokenizer
 
         return GgufTokenizer(LlamaModel(path, vocabulary_only=True))
+    if path.name in VOCABULARY_FILES[1:]:
+        return load_tokenizer(path)
     with _explained(path):
         if path.stat().st_size > _MAX_JSON_BYTES:
             raise ValueError(f"it is over the limit of {_MAX_JSON_BYTES >> 20} MB")

@@ -15,7 +15,7 @@ def convert_whisper(checkpoint: Checkpoint, out: Path) -> None:
     config = checkpoint.config
     layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
     spec = WhisperSpec(config["encoder_layers"], config["encoder_attention_heads"], layers, heads)
-    _fill_weights(spec, checkpoint)
+    fill_weights(spec, checkpoint)
 
     tokenizer = load_tokenizer(checkpoint.folder / "tokenizer.json")
     first_stamp = tokenizer.token_to_id("<|notimestamps|>") + 1
@@ -38,7 +38,7 @@ def convert_whisper(checkpoint: Checkpoint, out: Path) -> None:
     shutil.copyfile(checkpoint.folder / "tokenizer.json", out / "tokenizer.json")
 
 
-def _fill_weights(spec: Any, checkpoint: Checkpoint) -> None:
+def fill_weights(spec: Any, checkpoint: Any) -> None:
     def tensor(name: str) -> Any:
         return checkpoint[f"model.{name}"].astype(np.float16)
 

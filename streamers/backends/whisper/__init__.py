@@ -1,8 +1,20 @@
 """Transcription with Whisper on CTranslate2."""
 
+from typing import TYPE_CHECKING
+
 from .audio.microphone import microphones
 from .audio.opening import probe
 from .recognition.devices import gpus
 from .transcriber import Transcriber, Transcription
 
-__all__ = ["Transcriber", "Transcription", "gpus", "microphones", "probe"]
+__all__ = ["Transcriber", "Transcription", "gpus", "microphones", "probe", "self_check"]
+
+if TYPE_CHECKING:
+    from ..trial import Trial
+
+
+def self_check() -> "list[Trial]":
+    """Run a model of random weights on each device, and compare with the CPU."""
+    from .recognition.trials import trials
+
+    return trials()

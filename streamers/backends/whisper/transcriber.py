@@ -135,7 +135,7 @@ class Transcriber:
     def _language(self, model: WhisperModel, request: TranscriptionRequest) -> str | None:
         code = request.language
         if request.task == "translate":
-            check_translates(self.name, model.multilingual)
+            check_translates(self.name, model.multilingual and not model.shape.is_pruned)
         if not model.multilingual and code not in (None, "en"):
             raise StreamersError(f"{self.name} knows only English, not {code}. Use small.")
         return code if model.multilingual else "en"

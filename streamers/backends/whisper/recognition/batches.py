@@ -15,7 +15,6 @@ from ..audio.windows import FIRST_FRAMES, Window, cut_windows
 from .model import FULL_SECONDS, SHORT_SECONDS, WhisperModel
 from .recognizer import Recognizer, Segment
 
-_BATCH_WINDOWS = {"cpu": 8, "cuda": 24, "metal": 8}
 _WINDOW_SECONDS = 27  # on average
 _SURE = 0.9
 _LANGUAGE_SECONDS = 3  # of speech, gathered into the first batch to tell the language by
@@ -83,10 +82,12 @@ class Batches:
         A decoding step costs much the same for one window as for several, so batches are as few
         as memory allows, and a multiple of the workers, so that those finish together.
         """
-        largest, workers = _BATCH_WINDOWS[self._model.device], self._model.workers
+        largest, workers = self._model.batch_size, self._model.workers
         if count == 0:
             speech = sum(window.speech_seconds for window in batch)
-            return self.language.done() or speech >= _LANGUAGE_SECONDS or len(batch) >= 4
+            return (
+                self.language.done() or speech >= _LANGUAGE_SECONDS or len(batch) >= min(4, largest)
+            )
         left = (self._duration or 0) - batch[0].offset
         if left <= 0:  # a pipe, whose writer may be slow
             return len(batch) >= min(largest, 2 * count)

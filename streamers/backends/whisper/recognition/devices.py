@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import ctranslate2
 
 from ....errors import StreamersError
-from ...hardware import check_device
+from ...hardware import check_device, memory
 
 REMEDIES = {
     "cuda": "It needs an NVIDIA driver and cuBLAS 12: pip install nvidia-cublas-cu12",
@@ -36,7 +37,18 @@ def candidates(device: str) -> list[str]:
         )
     if "cuda" in found:
         _load_pip_cublas()
-    return [*found, "cpu"] if device == "auto" else [device]
+    # Metal is experimental in CTranslate2, so it has to be asked for.
+    return [*({"cuda"} & {*found}), "cpu"] if device == "auto" else [device]
+
+
+def free_memory(device: str) -> int:
+    """In bytes. CTranslate2 can't say of a GPU, so the driver's tool is asked."""
+    if device != "cuda":
+        return memory()[1]
+    query = "nvidia-smi --query-gpu=memory.free --format=csv,noheader,nounits"
+    with suppress(ValueError):
+        return min(map(int, subprocess.getoutput(query).split())) << 20
+    return 4 << 30
 
 
 def _load_pip_cublas() -> None:

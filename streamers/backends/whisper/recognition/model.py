@@ -1,6 +1,8 @@
 """Every call into CTranslate2's Whisper."""
 
+import json
 import logging
+import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +14,13 @@ import numpy as np
 
 from ....chunk import Scores
 from ....errors import StreamersError
-from ...models.tokenizer_files import load_tokenizer
+from ...hardware import check_fits
+from ...models.checkpoint import read_json
+from ...models.tokenizer_files import VOCABULARY_FILES, load_tokenizer
 from ..audio.samples import RATE, Samples
-from .devices import REMEDIES
+from .devices import REMEDIES, free_memory
 from .features import log_mel
+from .shape import read_shape
 
 FULL_SECONDS = 30
 SHORT_SECONDS = 15
@@ -24,6 +29,7 @@ TICK_SECONDS = 0.02
 MAX_TOKENS = 224  # CTranslate2 stops at half of Whisper's 448 positions
 _PROMPT_TOKENS = 200
 _ALIGN_PADDING = 50
+_DAMAGED = "It may be damaged. If streamgen stored it, `models remove` it and retry."
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +63,13 @@ class WhisperModel:
         ctranslate2.set_log_level(
             logging.INFO if log.isEnabledFor(logging.DEBUG) else logging.ERROR
         )
-        if not (folder / "tokenizer.json").is_file():
-            raise StreamersError(f"{folder} has no tokenizer.json. Copy in the checkpoint's own.")
+        vocabulary = next((folder / n for n in VOCABULARY_FILES if (folder / n).is_file()), None)
+        try:
+            self.shape = read_shape(folder / "model.bin")
+        except (struct.error, KeyError, ValueError):
+            raise StreamersError(f"{folder} has no whole Whisper model.\n{_DAMAGED}") from None
+        if vocabulary is None:
+            raise StreamersError(f"{folder} has no tokenizer.json or vocabulary.\n{_DAMAGED}")
         for device in devices:
             try:
                 self._load(folder, device, compute_type, threads, workers)
@@ -68,16 +79,13 @@ class WhisperModel:
                 if device != devices[-1]:
                     log.warning("not using %s: %s. %s", device, reason, REMEDIES[device])
                     continue
-                remedy = REMEDIES.get(
-                    device,
-                    "It may be damaged. If streamgen stored it, `models remove` it and retry.",
-                )
+                remedy = REMEDIES.get(device, _DAMAGED)
                 if "compute type" in reason:
                     remedy = "Choose another compute type, or none."
                 raise StreamersError(
                     f"can't load {folder} on {device}: {reason}.\n{remedy}"
                 ) from error
-        self.tokenizer = load_tokenizer(folder / "tokenizer.json")
+        self.tokenizer = load_tokenizer(vocabulary)
         self.multilingual: bool = self._whisper.is_multilingual
         self.end_of_text = self._id("endoftext")
         self.first_stamp = self._id("notimestamps") + 1
@@ -92,15 +100,29 @@ class WhisperModel:
         self.workers = workers if device == "cpu" else min(workers, 2)
         wanted = "int8" if device == "cpu" else "float16"
         supported = wanted in ctranslate2.get_supported_compute_types(name)
+        if device == "cpu":
+            check_fits(folder, self.shape.weights * (4 if compute_type == "float32" else 2))
         self._whisper = ctranslate2.models.Whisper(
             str(folder),
             name,
+            files=self._mended(folder),
             compute_type=compute_type or (wanted if supported else "auto"),
             inter_threads=self.workers,
             intra_threads=max(1, threads // self.workers),
         )
         if device != "cpu":  # a missing library shows only when it is first needed
             self.encode([np.zeros(RATE, np.float32)])
+        self.batch_size = self.shape.windows_at_once(device, self.workers, free_memory(device))
+
+    def _mended(self, folder: Path) -> dict[str, Any] | None:
+        """The files with other alignment heads, if those stated would crash CTranslate2."""
+        config = read_json(folder / "config.json")
+        heads = self.shape.sound_heads(config.get("alignment_heads") or [])
+        if heads == config.get("alignment_heads"):
+            return None
+        files = {each.name: each.read_bytes() for each in folder.glob("vocabulary.*")}
+        files["config.json"] = json.dumps(config | {"alignment_heads": heads}).encode()
+        return files | {"model.bin": (folder / "model.bin").read_bytes()}
 
     def prompt(self, language: str, task: str, context: str = "") -> list[int]:
         """Timestamps are off: with them Whisper often stops before a window's speech does."""

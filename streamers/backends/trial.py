@@ -1,0 +1,31 @@
+"""The result of running an engine for a moment, on a model of random weights."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import StreamersError
+
+_MOST_DIFFERENCE = 0.1  # rounding gives about 0.01, and a broken kernel about 1
+
+
+@dataclass(frozen=True)
+class Trial:
+    device: str
+    passed: bool
+    detail: str
+
+
+def compare(device: str, run: Callable[[], Any], expected: Any) -> Trial:
+    started = time.perf_counter()
+    try:
+        found = run()
+    except (StreamersError, RuntimeError, ValueError) as error:
+        return Trial(device, False, str(error).strip().split("\n")[0])
+    difference = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    seconds = time.perf_counter() - started
+    detail = f"{difference:.2%} from the CPU's reference, in {seconds:.2f} s"
+    return Trial(device, bool(difference < _MOST_DIFFERENCE), detail)
