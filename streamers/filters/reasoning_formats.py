@@ -63,7 +63,7 @@ class Dialect:
 
     @property
     def spans(self) -> dict[str, str]:
-        return SPANS | {tag: end for tag, end in _WORDED_SPANS.items() if end in self.template}
+        return {tag: end for tag, end in _WORDED_SPANS.items() if end in self.template} | SPANS
 
     @property
     def header_starts(self) -> tuple[str, ...]:
@@ -86,7 +86,7 @@ class Dialect:
 
     @property
     def span(self) -> tuple[str, str] | None:
-        """The span that the template knows of, the commonest first."""
+        """The span that the template knows of."""
         return next(((tag, end) for tag, end in self.spans.items() if end in self.template), None)
 
 

@@ -27,6 +27,9 @@ class Scripted:
         self.sure = sure
         self.longest = 0
 
+    def is_silence(self, *arguments):
+        return False
+
     def prompt(self):
         return []
 

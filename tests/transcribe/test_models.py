@@ -6,8 +6,9 @@ import shutil
 import pytest
 from support.checkpoints import MIXED
 from support.running import GARDEN, run
+from support.sound import noise
 
-from streamers import StreamersError
+from streamers import Scores, StreamersError
 from streamers.backends.models.tokenizer_files import load_tokenizer
 from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.recognition import devices, model
@@ -71,3 +72,15 @@ def test_batches_follow_the_model_and_the_memory():
 def test_auto_leaves_metal_alone(monkeypatch):
     monkeypatch.setattr(devices, "gpus", lambda: ["metal"])
     assert (devices.candidates("auto"), devices.candidates("metal")) == (["cpu"], ["metal"])
+
+
+def test_a_model_that_never_reports_silence_gives_noise_no_text(whisper_folder, monkeypatch):
+    transcriber, decode = Transcriber(whisper_folder), model.WhisperModel.decode
+    transcriber._model.shape = Shape(32, 4, 384, 0)
+    assert "garden" in transcriber.transcribe(GARDEN).text
+
+    def invents(self, *arguments, **options):
+        return [model.Guess([370], Scores(avg_logprob=-0.5)) for _ in decode(self, *arguments)]
+
+    monkeypatch.setattr(model.WhisperModel, "decode", invents)
+    assert transcriber.transcribe(noise(20), vad=False).text == ""

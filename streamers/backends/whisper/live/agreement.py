@@ -86,7 +86,7 @@ class Agreement:
     ) -> tuple[list[TimedWord], Scores]:
         prefix = [token_id for each in self._fixed for token_id in each.ids]
         states, guess = self._decode(recognizer, window, prefix)
-        silent = guess.is_silence and not prefix
+        silent = not prefix and recognizer.is_silence(window, states, guess)
         words = [] if silent else recognizer.words_of(window, states, guess.ids)
         done = self._fixed[-1].word.end if prefix else window.offset
         missed = None if silent else first_miss(window, words, after=done)

@@ -14,6 +14,7 @@ _QUICK_BEAM, _RETRY_BEAM = 2, 5
 _QUICK_WIDTH = 768  # up to `small`, the sizes on which the quick search has been measured
 _MISSED_SECONDS = 1.6  # of speech that no word accounts for
 _HALVE_FRAMES = frames(7)
+_SOME_LANGUAGE = 0.8
 _MAX_DEPTH = 8
 _MAX_MISS_DEPTH = 3  # what is still missed then is song or laughter more often than speech
 _LONG_CHUNK_SECONDS = 8
@@ -80,6 +81,13 @@ class Recognizer:
         times, probabilities = self.model.align(states, self.prompt(), ids, window.seconds)
         return timed_words(self.model.tokenizer, ids, times, probabilities, window)
 
+    def is_silence(self, window: Window, states: Any, guess: Guess) -> bool:
+        """turbo never says "no speech". What it makes of noise is sparse, and in no language."""
+        if not (self.model.shape.is_pruned and self.model.multilingual):
+            return guess.is_silence
+        suspect = guess.is_doubtful or guess.loops or len(guess.ids) < window.speech_seconds
+        return suspect and max(self.model.languages(states).values()) < _SOME_LANGUAGE
+
     def _settle(
         self, window: Window, states: Any, guess: Guess, depth: int
     ) -> tuple[list[Segment], list[Window]]:
@@ -90,7 +98,7 @@ class Recognizer:
             return [], [window]  # again, in the full context
         if guess.is_doubtful and not guess.loops:
             (guess,) = self.model.decode([states], self.prompt(), _RETRY_BEAM, cap)
-        if guess.is_silence:
+        if self.is_silence(window, states, guess):
             return [], []
         if guess.loops and can_halve:
             return [], window.halves()
