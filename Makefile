@@ -10,7 +10,7 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streamgen needs Python 3.11 or later: make PYTHON=python3.11")'
 	@echo "Installing into .venv. The first time compiles llama.cpp, which takes minutes (about 8 on two cores)."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	CMAKE_ARGS="-DLLAVA_BUILD=OFF $(CMAKE_ARGS)" $(BIN)/pip install --quiet --editable ".[dev,mic]"
+	CMAKE_ARGS="-DLLAVA_BUILD=OFF $(CMAKE_ARGS)" $(BIN)/pip install --quiet --editable ".[dev,mic,serve]"
 	$(BIN)/python -m compileall -q cli streamers
 	@touch $@
 

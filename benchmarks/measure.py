@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+os.environ.setdefault("STREAMGEN_KEEP", "0")  # also on a terminal, each command loads its model
 HERE = Path(__file__).parent
 STREAMGEN = str(Path(sys.executable).with_name("streamgen"))
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"

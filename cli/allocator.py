@@ -24,3 +24,9 @@ def keep_freed_memory() -> None:
         page = ctypes.c_void_p(block - block % mmap.PAGESIZE)
         libc.madvise(page, ctypes.c_size_t(_HEAP_BYTES), getattr(mmap, "MADV_HUGEPAGE", 0))
         libc.free(ctypes.c_void_p(block))
+
+
+def give_back_holes() -> None:
+    """Loading frees twice a model's size, in pieces too small for the encoder to use again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(_HEAP_BYTES))

@@ -14,7 +14,16 @@ from . import signals
 from .errors import Failed, UsageError, explain
 from .outputs.streams import ReaderGone, write_stderr
 
-COMMANDS = ("generate", "transcribe", "decode-tokens", "models", "info")
+COMMANDS = (
+    "generate",
+    "chat",
+    "transcribe",
+    "decode-tokens",
+    "encode-tokens",
+    "serve",
+    "models",
+    "info",
+)
 HELP = """Stream local models' output to terminals and shell pipelines.
 
 \b

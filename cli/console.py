@@ -9,11 +9,11 @@ from streamers.backends.models import ModelProgress
 from streamers.events import End, Error, Event, Notice
 
 from .errors import REMEDIES, Failed
-from .events import Loading, Output, Planned
+from .events import Loading, Output, Planned, Step
 from .outputs.streams import STDERR, STDOUT, inert, write_stderr, write_stdout
 from .panels.screen import Screen, panel_fits, stdout_is_the_screen
 from .panels.status import View, Work, megabytes
-from .panels.styles import is_dumb
+from .panels.styles import is_dumb, paint
 from .signals import interrupt
 
 
@@ -38,6 +38,8 @@ class Console(ModelProgress):
         self._smaller = smaller
         self._verbose = verbose
         self._failed = self._line_open = False
+        self._logs = logging.Handler()
+        self._logs.emit = self._log  # type: ignore[method-assign]
 
     def __enter__(self) -> Self:
         self._take_logs()
@@ -47,6 +49,7 @@ class Console(ModelProgress):
         if self._line_open and self.on_terminal:
             self.write("\n")
         self.drop_panel()
+        logging.getLogger().removeHandler(self._logs)
         if self._failed and kind is None:
             raise Failed
 
@@ -57,13 +60,14 @@ class Console(ModelProgress):
         for event in events:
             for read in readers:
                 read(event)
-            if self.screen:
-                self.screen.view = view
+            self.show(view)
             match event:
                 case Notice(message):
                     self.warn(message)
                 case Planned(unit):
                     pass
+                case Step(_, note) if not self.screen and (self._stats or os.isatty(STDERR)):
+                    self.note(note)
                 case Error(message, code, index=index):
                     where = f"{unit} {(index or 0) + 1}: " if unit else ""
                     errors.append(where + message + ("" if unit else REMEDIES.get(code or "", "")))
@@ -76,18 +80,22 @@ class Console(ModelProgress):
         elif whole and self._stats:
             write_stderr(view.status().summary() + "\n")
 
+    def show(self, view: View) -> None:
+        if self.screen:
+            self.screen.view = view
+
     def drop_panel(self) -> None:
         screen, self.screen = self.screen, None
         if screen:
             screen.close()
 
-    def write(self, text: str) -> None:
-        """Data, for stdout."""
+    def write(self, text: str, style: str = "") -> None:
+        """Data, for stdout. Only a terminal gets the style."""
         self._line_open = not text.endswith("\n") if text else self._line_open
         if self.screen:
-            self.screen.write(text)
+            self.screen.write(text, style)
         if not (self.screen and self.screen.keeps_text):
-            write_stdout(inert(text) if self.on_terminal else text)
+            write_stdout(paint(inert(text), style) if self.on_terminal else text)
 
     def write_painted(self, text: str) -> None:
         """Data for a terminal, already made inert and styled. It takes the panel's place."""
@@ -126,18 +134,15 @@ class Console(ModelProgress):
             self.screen.view = view
 
     def _take_logs(self) -> None:
-        """Show the library's warnings, and under -v what the engines and the hub client log."""
-        console = self
-
-        class Handler(logging.Handler):
-            def emit(self, record: logging.LogRecord) -> None:
-                if console._verbose and not (console._quiet and record.levelno == logging.WARNING):
-                    console.say(self.format(record))
-                elif record.name.startswith("streamers"):
-                    console.warn(record.getMessage())
-
-        logging.getLogger().addHandler(Handler())
+        logging.getLogger().addHandler(self._logs)
         logging.getLogger("streamers").setLevel(logging.DEBUG if self._verbose else logging.WARNING)
         logging.captureWarnings(True)
         if not self._verbose:
             os.environ.setdefault("HF_HUB_VERBOSITY", "critical")
+
+    def _log(self, record: logging.LogRecord) -> None:
+        """Show the library's warnings, and under -v what the engines and the hub client log."""
+        if self._verbose and not (self._quiet and record.levelno == logging.WARNING):
+            self.say(self._logs.format(record))
+        elif record.name.startswith("streamers"):
+            self.warn(record.getMessage())

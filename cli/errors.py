@@ -1,7 +1,7 @@
 from streamers import StreamersError
 
 REMEDIES = {
-    "prompt_too_long": ".\nUse --split to answer it in pieces, or a larger context (-c) or model.",
+    "prompt_too_long": ".\nUse --split for an answer a piece, with --merge for one in all.",
     "unknown_token": ".\nName the right tokenizer with -m, or carry on with --unknown skip.",
 }
 """What the command line adds to an error of the library, by its code."""

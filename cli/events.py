@@ -27,6 +27,21 @@ class Planned(Event, type="planned"):
     count: int | None = None
 
 
+@dataclass(frozen=True)
+class Step(Event, type="step"):
+    """A request has ended whose answer only feeds a later one."""
+
+    end: End
+    note: str
+
+
+@dataclass(frozen=True)
+class Row(Event, type="row"):
+    """The record that the events of this index are about."""
+
+    record: Any
+
+
 def failure(error: Exception, index: int | None, **fields: Any) -> list[Event]:
     """The events of a request that never reached a backend."""
     end = End((), "error", 0, 0, 0, 0, None, 0.0, index=index, **fields)

@@ -29,3 +29,11 @@ def _hand_to(handler: "signal._HANDLER") -> None:
     for number in _STOPPING:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, handler)
+
+
+def carry_on() -> None:
+    """After Ctrl-C has stopped one answer of a chat, and not the chat."""
+    if _received == [signal.SIGINT]:
+        _received.clear()
+        interrupt.requested = False
+        listen()

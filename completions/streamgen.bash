@@ -8,12 +8,16 @@ _streamgen() {
     "")
       case $previous:$current in
         *:-*) words="--version -h --help" ;;
-        *) words="generate transcribe decode-tokens info models" ;;
+        *) words="generate chat transcribe decode-tokens encode-tokens serve info models" ;;
       esac ;;
     "generate")
       case $previous:$current in
         --system:*) : ;;
+        --file:*) : ;;
+        --conversation:*) compopt -o default ;;
         --messages:*) compopt -o default ;;
+        --records:*) words="csv tsv jsonl" ;;
+        --into:*) : ;;
         --parallel:*) : ;;
         --device:*) words="auto cpu cuda metal" ;;
         -t:*|--threads:*) : ;;
@@ -32,9 +36,40 @@ _streamgen() {
         --thinking-budget:*) : ;;
         --json-schema:*) compopt -o default ;;
         --grammar-file:*) compopt -o default ;;
+        --choice:*) : ;;
+        --logprobs:*) : ;;
         -f:*|--format:*) words="text jsonl" ;;
         --chunk:*) words="token word line" ;;
-        *:-*) words="--system --messages --raw --show-prompt --each-line --split --parallel --no-stdin --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --no-draft -f --format --chunk --special --no-special -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
+        --keep:*) : ;;
+        *:-*) words="--system --file --conversation --continue --messages --raw --show-prompt --split --merge --no-stdin --each-line --records --into --parallel --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --no-draft -f --format --chunk --special --no-special -q --quiet -v --verbose --panel --no-panel --stats --offline --keep -h --help" ;;
+        *) : ;;
+      esac ;;
+    "chat")
+      case $previous:$current in
+        --system:*) : ;;
+        --file:*) : ;;
+        --conversation:*) compopt -o default ;;
+        --device:*) words="auto cpu cuda metal" ;;
+        -t:*|--threads:*) : ;;
+        -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
+        -c:*|--ctx-size:*) : ;;
+        -ngl:*|--gpu-layers:*) : ;;
+        -n:*|--max-tokens:*) : ;;
+        --temp:*|--temperature:*) : ;;
+        --top-k:*) : ;;
+        --top-p:*) : ;;
+        --min-p:*) : ;;
+        --repeat-penalty:*) : ;;
+        --seed:*) : ;;
+        --stop:*) : ;;
+        --thinking:*) words="show hide off" ;;
+        --thinking-budget:*) : ;;
+        --json-schema:*) compopt -o default ;;
+        --grammar-file:*) compopt -o default ;;
+        --choice:*) : ;;
+        --logprobs:*) : ;;
+        --keep:*) : ;;
+        *:-*) words="--system --file --conversation --continue --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --no-draft -q --quiet -v --verbose --panel --no-panel --stats --offline --keep -h --help" ;;
         *) : ;;
       esac ;;
     "transcribe")
@@ -55,7 +90,8 @@ _streamgen() {
         --max-line-width:*) : ;;
         --max-line-count:*) : ;;
         -o:*|--output-dir:*) compopt -o dirnames ;;
-        *:-*) words="--track --live --mic --mic-device --pcm --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad -f --format --chunk --special --no-special --timestamps --word-timestamps --max-line-width --max-line-count -o --output-dir --beside --skip-existing --overwrite -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
+        --keep:*) : ;;
+        *:-*) words="--track --live --mic --mic-device --pcm --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad -f --format --chunk --special --no-special --timestamps --word-timestamps --max-line-width --max-line-count -o --output-dir --beside --skip-existing --overwrite -q --quiet -v --verbose --panel --no-panel --stats --offline --keep -h --help" ;;
         *) compopt -o default ;;
       esac ;;
     "decode-tokens")
@@ -69,6 +105,30 @@ _streamgen() {
         *:-*) words="-i --input --dtype --each-line -f --format --chunk --special --no-special -m --model --tokenizer --inspect --timestamps --unknown -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
         *) : ;;
       esac ;;
+    "encode-tokens")
+      case $previous:$current in
+        -m:*|--model:*|--tokenizer:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
+        -i:*|--input:*) compopt -o default ;;
+        -f:*|--format:*) words="text json" ;;
+        --dtype:*) words="uint8 uint16 uint32 uint64 int16 int32 int64" ;;
+        *:-*) words="-q --quiet -v --verbose -m --model --tokenizer -i --input --count --chat --special --no-special -f --format --dtype --offline -h --help" ;;
+        *) : ;;
+      esac ;;
+    "serve")
+      case $previous:$current in
+        --device:*) words="auto cpu cuda metal" ;;
+        -t:*|--threads:*) : ;;
+        -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
+        --whisper-model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
+        -c:*|--ctx-size:*) : ;;
+        -ngl:*|--gpu-layers:*) : ;;
+        --parallel:*) : ;;
+        --host:*) : ;;
+        --port:*) : ;;
+        --api-key:*) : ;;
+        *:-*) words="--device -t --threads -m --model --whisper-model -c --ctx-size -ngl --gpu-layers --parallel --no-cache -q --quiet -v --verbose --host --port --api-key --offline -h --help" ;;
+        *) : ;;
+      esac ;;
     "info")
       case $previous:$current in
         *:-*) words="--check -h --help" ;;
@@ -77,7 +137,7 @@ _streamgen() {
     "models")
       case $previous:$current in
         *:-*) words="-h --help" ;;
-        *) words="pull list remove" ;;
+        *) words="pull list stop remove" ;;
       esac ;;
     "models pull")
       case $previous:$current in
@@ -87,6 +147,11 @@ _streamgen() {
     "models list")
       case $previous:$current in
         *:-*) words="--names -h --help" ;;
+        *) : ;;
+      esac ;;
+    "models stop")
+      case $previous:$current in
+        *:-*) words="-h --help" ;;
         *) : ;;
       esac ;;
     "models remove")

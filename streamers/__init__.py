@@ -7,6 +7,7 @@ from .coalescing_streamer import DEFAULT_CHUNK_TOKENS, CoalescingStreamer
 from .errors import PromptTooLongError, StreamersError, UnknownTokenError
 from .generation_listener import GenerationListener
 from .interrupt import Interrupt, Interrupted
+from .languages import language_name
 from .requests import GenerationRequest, TranscriptionRequest
 from .streaming_decoder import StreamingDecoder
 from .text_iterator_streamer import TextIteratorStreamer
@@ -35,4 +36,5 @@ __all__ = [
     "UnknownTokenError",
     "WhisperTextStreamer",
     "Word",
+    "language_name",
 ]

@@ -31,10 +31,12 @@ class PromptTooLongError(StreamersError, ValueError):
 
     code = "prompt_too_long"
 
-    def __init__(self, tokens: int, limit: int) -> None:
-        super().__init__(tokens, limit)
+    def __init__(self, tokens: int, limit: int, exact: bool = True) -> None:
+        super().__init__(tokens, limit, exact)
+        self.exact = exact
         self.tokens = tokens
         self.limit = limit
 
     def __str__(self) -> str:
-        return f"the prompt has {self.tokens} tokens and the context holds {self.limit}"
+        count = self.tokens if self.exact else f"about {self.tokens}"
+        return f"the prompt has {count} tokens and the context holds {self.limit}"

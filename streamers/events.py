@@ -16,6 +16,20 @@ _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 _encode = json.JSONEncoder(ensure_ascii=False, default=vars).encode
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """A token, and its log-probability under the model's own distribution."""
+
+    id: int
+    text: str
+    logprob: float
+
+
+@dataclass(frozen=True)
+class Logprob(Candidate):
+    top: tuple[Candidate, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Event:
     type: ClassVar[str]
@@ -42,7 +56,7 @@ class Event:
         return not hasattr(self.__class__, name)  # it has no default
 
 
-_NESTED = {"words": Word, "scores": Scores}
+_NESTED = {"words": Word, "scores": Scores, "logprobs": Logprob, "top": Candidate}
 _Record = TypeVar("_Record")
 
 
@@ -84,12 +98,14 @@ class Text(Event, type="text"):
 
     text: str
     tokens: tuple[int, ...] = ()
+    logprobs: tuple[Logprob, ...] | None = None
 
 
 @dataclass(frozen=True)
 class Thinking(Event, type="thinking"):
     text: str
     tokens: tuple[int, ...] = ()
+    logprobs: tuple[Logprob, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -164,6 +180,8 @@ class End(Event, type="end"):
     seconds: float
     answer: str | None = None
     input: str | None = None
+    logprobs: tuple[Logprob, ...] | None = None
+    choices: dict[str, float] | None = None
 
 
 class EventListener(TranscriptionListener):
@@ -175,6 +193,9 @@ class EventListener(TranscriptionListener):
     def __init__(self, index: int | None = None) -> None:
         self.index = index
         self._events: list[Event] = []
+        self.logprobs: list[Logprob] | None = None
+        """If they are wanted, those of the ids that no event has carried yet."""
+        self.choices: dict[str, float] | None = None
         self._tokens: list[int] = []
         self._counts = [0, 0, 0, 0]  # input, cached, generated, thinking
         self._done: float = 0
@@ -194,7 +215,9 @@ class EventListener(TranscriptionListener):
         self.add(Progress, self._done, self._total, *self._counts, level)
 
     def end(self, reason: FinishReason, **more: Any) -> None:
-        self.add(End, self._ids(), reason, *self._counts, self._first_text, self._now(), **more)
+        ids, more["logprobs"] = self._ids()
+        times = self._first_text, self._now()
+        self.add(End, ids, reason, *self._counts, *times, choices=self.choices, **more)
 
     def on_input_tokens(self, count: int) -> None:
         self._counts[0] += count
@@ -219,10 +242,10 @@ class EventListener(TranscriptionListener):
 
     def on_text(self, chunk: str) -> None:
         self._first_text = self._first_text or self._now()
-        self._events.append(Text(chunk, self._ids(), index=self.index))
+        self._events.append(Text(chunk, *self._ids(), index=self.index))
 
     def on_thinking_text(self, chunk: str) -> None:
-        self.add(Thinking, chunk, self._ids())
+        self.add(Thinking, chunk, *self._ids())
 
     def on_chunk_start(self, seconds: float) -> None:
         self.add(ChunkStart, seconds)
@@ -237,9 +260,12 @@ class EventListener(TranscriptionListener):
     def on_warning(self, message: str) -> None:
         self.add(Notice, message)
 
-    def _ids(self) -> tuple[int, ...]:
+    def _ids(self) -> tuple[tuple[int, ...], tuple[Logprob, ...] | None]:
         ids, self._tokens = tuple(self._tokens), []
-        return ids
+        if self.logprobs is None:
+            return ids, None
+        logprobs, self.logprobs = tuple(self.logprobs), []
+        return ids, logprobs
 
     def _now(self) -> float:
         return round(time.perf_counter() - self._started, 4)

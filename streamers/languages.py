@@ -1,7 +1,5 @@
 """Whisper's languages, by code or by English name."""
 
-from difflib import get_close_matches
-
 from .errors import StreamersError
 
 _TABLE = """
@@ -22,6 +20,7 @@ _TABLE = """
     valencian=ca vietnamese=vi welsh=cy yiddish=yi yoruba=yo
 """
 CODES = dict(pair.replace("_", " ").split("=") for pair in _TABLE.split())
+_NAMES = {CODES[name]: name for name in ("spanish", "persian", "tagalog", "romanian", "punjabi")}
 
 
 def language_code(language: str) -> str | None:
@@ -32,6 +31,13 @@ def language_code(language: str) -> str | None:
         return None
     if name in CODES or code in CODES.values():
         return CODES.get(name, code)
+    from difflib import get_close_matches
+
     guess = get_close_matches(name, CODES, 1)
     hint = f"Did you mean {guess[0].title()}?" if guess else "Give a code or an English name."
     raise StreamersError(f"Whisper has no language {language!r}. {hint}")
+
+
+def language_name(code: str) -> str:
+    """In English and in lower case, as Whisper has it. Empty for an unknown code."""
+    return _NAMES.get(code) or next((name for name, each in CODES.items() if each == code), "")

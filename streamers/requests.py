@@ -7,11 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, BinaryIO, Literal, Self
 
+from .errors import StreamersError
 from .filters.chunking import Chunking, chunker_for
 from .languages import language_code
+from .schemas import read_schema
 from .text_streamer import stop_strings
 
 Messages = Sequence[Mapping[str, Any]]
+MAX_CHOICES = 1000
 
 _RANGES = {
     "max_tokens": (0, math.inf),
@@ -21,6 +24,9 @@ _RANGES = {
     "top_p": (0, 1),
     "min_p": (0, 1),
     "repeat_penalty": (0.01, math.inf),
+    "frequency_penalty": (-2, 2),
+    "presence_penalty": (-2, 2),
+    "logprobs": (0, 100),
     "beam_size": (1, math.inf),
 }
 
@@ -64,23 +70,45 @@ class GenerationRequest(Request):
     top_p: float | None = None
     min_p: float | None = None
     repeat_penalty: float | None = None
+    frequency_penalty: float = 0
+    presence_penalty: float = 0
     seed: int | None = None
     json_schema: Mapping[str, Any] | str | None = None
     grammar: str | None = None
+    choices: Sequence[str] = ()
+    logprobs: int | None = None
     draft: bool = True
     show_prompt: bool = False
     reusable: int | None = None
     """How many characters of the last message later requests will repeat, if not all."""
+    continues: bool = False
+    """Whether a later request will go on from this answer, which is then cached too."""
+    scope: str = ""
+    """Requests share prefixes only within a scope, and only the empty one uses the disk."""
+    exclusive: bool = False
+    """Whether it shares no batch, which would move its logits slightly."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "stop", stop_strings(self.stop))
+        object.__setattr__(self, "choices", tuple(dict.fromkeys(self.choices)))
+        if "" in self.choices or len(self.choices) > MAX_CHOICES:
+            raise ValueError(f"there may be up to {MAX_CHOICES} choices, none of them empty")
+        if self.choices and (self.stop or self.json_schema is not None or self.grammar is not None):
+            raise ValueError("choices can't be used with stop strings, a schema or a grammar")
         if self.raw and (self.system is not None or not isinstance(self.prompt, str)):
             raise ValueError("a raw prompt is one string, with no system prompt")
 
     @property
     def constrained(self) -> bool:
-        return self.json_schema is not None or self.grammar is not None
+        return self.json_schema is not None or self.grammar is not None or bool(self.choices)
+
+    def schema(self) -> Any:
+        """`json_schema` out of any request's wrapper, or None. A bad one raises StreamersError."""
+        try:
+            return None if self.json_schema is None else read_schema(self.json_schema)
+        except (ValueError, RecursionError) as error:
+            raise StreamersError(f"can't enforce this JSON schema: {error}") from None
 
     @property
     def messages(self) -> Messages:
@@ -110,8 +138,8 @@ class TranscriptionRequest(Request):
     live: bool = False
     microphone: str | None = None
     """A part of the device's name, or its number."""
-    name: str = "the audio"
-    """What messages call audio that has no path."""
+    name: str | None = None
+    """What messages and events call the audio, if not its path."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,4 +149,5 @@ class TranscriptionRequest(Request):
 
     @property
     def label(self) -> str:
-        return os.fspath(self.audio) if isinstance(self.audio, str | os.PathLike) else self.name
+        has_path = isinstance(self.audio, str | os.PathLike)
+        return self.name or (os.fspath(self.audio) if has_path else "the audio")  # type: ignore[arg-type]

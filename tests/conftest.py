@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,16 +11,20 @@ from hypothesis import HealthCheck, settings
 for name in [name for name in os.environ if name.startswith("STREAMGEN_")]:
     del os.environ[name]
 os.environ["STREAMGEN_CACHE_DIR"] = str(Path(__file__).parent.parent / ".cache/tests")
+os.environ["STREAMGEN_KEEP"] = "0"  # a test that wants a resident process asks for `resident`
+os.environ["STREAMGEN_NO_HISTORY"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # A shell starts background jobs with SIGINT ignored, which the commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("support")
 
+from support.ggufs import write_gguf  # noqa: E402
 from support.hub import Hub  # noqa: E402
 from support.running import CHAT  # noqa: E402
 
 from streamers.backends.models import locate  # noqa: E402
 from streamers.backends.models.tokenizer_files import load_tokenizer  # noqa: E402
+from streamgen.resident.control import stop_all  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -69,3 +74,25 @@ def hub(cache, tmp_path, monkeypatch):
     server.closing.set()
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def toy(cache, tmp_path):
+    """A model that loads at once, and says nothing that makes sense."""
+    return write_gguf(tmp_path / "toy.gguf")
+
+
+@pytest.fixture
+def resident(monkeypatch):
+    """Commands keep their models loaded, in processes that end with the test."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
+        monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
+        monkeypatch.setenv("STREAMGEN_KEEP", "1m")
+        yield Path(folder, f"streamgen-{os.getuid()}")
+        stop_all(lambda each: True)
+
+
+@pytest.fixture(params=["own process", "resident"])
+def both_ways(request):
+    if request.param == "resident":
+        request.getfixturevalue("resident")

@@ -56,7 +56,8 @@ EDGES = {
     for name, source, item in own_imports()
 }
 LAYERS = {
-    "streamgen": "errors signals events inputs outputs jobs panels console commands app",
+    "streamgen": "errors signals events loading inputs outputs jobs panels console resident"
+    " server commands app",
     "streamers.backends": "hardware trial event_stream call libllama models llama whisper",
     "streamers.backends.whisper": "audio recognition stamper live transcriber",
 }

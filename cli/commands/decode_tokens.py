@@ -17,14 +17,13 @@ from ..inputs.ids.reader import parse_text, read_ids
 from ..inputs.text import stdin_has_data
 from ..inputs.waiting import open_input
 from ..jobs.decoding import DecodingRequest, decode
+from ..outputs.ids import DType
 from ..outputs.inspection import TokenRows
 from ..outputs.json_lines import JsonLines
 from ..outputs.text import DecodedRows, Gathered, TimedTranscript
 from ..panels.status import Decoding
 from ..signals import interrupt
 from .flags import Display, Writing, argument, command, flag, refuse_together, switch
-
-DType = Literal["uint8", "uint16", "uint32", "uint64", "int16", "int32", "int64"]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, Literal
 
 import typer
@@ -22,25 +23,32 @@ def switch(name: str, help: str, *names: str, default: bool | None = False, **mo
 
 
 def argument(metavar: str, help: str, default: Any = None) -> Any:
-    return field(metadata={"parameter": typer.Argument(default, metavar=metavar, help=help)})
+    made = typer.Argument(default, metavar=metavar, help=help)
+    return field(default=None, metadata={"parameter": made})
+
+
+def typed() -> Any:
+    """A field that gets the names of the flags that were given on the command line."""
+    return field(default=frozenset(), metadata={"parameter": None})
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """A function of groups, as the function of single flags that Typer wants."""
     groups = list(inspect.get_annotations(function).values())[:-1]
 
-    def flat(**values: Any) -> None:
-        function(*(group(**{f.name: values[f.name] for f in fields(group)}) for group in groups))
-
-    parameters = [
-        inspect.Parameter(
-            f.name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=f.metadata["parameter"],
-            annotation=f.type,
+    def flat(context: typer.Context, **values: Any) -> None:
+        sources = {name: context.get_parameter_source(name) for name in values}
+        given = frozenset(name for name, by in sources.items() if by and by.name == "COMMANDLINE")
+        function(
+            *(kind(**{f.name: values.get(f.name, given) for f in fields(kind)}) for kind in groups)
         )
+
+    make = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    parameters = [make("context", annotation=typer.Context)] + [
+        make(each.name, default=each.metadata["parameter"], annotation=each.type)
         for group in groups
-        for f in fields(group)
+        for each in fields(group)
+        if each.metadata["parameter"]
     ]
     flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     flat.__doc__, flat.__annotations__ = function.__doc__, {}

@@ -1,13 +1,16 @@
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from streamers import StreamersError
 from streamers.backends import models as store
 
 from ..console import Console
-from ..panels.status import megabytes
+from ..panels.status import megabytes, minutes
+from ..resident.control import residents, stop_all
 from ..signals import interrupt
 from .flags import Talk, argument, command
 
@@ -25,6 +28,7 @@ def register(app: Typer) -> None:
     group = Typer(help=HELP, rich_markup_mode=None)
     group.command("pull")(command(pull))
     group.command("list")(list_stored)
+    group.command("stop")(stop)
     group.command("remove")(remove)
     app.add_typer(group, name="models")
 
@@ -46,18 +50,40 @@ def list_stored(
         bool, Option("--names", help="Only the models' names.", show_envvar=False)
     ] = False,
 ) -> None:
-    """Show what is stored: name, kind and size."""
+    """Show what is stored, and what is loaded."""
     console = Console(panel=False)
     stored = store.stored()
     if names:
         models = sorted({each.name for each in stored if each.kind != "cache"})
         console.write("".join(f"{name}\n" for name in models))
         return
-    width = max((len(each.name) for each in stored), default=0)
-    for each in stored:
-        name, kind, size = each.name, each.kind, megabytes(each.size)
-        aligned = f"{name:<{width}}  {kind:<9}  {size:>7}\n"
-        console.write(aligned if console.on_terminal else f"{name}\t{kind}\t{size}\n")
+    rows = [(each.name, each.kind, megabytes(each.size)) for each in stored] + [
+        (
+            each.name,
+            "loaded",
+            megabytes(each.memory),
+            "in use" if each.busy else f"leaves in {minutes(each.seconds)}",
+        )
+        for each in residents()
+    ]
+    width = max((len(row[0]) for row in rows), default=0)
+    for name, kind, size, *rest in rows:
+        aligned = "  ".join([f"{name:<{width}}  {kind:<9}  {size:>7}", *rest])
+        console.write(
+            (aligned if console.on_terminal else "\t".join([name, kind, size, *rest])) + "\n"
+        )
+
+
+def stop(
+    name: Annotated[str | None, Argument(metavar="[MODEL]", help="Without it, all.")] = None,
+) -> None:
+    """End the process that keeps a model loaded."""
+    path = Path(name or "").absolute()
+    stopped = stop_all(
+        lambda each: name in (None, each.name) or path in (Path(each.path), Path(each.path).parent)
+    )
+    if name and not stopped:
+        raise StreamersError(f"{name!r} is not loaded. See: streamgen models list")
 
 
 def remove(
@@ -69,4 +95,10 @@ def remove(
     ],
 ) -> None:
     """Delete what streamgen stored. Your own model files are never touched."""
-    interrupt.wait_for(lambda: store.remove(*models))
+
+    def unload(folder: Path) -> None:
+        stop_all(lambda each: Path(each.path).is_relative_to(folder))
+
+    if "prompts" in models:  # which a loaded model also holds
+        stop_all(lambda each: each.kind == "chat")
+    interrupt.wait_for(lambda: store.remove(*models, before=unload))

@@ -1,18 +1,21 @@
+import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from typer import Typer
 
 from streamers import StreamersError, TranscriptionRequest
+from streamers.backends import models, usable_cores
 
-from ..allocator import keep_freed_memory
 from ..console import Console
 from ..errors import OutputError, UsageError
 from ..events import Output
 from ..inputs.text import open_stdin, stdin_has_data
 from ..jobs.recordings import Recordings
+from ..loading import Backend, ModelSpec
 from ..outputs.files import Existing, Files
 from ..outputs.formats import EXTENSIONS, Layout
 from ..outputs.targets import plan_targets
@@ -20,15 +23,12 @@ from ..outputs.text import Transcript
 from ..panels.asides import ChunkTimes, Provisional
 from ..panels.status import Listening
 from ..signals import interrupt
-from .flags import Display, Hardware, Writing, argument, command, flag, refuse_together, switch
-
-if TYPE_CHECKING:
-    from streamers.backends.whisper import Transcriber
+from .flags import Hardware, Writing, argument, command, flag, refuse_together, switch
+from .keeping import Running
 
 _Int8 = Literal["int8", "int8_float32", "int8_float16", "int8_bfloat16"]
 ComputeType = Literal["auto", _Int8, "float16", "bfloat16", "float32"]
 _ALIASES = {"txt": ["text"], "all": ["text", "srt", "vtt", "tsv", "json"]}
-_ONE_WINDOW_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -144,24 +144,14 @@ class SpeechModel(Hardware):
         None, "TYPE", "CTranslate2's.", show_default="int8 on a CPU, else float16"
     )
 
-    def load(
-        self, first: TranscriptionRequest, offline: bool, console: Console, seconds: float
-    ) -> "Transcriber":
-        from streamers.backends.whisper import Transcriber, gpus
+    def name(self, live: bool) -> str:
+        has_gpu = self.device != "cpu" and (self.device != "auto" or shutil.which("nvidia-smi"))
+        return self.model or ("base" if live and not has_gpu else "small")
 
-        on_cpu = self.device == "cpu" or (self.device == "auto" and "cuda" not in gpus())
-        name = self.model or ("base" if first.live and on_cpu else "small")
-        console.on_step(f"Loading {name}")
-        brief = first.live or (first.index is None and seconds <= _ONE_WINDOW_SECONDS)
-        return Transcriber(
-            name,
-            device=self.device,
-            threads=self.threads,
-            workers=1 if brief else None,
-            compute_type=self.compute_type,
-            offline=offline,
-            progress=console,
-        )
+    def spec(self, name: str, offline: bool, console: Console) -> ModelSpec:
+        path = interrupt.wait_for(lambda: models.whisper_model(name, offline, console))
+        settings = {"device": self.device, "threads": self.threads or usable_cores()}
+        return ModelSpec("whisper", name, str(path), settings | {"compute_type": self.compute_type})
 
 
 def register(app: Typer) -> None:
@@ -169,7 +159,7 @@ def register(app: Typer) -> None:
 
 
 def transcribe(
-    sources: Sources, model: SpeechModel, hearing: Hearing, saving: Saving, display: Display
+    sources: Sources, model: SpeechModel, hearing: Hearing, saving: Saving, running: Running
 ) -> None:
     """Turn speech into text with Whisper.
 
@@ -183,10 +173,14 @@ def transcribe(
     names = sources.names
     targets = plan_targets(names, saving.formats, saving.output_dir, saving.beside)
     requests = [hearing.request(sources, saving, index) for index in range(len(names))]
-    keep_freed_memory()
-    with display.console(("base", "tiny"), to_stdout=not targets[0]) as console:
-        load = partial(model.load, requests[0], display.offline, console)
-        job = Recordings(model.model or "", load, interrupt)
+    chosen = model.name(requests[0].live)
+    with running.console(("base", "tiny"), not targets[0]) as console, ExitStack() as stack:
+
+        def connect(download: bool) -> Backend:
+            spec = model.spec(chosen, running.offline or not download, console)
+            return stack.enter_context(running.backend(spec, console, local=sources.records))
+
+        job = Recordings(chosen, connect, interrupt)
         for name, request, paths in zip(names, requests, targets, strict=True):
             try:
                 with Files(paths, saving.layout, saving.existing, request.live) as files:

@@ -4,9 +4,10 @@ import codecs
 import io
 import json
 import os
+import re
 import stat
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from streamers import StreamersError
@@ -53,28 +54,43 @@ def read_file(path: Path) -> str:
 
 def read_lines() -> Iterator[str | StreamersError]:
     """Each line of stdin as it comes, or what is wrong with it."""
-    line = ""
-    for block in text_blocks(open_stdin()):
+    for line in lines_of(text_blocks(open_stdin(), exact=True)):
+        yield _line(line.removesuffix("\n").removesuffix("\r"))
+
+
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    """With their ends. A lone CR ends a line only in text that has no LF, as old Macs saved it."""
+    line, fed = "", False
+    for block in blocks:
         *whole, rest = block.split("\n")
         for end in whole:
-            yield _line(line + end)
-            line = ""
+            yield line + end + "\n"
+            line, fed = "", True
         line += rest * (len(line) <= MAX_CHARACTERS)
-    if line:
-        yield _line(line)
+    yield from filter(None, [line] if fed else re.split("(?<=\r)", line))
 
 
-def text_blocks(file: io.BufferedReader) -> Iterator[str]:
-    """The only place where bytes become text. Lines end in `\\n`, and a bad byte is a surrogate."""
+def text_blocks(file: io.BufferedReader, exact: bool = False, guess: bool = False) -> Iterator[str]:
+    """The only place where bytes become text. A bad byte is a surrogate.
+
+    Lines end in LF unless `exact`. UTF-16 needs its mark, unless the text is known to be ASCII.
+    """
     data = file.read1(_BLOCK_BYTES)
     while data[:1] >= b"\xef" and len(data) < 4 and (more := file.read1(4)):
         data += more  # the rest of a byte order mark
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(data))("surrogateescape")
-    lines = io.IncrementalNewlineDecoder(decoder, translate=True)
-    while data:
-        yield lines.decode(data)
-        data = file.read1(_BLOCK_BYTES)
-    yield lines.decode(b"", final=True)
+    encoding = json.detect_encoding(data)
+    marked = "utf-8" if encoding.endswith("e") and not guess else encoding
+    decoder = codecs.getincrementaldecoder(marked)("surrogateescape")
+    decode = decoder.decode if exact else io.IncrementalNewlineDecoder(decoder, True).decode
+    try:
+        while data:
+            yield decode(data, False)
+            data = file.read1(_BLOCK_BYTES)
+        yield decode(b"", True)
+    except UnicodeDecodeError as error:
+        raise StreamersError(
+            f"the text is damaged {marked.upper()}: {error.reason}. Save it as UTF-8."
+        ) from None
 
 
 def _line(text: str) -> str | StreamersError:
@@ -96,6 +112,10 @@ def checked(text: str, name: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise StreamersError(
             f"{name} is over the limit of {MAX_CHARACTERS:,} characters. Cut it up."
+        )
+    if "\0" in text:
+        raise StreamersError(
+            f"{name} has NUL characters: it is binary, or UTF-16 without a mark. Save it as UTF-8."
         )
     try:
         text.encode()

@@ -15,10 +15,10 @@ EXTENSIONS = {"text": ".txt"} | {
 
 @dataclass(frozen=True)
 class Layout:
-    timestamps: bool
-    words: bool
-    line_width: int
-    line_count: int
+    timestamps: bool = False
+    words: bool = False
+    line_width: int = 42
+    line_count: int = 2
 
     def output(self, format: str, write: Write) -> Output:
         match format:

@@ -1,12 +1,12 @@
 """JSON Lines: one event a line, less what is only for panels and other formats."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from streamers.events import ChunkEnd, End, Error, Event, Start, Text, Thinking
 
 from ..events import Write
 
-_UNWRITTEN = ("progress", "warning", "loading", "planned")
+_UNWRITTEN = ("progress", "warning", "loading", "planned", "step", "row")
 
 
 @dataclass
@@ -14,15 +14,18 @@ class JsonLines:
     write: Write
     reasoning: bool = True
     words: bool = False
-    _hidden: tuple[int, ...] = ()  # the ids of reasoning that is not shown
+    _hidden: list[Thinking] = field(default_factory=list)  # whose ids the next event carries
 
     def __call__(self, event: Event) -> None:
         match event:
             case Thinking() if not self.reasoning:
-                self._hidden += event.tokens
+                self._hidden.append(event)
                 return
             case Text() | End() if self._hidden:
-                event, self._hidden = replace(event, tokens=self._hidden + event.tokens), ()
+                every: list[Thinking | Text | End] = [*self._hidden, event]
+                tokens = tuple(token for each in every for token in each.tokens)
+                logprobs = tuple(entry for each in every for entry in each.logprobs or ()) or None
+                event, self._hidden = replace(event, tokens=tokens, logprobs=logprobs), []
             case Error(code="context"):  # which the end says by itself
                 return
             case Error():

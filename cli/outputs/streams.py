@@ -23,8 +23,8 @@ def inert(text: str) -> str:
     return text.replace("\r\n", "\n").translate(_VISIBLE)
 
 
-def write_all(descriptor: int, text: str) -> None:
-    data = memoryview(text.encode(errors="backslashreplace"))
+def write_all(descriptor: int, text: str | bytes) -> None:
+    data = memoryview(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
     while data:
         try:
             data = data[os.write(descriptor, data) :]
@@ -32,7 +32,7 @@ def write_all(descriptor: int, text: str) -> None:
             select.select([], [descriptor], [])
 
 
-def write_stdout(text: str) -> None:
+def write_stdout(text: str | bytes) -> None:
     """Write as it is. Text that we did not make goes through `Console.write`."""
     try:
         write_all(STDOUT, text)

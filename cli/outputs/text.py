@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from streamers.events import ChunkEnd, ChunkStart, End, Event, Progress, Prompt, Start, Text
+from streamers.events import ChunkEnd, ChunkStart, End, Error, Event, Progress, Prompt, Start, Text
 
 from ..events import Output, Write
 
@@ -47,15 +47,20 @@ class PlainText:
 
 @dataclass
 class OneLine:
-    """Exactly one line for each answer, with a newline in the text written as `\\n`."""
+    """Exactly one line for each answer, with a newline written as `\\n`. A failed one is blank."""
 
     write: Write
+    _line: str = ""
+    _failed: bool = False
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Text | Prompt):
-            self.write(event.text.translate(_ON_ONE_LINE))
+            self._line += event.text
+        elif isinstance(event, Error):
+            self._failed = True
         elif isinstance(event, End):
-            self.write("\n")
+            self.write(self._line.translate(_ON_ONE_LINE) * (not self._failed) + "\n")
+            self._line, self._failed = "", False
 
 
 class Transcript(PlainText):

@@ -1,11 +1,16 @@
 """Text that a terminal shows besides the data: reasoning, times and provisional words."""
 
+import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from streamers.events import ChunkEnd, ChunkStart, Event, Partial, Text, Thinking
 
 from .screen import Screen
 from .status import minutes
+
+_UNSURE, _DOUBTFUL = 0.5, 0.2
 
 
 @dataclass
@@ -44,3 +49,35 @@ class Provisional:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Partial | Text | ChunkEnd):
             self.screen.partial = event.text if isinstance(event, Partial) else ""
+
+
+@dataclass
+class Shading:
+    """Writes the answer, coloured where the model was unsure. It reads each event first."""
+
+    write_styled: Callable[[str, str], None]
+    _spelled: str = ""  # the tokens that no text has used yet, with a probability a character
+    _chances: tuple[float, ...] = ()
+
+    def __call__(self, event: Event) -> None:
+        for token in getattr(event, "logprobs", None) or ():
+            self._spelled += token.text
+            self._chances += (math.exp(token.logprob),) * len(token.text)
+        if isinstance(event, Thinking):
+            self._take(event.text)
+
+    def write(self, text: str) -> None:
+        for word in re.findall(r"\s+|\S+", text):
+            chance = self._take(word)
+            style = "doubtful" if chance < _DOUBTFUL else "unsure" if chance < _UNSURE else ""
+            self.write_styled(word, "" if word.isspace() else style)
+
+    def _take(self, text: str) -> float:
+        """The least probability among the tokens that spell `text`."""
+        least = 1.0
+        for character in text:
+            at = self._spelled.find(character)
+            if (at := at if at >= 0 else self._spelled.find("\ufffd")) >= 0:
+                least = min(least, self._chances[at])
+                self._spelled, self._chances = self._spelled[at + 1 :], self._chances[at + 1 :]
+        return least

@@ -18,12 +18,14 @@ from .status import Fact, Status
 
 def draw(status: Status, width: int, height: int) -> list[str]:
     """At most `height` lines. A small window gets the facts alone, on one."""
+    if not (status.title or status.facts):
+        return []
     rows: list[RenderableType] = [_facts(row) for row in status.facts if row]
     if status.bar:
         rows.append(_bar(*status.bar))
     title = Text(inert(status.title).replace("\n", " "), "bold cyan", no_wrap=True)
     whole: RenderableType
-    if height < len(rows) + 2 or width < 30:
+    if height < len(rows) + 2 or width < 30 or not status.boxed:
         whole = _facts([fact for row in status.facts for fact in row]) or title
     else:
         whole = Panel(

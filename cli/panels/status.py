@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import add
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from streamers import TranscriptionRequest
 from streamers.events import End, Event, Progress, Start, Text
 
-from ..events import Loading, Planned
+from ..events import Loading, Planned, Step
 
 Fact = tuple[str, str]
 """A value and its label."""
@@ -23,6 +24,7 @@ class Status:
     facts: list[list[Fact]] = field(default_factory=list)
     bar: tuple[str, float | None, str] | None = None
     """Its label, how full it is (None if unknown), and the words after it."""
+    boxed: bool = True
 
     def summary(self, width: float = math.inf) -> str:
         """The facts on one line, or on one for each row if that is too wide."""
@@ -101,6 +103,17 @@ class Work(View):
         return Status(self.title, bar=("", done / total, words))
 
 
+class Waiting(View):
+    """One line, if the command before this one has any to show."""
+
+    def __init__(self, line: Callable[[], str]) -> None:
+        super().__init__()
+        self._line = line
+
+    def status(self) -> Status:
+        return Status(self._line(), boxed=False)
+
+
 class Decoding(Work):
     sums_up = False
 
@@ -116,18 +129,19 @@ class Answering(View):
     _token_times: tuple[float, ...] = ()  # of the first and the latest
 
     def __call__(self, event: Event) -> None:
+        event = event.end if isinstance(event, Step) else event
         super().__call__(event)
         self._finished += isinstance(event, End)
-        if isinstance(event, Progress) and event.generated_tokens:
+        if isinstance(event, Progress | End) and event.generated_tokens:
             self._token_times = (*(self._token_times[:1] or [self.seconds]), self.seconds)
         elif isinstance(event, Start) and event.device:
             self.title = _model_title(event)
         elif isinstance(event, Planned):
-            self._planned = event
+            self._planned, self._finished = event, 0
 
     def status(self) -> Status:
         speed, times, plan = list(self._first_text), self._token_times, self._planned
-        if times and self.totals[2] > 1:
+        if times and times[1] > times[0] + 1e-3 and self.totals[2] > 1:
             speed.insert(0, (f"{(self.totals[2] - 1) / (times[1] - times[0]):.1f}", "tokens/s"))
         if plan and plan.count != 1:
             of = f" of {plan.count}" if plan.count else ""

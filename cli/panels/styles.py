@@ -3,7 +3,8 @@
 import os
 
 _CODES = {"bold": "1", "dim": "2", "time": "36", "even": "30;46", "odd": "30;43"}
-_WITHOUT_COLOUR = {"bold": "1", "dim": "2", "odd": "4"}
+_CODES |= {"unsure": "33", "doubtful": "31"}
+_WITHOUT_COLOUR = {"bold": "1", "dim": "2", "odd": "4", "unsure": "3", "doubtful": "4"}
 
 
 def is_dumb() -> bool:

@@ -124,17 +124,18 @@ class Call:
         self.events.end(reason, answer=self.text if self._answers else None)
         yield from self.events.take()
 
-    def outcome(self, steps: Steps) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Do the work. Gives an `Outcome`'s fields and the last event of each type, or raises."""
-        tokens: list[int] = []
-        last = {}
+    def outcome(self, steps: Steps) -> tuple[dict[str, Any], list[Any]]:
+        """Do the work. Gives an `Outcome`'s fields and the events, or raises."""
+        events: list[Any] = []
         for event in self.run(steps):
-            last[event.type] = event
-            tokens += getattr(event, "tokens", ()) if event.type != "prompt" else ()
+            if event.type == "progress" and events and events[-1].type == "progress":
+                events.pop()
+            events.append(event)
         if self.error:
             raise self.error
-        ended = {field.name: getattr(last["end"], field.name) for field in fields(Outcome)}
-        return ended | {"tokens": tuple(tokens)}, last
+        made = [event for event in events if event.type in ("text", "thinking", "end")]
+        ended = {field.name: getattr(events[-1], field.name) for field in fields(Outcome)}
+        return ended | {"tokens": tuple(token for event in made for token in event.tokens)}, events
 
 
 @contextmanager

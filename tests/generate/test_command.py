@@ -10,7 +10,7 @@ from streamers.backends.libllama.ggml import Gpu
 from streamers.backends.llama import Generator, devices
 from streamgen.jobs.pieces import cut_to_fit
 
-pytestmark = pytest.mark.usefixtures("gguf")
+pytestmark = pytest.mark.usefixtures("gguf", "both_ways")
 GO = ("generate", "-m", CHAT, "--temp", 0)
 FOREVER = (*GO, "--raw", "--no-stdin", "1, 2, 3, 4,")
 SHOW = (*GO, "--show-prompt", "-n", 0)
@@ -59,6 +59,7 @@ def test_messages(tmp_path):
     assert "message 1" in refusal(*GO, "--messages", file)
 
 
+@pytest.mark.parametrize("both_ways", ["own process"], indirect=True)
 def test_an_open_stdin_is_waited_for_aloud_and_not_dropped():
     with start(*SHOW, "Why?") as process:
         assert "--no-stdin" in read_until(process.stderr, "\n")

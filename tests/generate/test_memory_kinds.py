@@ -2,14 +2,12 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 import pytest
-from support.ggufs import KINDS, write_gguf
+from support.ggufs import KINDS, logits_alone, write_gguf
 from support.running import events, run
 
-from streamers.backends.libllama import native
 from streamers.backends.llama import Generator, pool
 from streamers.backends.llama.scheduler import Scheduler
 
@@ -42,17 +40,6 @@ def check(model, monkeypatch):
 
     monkeypatch.setattr(Scheduler, "_choose", recording)
     return compare
-
-
-def logits_alone(model, tokens):
-    with closing(native.Context(native.LlamaModel(model), 1, 256, 1)) as context:
-        context.grow(len(tokens))
-        rows = []
-        for start in range(0, len(tokens), 16):
-            part = tokens[start : start + 16]
-            assert context.decode([native.Run(0, start, part, len(part))])
-            rows += [np.array(context.logits(row)) for row in range(len(part))]
-    return np.array(rows)
 
 
 def ask_all(generator, prompts, lengths):

@@ -6,7 +6,7 @@ from support.running import events, refusal, run
 
 from streamers import StreamersError
 from streamers.backends.llama import Generator
-from streamers.backends.llama.template import ChatTemplate
+from streamers.backends.models.chat_template import ChatTemplate
 
 HI = [{"role": "user", "content": "<é>"}]
 

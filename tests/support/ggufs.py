@@ -1,7 +1,11 @@
 """GGUF models of random weights, one for each kind of memory, with a token for each byte."""
 
+from contextlib import closing
+
 import gguf
 import numpy as np
+
+from streamers.backends.libllama import native
 
 WIDTH, HEAD = 128, 32
 KINDS = {"full": "qwen3", "sliding": "gemma3", "hybrid": "lfm2", "recurrent": "mamba"}
@@ -68,3 +72,14 @@ def write_gguf(path, kind="full", template=TEMPLATE, markers=(), allowed=range(3
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def logits_alone(model, tokens):
+    with closing(native.Context(native.LlamaModel(model), 1, 256, 1)) as context:
+        context.grow(len(tokens))
+        rows = []
+        for start in range(0, len(tokens), 16):
+            part = tokens[start : start + 16]
+            assert context.decode([native.Run(0, start, part, len(part))])
+            rows += [np.array(context.logits(row)) for row in range(len(part))]
+    return np.array(rows)

@@ -50,8 +50,11 @@ class Terminal:
         os.write(self._master, keys.encode())
 
     def wait_for(self, wanted, seconds=90):
+        return self.wait_until(lambda: wanted in self.text, seconds)
+
+    def wait_until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds
-        while wanted not in self.text:
+        while not condition():
             assert time.monotonic() < deadline and self._read(), self.text
         return self
 

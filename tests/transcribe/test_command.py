@@ -12,7 +12,7 @@ from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, silenc
 
 from streamers.backends.whisper.recognition import devices
 
-pytestmark = pytest.mark.usefixtures("whisper_folder")
+pytestmark = pytest.mark.usefixtures("whisper_folder", "both_ways")
 GO = ("transcribe", "-m", "tiny")
 
 

@@ -38,7 +38,7 @@ def parse_text(blocks: Iterator[str], name: str, each_line: bool) -> Iterator[It
 
 
 def _text_blocks(file: io.BufferedReader, name: str) -> Iterator[str]:
-    for text in text_blocks(file):
+    for text in text_blocks(file, guess=True):
         if "\0" in text or _CONTROL.search(text, 0, 4096):
             raise StreamersError(f"{name} is binary. For raw ids give their type: --dtype uint16")
         yield text

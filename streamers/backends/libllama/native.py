@@ -10,6 +10,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -153,6 +154,10 @@ class LlamaModel:
     def is_user_defined(self, token_id: int) -> bool:
         attributes = llama.llama_vocab_get_attr(self._vocab, token_id)
         return bool(attributes & llama.LLAMA_TOKEN_ATTR_USER_DEFINED)
+
+    @cached_property
+    def end_tokens(self) -> list[int]:
+        return list(filter(self.ends_generation, range(self.vocabulary_size)))
 
     def ends_generation(self, token_id: int) -> bool:
         return bool(llama.llama_vocab_is_eog(self._vocab, token_id))
@@ -302,7 +307,7 @@ class Sampler:
         top_k: int,
         top_p: float,
         min_p: float,
-        repeat_penalty: float,
+        penalties: tuple[float, float, float],
         seed: int,
     ) -> None:
         params = llama.llama_sampler_chain_default_params()
@@ -315,14 +320,14 @@ class Sampler:
             steps.append(
                 llama.llama_sampler_init_logit_bias(model.vocabulary_size, len(banned), biases)
             )
-        if repeat_penalty != 1:
+        if penalties != (1, 0, 0):  # for repeats, frequency and presence
             size, window = model.vocabulary_size, self.PENALTY_WINDOW
-            steps.append(llama.llama_sampler_init_penalties(size, window, repeat_penalty, 0, 0))
+            steps.append(llama.llama_sampler_init_penalties(size, window, *penalties))
         if temperature == 0:
             steps.append(llama.llama_sampler_init_greedy())
         else:
             steps += [
-                llama.llama_sampler_init_top_k(min(top_k, model.vocabulary_size)),
+                llama.llama_sampler_init_top_k(top_k),
                 llama.llama_sampler_init_top_p(top_p, 1),
                 llama.llama_sampler_init_min_p(min_p, 1),
                 llama.llama_sampler_init_temp(temperature),
@@ -336,3 +341,25 @@ class Sampler:
     def sample(self, context: Context, row: int) -> int:
         """Choose a token, which the chain then counts as accepted."""
         return int(llama.llama_sampler_sample(self._chain, context.pointer, row))
+
+
+class Grammar:
+    """llama.cpp's own GBNF matcher. Without a model, it only parses."""
+
+    def __init__(self, model: LlamaModel | None, text: str) -> None:
+        _listen()
+        self._sampler = llama.llama_sampler_init_grammar(
+            model and model._vocab, text.encode(), b"root"
+        )
+        if not self._sampler:
+            raise ValueError(_reason())
+        weakref.finalize(self, llama.llama_sampler_free, self._sampler).atexit = False
+
+    def filter(self, address: int, count: int) -> None:
+        """Among rows of an id, a logit and a probability, make -inf of those that can't follow."""
+        rows = ctypes.cast(address, llama.llama_token_data_p)
+        candidates = llama.llama_token_data_array(rows, count, -1, False)
+        llama.llama_sampler_apply(self._sampler, ctypes.byref(candidates))
+
+    def accept(self, token_id: int) -> None:
+        llama.llama_sampler_accept(self._sampler, token_id)

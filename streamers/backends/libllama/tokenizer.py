@@ -41,3 +41,13 @@ class GgufTokenizer:
     def token_to_id(self, token: str) -> int | None:
         ids = self.encode(token)
         return ids[0] if ids and self.id_to_token(ids[0]) == token else None
+
+    def chat_template(self) -> tuple[str, str, str]:
+        """Its source, which may be empty, and the BOS and EOS as it writes them."""
+        model = self._model
+        bos, eos = (model.spelling(each) if each >= 0 else "" for each in (model.bos, model.eos))
+        return model.metadata("tokenizer.chat_template") or "", bos, eos
+
+    def with_bos(self, ids: list[int]) -> list[int]:
+        model = self._model
+        return [model.bos, *ids] if model.adds_bos and ids[:1] != [model.bos] else ids

@@ -10,8 +10,9 @@ from .drafts import Drafter
 
 if TYPE_CHECKING:
     from .constraints import Constraint
+    from .gbnf import GbnfConstraint
 
-Report = tuple[Literal["cached", "read", "token", "finish", "error"], Any]
+Report = tuple[Literal["cached", "read", "logprob", "token", "finish", "error"], Any]
 
 
 @dataclass(eq=False)
@@ -24,9 +25,15 @@ class Answer:
     sampler: Sampler
     limit: int
     """The most that `tokens` may grow to."""
-    constraint: "Constraint | None" = None
+    constraint: "Constraint | GbnfConstraint | None" = None
     drafter: Drafter | None = None
     budget: ThinkingBudget | None = None
+    script: list[int] | None = None
+    """The tokens that it must say, so that they can be scored."""
+    logprobs: int | None = None
+    continues: bool = False
+    scope: str = ""
+    exclusive: bool = False
     reuses: bool = True
     """Whether it may start from, and leave behind, a remembered prefix."""
     reusable: int | None = None

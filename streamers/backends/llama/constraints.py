@@ -1,6 +1,7 @@
-"""Output that follows a JSON schema or a grammar, enforced by llguidance."""
+"""Output that follows a JSON schema or a Lark grammar, enforced by llguidance."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,8 +9,11 @@ import llguidance
 import numpy as np
 
 from ...errors import StreamersError
-from ..libllama.native import LlamaModel
+from ...schemas import literals, read_schema
+from ..libllama.native import Grammar, LlamaModel
+from .gbnf import is_gbnf, tidied
 
+MAX_CHARACTERS = 1_000_000
 # Free white space lets a small model pad for ever, so the layout is json.dumps's.
 _LAYOUT: Any = {
     "whitespace_flexible": False,
@@ -21,15 +25,23 @@ _LAYOUT: Any = {
 
 
 def compile_grammar(schema: Mapping[str, Any] | str | None, grammar: str | None) -> str:
-    """llguidance's form of a JSON schema, or of a GBNF or Lark grammar."""
+    """llguidance's form of a JSON schema or a Lark grammar, or GBNF as llama.cpp takes it."""
     if schema is not None and grammar is not None:
         raise ValueError("give a JSON schema or a grammar, not both")
     what = "grammar" if schema is None else "JSON schema"
     try:
+        if len(str(grammar or schema)) > MAX_CHARACTERS:
+            raise ValueError(f"it is over the limit of {MAX_CHARACTERS:,} characters")
+        if grammar is not None and is_gbnf(grammar):
+            if not re.search(r"<\S+>", re.sub(r'".*?"', "", grammar := tidied(grammar))):
+                Grammar(None, grammar)  # a token's name can be checked only with a model
+            return grammar
+        if schema is not None and (listed := literals(schema := read_schema(schema))):
+            grammar = "start: " + " | ".join(json.dumps(each) for each in listed)
         if grammar is not None:
-            compiled = llguidance.grammar_from("gbnf", grammar)
+            compiled = llguidance.grammar_from("lark", grammar)
         else:
-            text = schema if isinstance(schema, str) else json.dumps(schema)
+            text = json.dumps(schema)
             compiled = llguidance.LLMatcher.grammar_from_json_schema(text, overrides=_LAYOUT)
         failed, messages = llguidance.LLMatcher.validate_grammar_with_warnings(compiled)
         if failed or messages:  # a warning means that something would go unenforced
@@ -46,12 +58,13 @@ class Constraint:
         self._matcher = llguidance.LLMatcher(tokenizer, grammar, log_level=0)
         self._check()
 
-    def mask(self, logits: Any) -> None:
+    def mask(self, logits: Any) -> int | None:
         """Rule out, in place, the tokens that can't come next."""
         scores = np.frombuffer(logits, np.float32)
         mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         self._check()
         scores[np.unpackbits(mask, count=len(scores), bitorder="little") == 0] = -np.inf
+        return None
 
     def accept(self, token_id: int) -> None:
         self._matcher.consume_token(token_id)
@@ -91,4 +104,6 @@ def grammar_tokenizer(model: LlamaModel) -> llguidance.LLTokenizer:
 
 
 def _first_line(message: str) -> str:
-    return message.strip().split("\n")[0].split(". Enable ")[0][:300]  # options that we don't offer
+    line = message.strip().split("\n")[0].split(". Enable ")[0][:300]  # options that we don't offer
+    line = re.sub(r"^(?:at )?(\d+)\((\d+)\): ", r"line \1, column \2: ", line)
+    return line.replace("lexer error", "this is not Lark. In GBNF, a rule is `name ::= ...`")

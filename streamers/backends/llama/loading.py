@@ -21,7 +21,7 @@ class Placed:
         if not self._gpus:
             check_fits(path, size_on_disk(path))
         loading = in_background(lambda: LlamaModel(path, self._gpus, layers))
-        from . import template  # noqa: F401  Jinja loads while the weights do
+        from ..models import chat_template  # noqa: F401  Jinja loads while the weights do
 
         try:
             self.model = loading.result()

@@ -25,6 +25,9 @@ class _Kept:
     sequence: int
     tokens: list[int]
     is_copy: bool
+    scope: str
+    owed: bool
+    """Whether a conversation goes on from it, so that it must be stored before it is dropped."""
 
     @property
     def computed(self) -> int:
@@ -55,6 +58,8 @@ class Pool:
     def admit(self, answer: Answer) -> bool:
         """Give `answer` a sequence, unless it has to wait for one, for room or for a prefix."""
         self.capacity = max(self.capacity, answer.limit)
+        if self.active and (answer.exclusive or self.active[0].exclusive):
+            return False
         holders: list[_Kept | Answer] = [*self._kept, *self.active]
         source = max(holders, key=lambda other: self._lendable(other, answer), default=None)
         shared = self._lendable(source, answer) if source else 0
@@ -67,6 +72,8 @@ class Pool:
         if source and shared:
             self.context.share(source.sequence, answer.sequence, shared)
         common = max((_common(other, answer) for other in holders), default=0)
+        for each in self._kept if answer.continues else ():
+            each.owed = each.owed and _common(each, answer) * 2 < each.computed  # or superseded
         self._tidy(answer, source if shared else None)
         self._reserve(self._need(answer))
         if answer.reuses and not answer.generated:
@@ -92,7 +99,15 @@ class Pool:
         self.active.remove(answer)
         if keep and answer.reuses and answer.computed:
             self._drop([each for each in self._kept if not each.is_copy])
-            self._kept.append(_Kept(answer.sequence, answer.tokens[: answer.computed], False))
+            self._kept.append(
+                _Kept(
+                    answer.sequence,
+                    answer.tokens[: answer.computed],
+                    False,
+                    answer.scope,
+                    answer.continues,
+                )
+            )
         else:
             self._clear(answer.sequence)
 
@@ -105,6 +120,9 @@ class Pool:
         dropped = finished or self._kept[:1]
         self._drop(dropped)
         return bool(dropped)
+
+    def drop_kept(self) -> None:
+        self._drop(list(self._kept))
 
     def _reserve(self, size: int) -> None:
         if self.context.size < min(size, self.capacity):
@@ -145,13 +163,14 @@ class Pool:
     def _plan_reuse(self, answer: Answer, common: int) -> None:
         """Restore a stored prefix, and choose where to keep and store the answer's own."""
         least = prefix_cache.MIN_TOKENS
-        if self._cache and answer.unread >= least // 2:
-            self._restore(self._cache, answer)
+        cache = None if answer.scope else self._cache
+        if cache and answer.unread >= (_WORTH_SHARING_TOKENS if answer.continues else least // 2):
+            self._restore(cache, answer)
         # Without a hint, a state that can't be cut is taken from before the likely question.
         end = self._reusable(answer)
         if end is None:
             end = len(answer.tokens) - (0 if self._lends_any_prefix else _QUESTION_TOKENS)
-        if self._cache and end - answer.computed >= least:
+        if cache and end - answer.computed >= least and not answer.continues:
             answer.store_at = end
         if not self._lends_any_prefix:
             ends = {end} if answer.reusable is not None else {end, common}
@@ -159,7 +178,8 @@ class Pool:
             answer.marks = worth | (ends & {answer.computed} - {0})
 
     def _restore(self, cache: PrefixCache, answer: Answer) -> None:
-        entry = cache.find(answer.tokens, answer.computed, self._lends_any_prefix)
+        least = 2 * _WORTH_SHARING_TOKENS if answer.continues else prefix_cache.MIN_TOKENS // 2
+        entry = cache.find(answer.tokens, answer.computed, least, self._lends_any_prefix)
         if entry and entry.length <= self.capacity:
             self.context.cut(answer.sequence, 0)
             answer.computed = answer.shared = 0
@@ -174,7 +194,9 @@ class Pool:
         copies = [each for each in self._kept if each.is_copy]
         if all(each.tokens != tokens for each in copies):
             self._drop(copies[: max(0, len(copies) + 1 - _MAX_COPIES)])
-            self._kept.append(_Kept(self._free.pop(0), tokens, True))
+            self._kept.append(
+                _Kept(self._free.pop(0), tokens, True, answer.scope, answer.continues)
+            )
             self.context.share(answer.sequence, self._kept[-1].sequence, len(tokens))
 
     def _tidy(self, answer: Answer, source: _Kept | Answer | None) -> None:
@@ -191,6 +213,8 @@ class Pool:
 
     def _drop(self, dropped: list[_Kept]) -> None:
         for each in dropped:
+            if self._cache and each.owed and not each.scope:
+                self._cache.store(self.context, each.sequence, each.tokens, self._lends_any_prefix)
             self._kept.remove(each)
             self._clear(each.sequence)
 
@@ -202,4 +226,4 @@ class Pool:
 def _common(other: _Kept | Answer, answer: Answer) -> int:
     """The last token is always computed, because its logits are needed."""
     length = min(shared_length(other.tokens, answer.tokens), len(answer.tokens) - 1)
-    return length if answer.reuses else 0
+    return length if answer.reuses and answer.scope == other.scope else 0

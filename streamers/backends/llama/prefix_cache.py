@@ -26,6 +26,7 @@ MIN_TOKENS = 256
 """Fewer new tokens than this are read again about as fast as they are stored and restored."""
 MAX_BYTES = 4 << 30
 _ABANDONED_SECONDS = 3600
+_LOADED_PER_READ = 30  # tokens that load in the time that one is read
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +55,13 @@ class PrefixCache:
         self._folder = prompts_dir()
         self._writing: Future[None] | None = None
 
-    def find(self, prompt: list[int], beat: int, can_cut: bool) -> StoredPrefix | None:
-        """The sound entry that shares most with `prompt`, if that is well over `beat` tokens."""
+    def find(self, prompt: list[int], beat: int, least: int, can_cut: bool) -> StoredPrefix | None:
+        """The sound entry that shares most with `prompt`, if that is `least` over `beat` tokens."""
         found = [
             StoredPrefix(shared, len(tokens), path)
             for path, tokens in self._entries()
-            if (shared := shared_length(tokens, prompt[:-1])) >= beat + MIN_TOKENS // 2
+            if (shared := shared_length(tokens, prompt[:-1]))
+            >= beat + max(least, len(tokens) // _LOADED_PER_READ)
             and (can_cut or shared == len(tokens))
         ]
         for entry in sorted(found, key=lambda each: (-each.shared, each.length)):
@@ -74,19 +76,21 @@ class PrefixCache:
                 entry.path.unlink()
         return None
 
-    def store(self, context: native.Context, sequence: int, tokens: list[int]) -> None:
-        """Copy the state now, and write it on a thread. One copy is held at a time."""
-        self.finish_writing()
+    def store(
+        self, context: native.Context, sequence: int, tokens: list[int], replaces: bool = False
+    ) -> None:
+        """Copy the state now, and write it on a thread. It `replaces` entries that it extends."""
+        self.finish_writing()  # so that one copy is held at a time
         with suppress(OSError):
             parts = context.snapshot(sequence, tokens)
             if sum(map(len, parts)) <= _max_bytes():
-                self._writing = in_background(lambda: self._write(parts))
+                self._writing = in_background(lambda: self._write(parts, tokens * replaces))
 
     def finish_writing(self) -> None:
         if self._writing:
             self._writing.result()
 
-    def _write(self, parts: list[bytes | memoryview]) -> None:
+    def _write(self, parts: list[bytes | memoryview], extended: list[int]) -> None:
         try:
             self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(0o700, exist_ok=True)
@@ -97,6 +101,9 @@ class PrefixCache:
                 Path(name).replace(self._name(parts))
             finally:
                 Path(name).unlink(missing_ok=True)
+            for path, held in self._entries():
+                if len(held) < len(extended) and held == extended[: len(held)]:
+                    path.unlink(missing_ok=True)
             self._trim()
         except OSError as error:
             log.debug("the prompt was not cached: %s", error)

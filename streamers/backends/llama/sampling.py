@@ -22,4 +22,6 @@ def make_sampler(model: LlamaModel, prompt: list[int], request: GenerationReques
         own = max(lowest, float(model.metadata(f"general.sampling.{key}") or default))
         values[name] = own if getattr(request, name) is None else getattr(request, name)
     seed = int.from_bytes(os.urandom(4)) if request.seed is None else request.seed
-    return Sampler(model, prompt, top_k=int(values.pop("top_k")), seed=seed, **values)
+    penalties = values.pop("repeat_penalty"), request.frequency_penalty, request.presence_penalty
+    top_k = int(min(values.pop("top_k"), model.vocabulary_size))
+    return Sampler(model, prompt, top_k=top_k, penalties=penalties, seed=seed, **values)

@@ -56,6 +56,8 @@ class Scheduler:
             self._discard_pool(error)
 
     def close(self) -> None:
+        if self._pool:
+            self._pool.drop_kept()
         self._discard_pool()
         if self._cache:
             self._cache.finish_writing()
@@ -141,11 +143,24 @@ class Scheduler:
         return ending
 
     def _choose(self, context: native.Context, answer: Answer, row: int) -> int:
-        if answer.budget and (forced := answer.budget.forced(answer.tokens)) is not None:
-            return forced
+        if answer.logprobs is None:
+            return self._pick(context, answer, row)
+        from .logprobs import Distribution
+
+        distribution = Distribution(context.logits(row))  # before a constraint changes them
+        token = self._pick(context, answer, row)
+        any_end = answer.script and self._model.ends_generation(token)
+        scored = distribution.score(self._model.end_tokens if any_end else [token], answer.logprobs)
+        answer.reports.put(("logprob", (token, scored)))
+        return token
+
+    def _pick(self, context: native.Context, answer: Answer, row: int) -> int:
+        if answer.script:
+            return answer.script[answer.generated]
+        forced = answer.budget.forced(answer.tokens) if answer.budget else None
         if answer.constraint:
-            answer.constraint.mask(context.logits(row))
-        return answer.sampler.sample(context, row)
+            forced = answer.constraint.mask(context.logits(row))
+        return answer.sampler.sample(context, row) if forced is None else forced
 
     def _ending(self, answer: Answer, token: int) -> Report | None:
         if self._model.ends_generation(token):
@@ -172,6 +187,6 @@ class Scheduler:
 
     def _finish(self, answer: Answer, report: Report) -> None:
         assert self._pool is not None
+        answer.reports.put(report)
         self._pool.release(answer, keep=report[0] != "error")
         self._crowded = False
-        answer.reports.put(report)

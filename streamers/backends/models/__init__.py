@@ -1,18 +1,22 @@
 """From a model's name to a file on this machine: download, convert and store."""
 
 from .catalog import Stored, remove, stored
-from .locate import pull, tokenizer
+from .encoder import Encoder
+from .locate import chat_model, pull, tokenizer, whisper_model
 from .names import DEFAULT_CHAT_MODEL
 from .progress import ModelProgress
 from .store import cache_dir
 
 __all__ = [
     "DEFAULT_CHAT_MODEL",
+    "Encoder",
     "ModelProgress",
     "Stored",
     "cache_dir",
+    "chat_model",
     "pull",
     "remove",
     "stored",
     "tokenizer",
+    "whisper_model",
 ]

@@ -1,5 +1,6 @@
 """What is stored, under the names that people know it by."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,10 +30,14 @@ def stored() -> list[Stored]:
     return found + [Stored(name, "cache", _size(paths)) for name, paths in caches.items() if paths]
 
 
-def remove(*names: str) -> None:
-    """Delete what `stored` lists under `names`. If one is not there, nothing is deleted."""
+def remove(*names: str, before: Callable[[Path], None] = lambda folder: None) -> None:
+    """Delete what `stored` lists under `names`, calling `before` with each model's folder.
+
+    If one is not there, nothing is deleted.
+    """
     models = [name for name in names if name not in ("prompts", "unfinished")]
     for entry in [entry for name in models for entry in _entries(name)]:
+        before(entry.folder)
         store.remove(entry)
     for file in store.prompt_files() if "prompts" in names else ():
         file.unlink(missing_ok=True)

@@ -51,9 +51,9 @@ def whisper_model(
 
 
 def tokenizer_file(
-    model: Name, offline: bool = False, progress: ModelProgress | None = None
+    model: Name, offline: bool = False, progress: ModelProgress | None = None, chat: bool = False
 ) -> Path:
-    """A tokenizer.json or a GGUF file. Of a hub repo, nothing else is fetched."""
+    """A tokenizer.json or a GGUF file, without weights. With `chat`, its template comes too."""
     name = parse_name(model)
     if isinstance(name.place, Path):
         folder = name.place.parent if name.place.suffix in (".bin", ".safetensors") else name.place
@@ -64,12 +64,16 @@ def tokenizer_file(
             return found
         raise StreamersError(f"{name.given} has no tokenizer.json and no GGUF file.")
     for entry in store.entries():
-        if entry.kind != "unknown" and _is_of(entry, name):
-            return _vocabulary_in(entry.folder) or entry.path
-    theirs = hub_cache.snapshot(name.place, name.revision)
+        if entry.kind not in ("unknown", "damaged") and _is_of(entry, name):
+            if not chat:
+                return _vocabulary_in(entry.folder) or entry.path
+            if entry.path.suffix == ".gguf" or (entry.folder / "tokenizer_config.json").exists():
+                return entry.path
+    theirs = hub_cache.cached_with(name, *["tokenizer_config.json"] * chat)
     if cached := (theirs and _vocabulary_in(theirs)) or hub_cache.cached_gguf(name):
         return cached
-    return _build(replace(name, quant="", file=""), "tokenizer", offline, progress).path
+    kind: store.Kind = "template" if chat else "tokenizer"
+    return _build(replace(name, quant="", file=""), kind, offline, progress).path
 
 
 def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Any:
@@ -79,7 +83,12 @@ def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None
 
 def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     """Make a model of either kind ready for use offline."""
+    from .integrity import is_cut_off
+
     name = parse_name(model)
+    for entry in filter(None, (_stored(name, "whisper"), _stored(name, "chat"))):
+        if is_cut_off(entry.path):  # the first release's entries state no sizes
+            store.remove(entry)
     if _stored(name, "whisper"):
         return whisper_model(model)
     if _stored(name, "chat") or hub_cache.cached_gguf(name):
@@ -87,7 +96,9 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     from .sources import is_whisper
 
     locate: Callable[..., Path] = whisper_model if is_whisper(name) else chat_model
-    return locate(model, progress=progress)
+    if is_cut_off(path := locate(model, progress=progress)):
+        raise StreamersError(f"{path} is cut off or damaged. Fetch it again.")
+    return path
 
 
 def _vocabulary_in(folder: Path) -> Path | None:

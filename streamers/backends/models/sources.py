@@ -21,6 +21,7 @@ _DESCRIPTIONS = (
     *("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"),
     *("chat_template.jinja", "chat_template.json", "vocabulary.json", "vocabulary.txt", INDEX),
 )
+_TEMPLATES = ("tokenizer_config.json", "chat_template.jinja")
 _GGUF_HEAD_BYTES = 32 << 20  # the largest vocabularies take half of this
 
 
@@ -101,12 +102,11 @@ def _build_whisper(
 def _build_tokenizer(
     name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
 ) -> tuple[str, str]:
-    assert isinstance(source, Repo)  # a local tokenizer is read where it is
     if file := next((file for file in VOCABULARY_FILES if file in source.files), None):
-        source.deliver([file], out)
+        _deliver(source, [file], out)
         return file, ""
     ggufs = [parts[0] for parts in models_among(source.files).values()]
-    if not ggufs:
+    if not (ggufs and isinstance(source, Repo)):
         raise StreamersError(f"{name.given} has no tokenizer.json and no GGUF file.")
     # The vocabulary leads the file. With a count of no tensors, that part is a GGUF of its own.
     head = source.head(ggufs[0], _GGUF_HEAD_BYTES)
@@ -115,7 +115,25 @@ def _build_tokenizer(
     return "vocabulary.gguf", ""
 
 
-BUILDERS = {"chat": _build_chat, "whisper": _build_whisper, "tokenizer": _build_tokenizer}
+def _build_template(
+    name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
+) -> tuple[str, str]:
+    _deliver(source, [file for file in _TEMPLATES if file in source.files], out)
+    return _build_tokenizer(name, source, scratch, out, progress)
+
+
+def _deliver(source: Source, files: list[str], out: Path) -> None:
+    source.fetch(files)
+    for file in files:
+        shutil.copyfile(source.folder / file, out / file)
+
+
+BUILDERS = {
+    "chat": _build_chat,
+    "whisper": _build_whisper,
+    "tokenizer": _build_tokenizer,
+    "template": _build_template,
+}
 
 
 def _config(source: Source) -> dict[str, Any]:

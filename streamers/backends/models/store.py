@@ -12,7 +12,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,9 +20,10 @@ from ...errors import StreamersError
 
 FORMAT = 1
 MANIFEST = "streamgen.json"
-Kind = Literal["chat", "whisper", "tokenizer", "unknown"]
+Kind = Literal["chat", "whisper", "tokenizer", "template", "unknown", "damaged"]
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 """How a file system says that it has none."""
+_OUR_FILE = re.compile(r"model\.(gguf|bin)|(\w+_)?config\.json|(tokenizer|vocabulary)\.\w+")
 _PROMPT_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{8}\.state|tmp\w{8}\.part")
 
 
@@ -103,7 +104,10 @@ def obtain(
                 file, quant = build(scratch, out)
                 files = sorted(each.name for each in out.iterdir())
                 fields = {"name": name, "kind": kind, "file": file, "quant": quant, "files": files}
-                (out / MANIFEST).write_text(json.dumps({"format": FORMAT, **fields}))
+                sizes = {each: _size(out / each) for each in files}
+                (out / MANIFEST).write_text(
+                    json.dumps({"format": FORMAT, **fields, "sizes": sizes})
+                )
                 folder.mkdir(exist_ok=True)
                 for each in (*files, MANIFEST):
                     if not (out / each).is_symlink():
@@ -131,7 +135,10 @@ def remove(entry: Entry) -> None:
             "An earlier version moved them. Take back what you need, then delete that folder."
         )
     with _locked(entry.folder):
-        names = entry.files or [file.name for file in entry.folder.iterdir()]
+        found = [file.name for file in entry.folder.iterdir()]
+        # Without a list, only files with the names that we give are taken for ours.
+        unlisted = filter(_OUR_FILE.fullmatch, found) if entry.kind == "damaged" else found
+        names = entry.files or list(unlisted)
         for name in (MANIFEST, *names):  # the manifest first, so that half an entry is none
             (entry.folder / Path(name).name).unlink(missing_ok=True)
         with suppress(OSError):  # the user has put something there
@@ -151,16 +158,25 @@ def _folder(name: str, kind: Kind, version: str) -> Path:
 
 
 def _read(folder: Path) -> Entry | None:
-    try:
+    """None for a folder that is not ours. One of ours that is not whole is `damaged`."""
+    if not (folder / MANIFEST).exists():
+        return None
+    name = folder.name
+    with suppress(OSError, ValueError, KeyError, TypeError):
         fields = json.loads((folder / MANIFEST).read_bytes())
+        name = str(fields["name"]) if "name" in fields else name
         if fields["format"] > FORMAT:
-            name = str(fields.get("name", folder.name))
             return Entry(name, "unknown", folder, format=fields["format"])
         known = {key: fields[key] for key in ("name", "kind", "file", "quant")}
         entry = Entry(folder=folder, files=fields.get("files"), **known)
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    return entry if entry.path.exists() else None
+        sizes = fields.get("sizes", {}).items()
+        whole = entry.path.exists() and all(_size(folder / file) == size for file, size in sizes)
+        return entry if whole else replace(entry, kind="damaged")
+    return Entry(name, "damaged", folder)
+
+
+def _size(file: Path) -> int | None:
+    return file.stat().st_size if file.exists() else None
 
 
 def _readable(entry: Entry | None) -> Entry | None:
@@ -169,7 +185,7 @@ def _readable(entry: Entry | None) -> Entry | None:
             f"{entry.folder} has format {entry.format}, and this version reads up to {FORMAT}.\n"
             "Upgrade streamgen, or set STREAMGEN_CACHE_DIR to another folder."
         )
-    return entry
+    return entry if entry and entry.kind != "damaged" else None
 
 
 @contextmanager

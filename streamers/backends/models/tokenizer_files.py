@@ -64,11 +64,14 @@ def _from_ranks(tokens: list[str]) -> Any:
     return tokenizer
 
 
+def is_gguf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"GGUF" or path.suffix == ".gguf"
+
+
 def load_vocabulary(path: Path) -> Any:
     """A tokenizer for decoding, from a tokenizer.json or from the head of a GGUF file."""
-    with path.open("rb") as file:
-        is_gguf = file.read(4) == b"GGUF"
-    if is_gguf or path.suffix == ".gguf":
+    if is_gguf(path):
         from ..libllama.native import LlamaModel
         from ..libllama.tokenizer import GgufTokenizer
 

@@ -89,7 +89,8 @@ class Transcriber:
         with ending_on_error([] if streamer is None else [streamer]):
             request = TranscriptionRequest(audio, **options)
         call = Call(request, self.tokenizer, None, streamer, listener)
-        outcome, last = call.outcome(self._steps(request, call))
+        outcome, events = call.outcome(self._steps(request, call))
+        last = {event.type: event for event in events}
         language, duration = last["start"].language, round(last["progress"].done, 3)
         return Transcription(**outcome, text=call.text, language=language, duration=duration)
 

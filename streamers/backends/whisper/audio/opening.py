@@ -1,8 +1,9 @@
 """A request's audio, whatever its kind."""
 
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,16 +22,21 @@ def open_audio(request: TranscriptionRequest) -> Audio:
         return audio
     if isinstance(audio, np.ndarray):
         return Array(audio)
-    return Recording(audio, request.track, request.pcm_rate, request.live, request.name)
+    return Recording(audio, request.track, request.pcm_rate, request.live, request.label)
 
 
 def probe(request: TranscriptionRequest, model: str = "") -> float | None:
     """Raise, before a model is fetched, what is bound to fail. Gives the duration if it is known.
 
-    A pipe or an open file can be read only once, and so is left alone.
+    A pipe can be read only once, and so is left alone.
     """
     if request.task == "translate":
         check_translates(model)
+    if getattr(request.audio, "seekable", bool)():
+        file: Any = request.audio
+        with ExitStack() as stack:
+            stack.callback(file.seek, file.tell())
+            return stack.enter_context(closing(open_audio(request))).duration
     path = Path(request.audio) if isinstance(request.audio, str | os.PathLike) else None
     if not (request.audio is None or (path and (os.path.isfile(path) or not os.path.exists(path)))):  # noqa: PTH110, PTH113
         return None

@@ -47,9 +47,10 @@ class Recording(Audio):
         track: int | None = None,
         pcm_rate: int | None = None,
         live: bool = False,
-        name: str = "the audio",
+        name: str | None = None,
     ) -> None:
-        self.name = os.fspath(source) if isinstance(source, str | os.PathLike) else name
+        self._path = Path(source) if isinstance(source, str | os.PathLike) else None
+        self.name = name or str(self._path or "the audio")
         self._block = RATE // 20 if live else BLOCK
         self._piped = False
         self._clock = 0.0  # where the next frame is expected
@@ -193,10 +194,10 @@ class Recording(Audio):
     def _promised_seconds(self) -> float:
         """The length that the file states, or 0 if FFmpeg may have guessed it from the size."""
         stream, kind = self._stream, self._container.format.name
-        if kind == "wav" and Path(self.name).is_file() and stream.codec_context.bit_rate:
-            with Path(self.name).open("rb") as file:
+        if kind == "wav" and self._path and self._path.is_file() and stream.codec_context.bit_rate:
+            with self._path.open("rb") as file:
                 size = int.from_bytes(file.read(8)[4:], "little")
-            missing = size - Path(self.name).stat().st_size if size < _UNKNOWN_WAV_SIZE else 0
+            missing = size - self._path.stat().st_size if size < _UNKNOWN_WAV_SIZE else 0
             return self._clock + float(missing * 8 / stream.codec_context.bit_rate)
         guessed = kind in ("aac", "ac3", "amr", "asf") or (kind == "mp3" and not stream.start_time)
         if guessed or self._piped or not stream.duration:

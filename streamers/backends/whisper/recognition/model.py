@@ -2,7 +2,6 @@
 
 import json
 import logging
-import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,7 +65,7 @@ class WhisperModel:
         vocabulary = next((folder / n for n in VOCABULARY_FILES if (folder / n).is_file()), None)
         try:
             self.shape = read_shape(folder / "model.bin")
-        except (struct.error, KeyError, ValueError):
+        except (KeyError, ValueError):
             raise StreamersError(f"{folder} has no whole Whisper model.\n{_DAMAGED}") from None
         if vocabulary is None:
             raise StreamersError(f"{folder} has no tokenizer.json or vocabulary.\n{_DAMAGED}")

@@ -83,6 +83,8 @@ class Recognizer:
 
     def is_silence(self, window: Window, states: Any, guess: Guess) -> bool:
         """turbo never says "no speech". What it makes of noise is sparse, and in no language."""
+        if guess.is_doubtful and not any(map(str.isalnum, self.model.text_of(guess.ids))):
+            return bool(guess.ids) or guess.is_silence
         if not (self.model.shape.is_pruned and self.model.multilingual):
             return guess.is_silence
         suspect = guess.is_doubtful or guess.loops or len(guess.ids) < window.speech_seconds

@@ -1,11 +1,10 @@
 """A CTranslate2 Whisper's size, from the index of its model.bin, and what follows from that."""
 
 import math
-import os
-import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from ...models.integrity import tensor_shapes
 
 _FRAMES = 1500
 _HEAD_WIDTH = 64
@@ -43,21 +42,7 @@ class Shape:
 
 
 def read_shape(path: Path) -> Shape:
-    """Each tensor is its name, its rank and sizes, its type, and its length and bytes."""
-    with path.open("rb") as file:
-
-        def take(layout: str) -> tuple[Any, ...]:
-            return struct.unpack(f"<{layout}", file.read(struct.calcsize(f"<{layout}")))
-
-        def name() -> str:
-            return file.read(take("H")[0]).rstrip(b"\0").decode()
-
-        sizes = {}
-        take("I"), name(), take("I")  # versions
-        for _ in range(take("I")[0]):
-            tensor = name()
-            sizes[tensor] = take(f"{take('B')[0]}I")
-            file.seek(take("BI")[1], os.SEEK_CUR)
+    sizes = tensor_shapes(path)
 
     def layers(side: str) -> int:
         return len(

@@ -1,0 +1,86 @@
+"""What a conversation starts from, and where its exchanges go."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from streamers import GenerationRequest
+from streamers.events import End, Event
+
+from ..inputs.messages import Message, without_last_exchange
+from ..jobs.answers import Question
+from ..outputs.conversations import Last, append_messages, read_conversation
+from .chat_flags import ChatModel
+from .flags import flag, refuse_together, switch
+from .keeping import is_by_hand
+
+
+@dataclass(frozen=True)
+class Conversing:
+    system: str | None = flag(None, "TEXT", "A system prompt.")
+    file: list[Path] | None = flag(None, "PATH", "Put this file in the prompt. Repeatable.")
+    conversation: Path | None = flag(
+        None, "FILE", "Go on from this JSON Lines file, and add to it."
+    )
+    resume: bool = switch("--continue", "Go on from the last exchange made in a terminal.")
+
+    def __post_init__(self) -> None:
+        refuse_together("--continue", self.resume, conversation=self.conversation)
+
+    def thread(self, model: ChatModel) -> "Thread":
+        last = Last.read() if self.resume else Last(model.model, [])
+        path = Path(last.file) if last.file else self.conversation
+        messages = read_conversation(path) if path else last.messages
+        name = model.model if "model" in model.given else last.model
+        thread = Thread(name, messages, path)
+        if self.system is not None:
+            thread.set_system(self.system)
+        return thread
+
+
+@dataclass
+class Thread:
+    """A conversation. As an output, it keeps each exchange that `asking` has begun."""
+
+    model: str
+    messages: list[Message]
+    path: Path | None
+    _unwritten: list[Message] = field(default_factory=list)
+    _asked: str = ""
+    _again: bool = False
+
+    def set_system(self, text: str) -> None:
+        system, rest = (
+            {"role": "system", "content": text},
+            [m for m in self.messages if m["role"] != "system"],
+        )
+        if self.messages != (messages := [system] * bool(text) + rest):
+            self._unwritten = [system | {"replaces": True} if self.messages else system]
+            self.messages = messages
+
+    def asking(
+        self, request: GenerationRequest, text: str, prompt: str, again: bool = False
+    ) -> Question:
+        """With `again`, it takes the place of the last exchange."""
+        history = without_last_exchange(self.messages) if again else self.messages
+        question = Question(request, history, text, prompt)
+        self._asked, self._again = question.joined(text), again
+        return question
+
+    def __call__(self, event: Event) -> None:
+        if not isinstance(event, End) or not (event.answer or event.finish_reason == "stop"):
+            return
+        asked: list[Message] = [{"role": "user", "content": self._asked}] * bool(self._asked)
+        answer: Message = {"role": "assistant", "content": event.answer}
+        if event.finish_reason in ("interrupted", "error"):
+            answer["interrupted"] = True
+        earlier = without_last_exchange(self.messages) if self._again else self.messages
+        self.messages = [*earlier, *asked, answer]
+        if self.path:
+            marked = [each | {"replaces": True} if self._again else each for each in asked]
+            append_messages(self.path, [*self._unwritten, *marked, answer])
+        self._unwritten = []
+        if is_by_hand():
+            model = str(Path(self.model).absolute()) if os.path.exists(self.model) else self.model  # noqa: PTH110
+            file = str(self.path.absolute()) if self.path else None
+            Last(model, [] if file else self.messages, file).save()

@@ -1,0 +1,1 @@
+"""The process that keeps a model loaded between commands, and its client."""

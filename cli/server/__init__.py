@@ -1,0 +1,1 @@
+"""OpenAI's protocol: HTTP to requests, and events to HTTP."""

@@ -1,0 +1,112 @@
+import csv
+import io
+import json
+
+import pytest
+from support.ggufs import write_gguf
+from support.running import events, read_until, refusal, run, start
+
+TABLE = 'id,text\n007,"two\nlines, ""quoted"""\n8,café\n'
+
+
+@pytest.fixture
+def label(toy, tmp_path):
+    (tmp_path / "g.gbnf").write_text('root ::= "=1+1"')
+    return ("generate", "-m", toy, "--grammar-file", tmp_path / "g.gbnf", "--records")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_every_field_is_unchanged_and_a_formula_stays_text(label, encoding, ending):
+    done = run(*label, "csv", "Label {text}", stdin=TABLE.replace("\n", ending).encode(encoding))
+    assert list(csv.reader(io.StringIO(done.out, newline=""))) == [
+        ["id", "text", "answer"],
+        ["007", f'two{ending}lines, "quoted"', "'=1+1"],
+        ["8", "café", "'=1+1"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "written"),
+    [
+        ("csv", "sep=;\nid;text\n1;a,b\n\n;\n2\n", "id;text;to\n1;a,b;'=1+1\n;;\n2;;\n"),
+        (
+            "tsv",
+            'text\tn\n"\t1\n5" nail\t2\n"a\nb"\t3\n',
+            'text\tn\tto\n"\t1\t!\n5" nail\t2\t!\n"a\nb"\t3\t!\n',
+        ),
+        ("jsonl", '{"text": [1], "n": 1.50 }\n\n', '{"text": [1], "n": 1.50, "to": "=1+1"}\n'),
+    ],
+)
+def test_as_programs_save_them(label, kind, given, written):
+    assert run(*label, kind, "--into", "to", "{text}", stdin=given).out == written.replace(
+        "!", "'=1+1"
+    )
+
+
+def test_the_prompt_is_filled_once_and_its_lead_is_shared(toy):
+    flags = (
+        "--records",
+        "jsonl",
+        "-n",
+        1,
+        "--show-prompt",
+        "-f",
+        "jsonl",
+        "{{x}}" + "y" * 99 + "{a}|{b}",
+    )
+    found = events(
+        run(
+            "generate", "-m", toy, *flags, stdin='{"a": "{b}", "b": null}\n{"a": 1, "b": "c"}\n'
+        ).out
+    )
+    assert [e["text"].split("y")[-1].split("\n")[0] for e in found if e["type"] == "prompt"] == [
+        "{b}|",
+        "1|c",
+    ]
+    assert max(end["cached_input_tokens"] for end in found if end["type"] == "end") > 100
+
+
+def test_schemas_and_choices_become_fields(toy):
+    write_gguf(toy, allowed=range(32, 127))
+    go, schema = (
+        ("generate", "-m", toy, "{text}", "--records"),
+        {"n": {"const": -3}, "tags": {"const": ["a"]}},
+    )
+    schema = json.dumps(
+        {
+            "properties": schema,
+            "required": [*schema],
+            "type": "object",
+            "additionalProperties": False,
+        }
+    )
+    assert (
+        run(*go, "csv", "--json-schema", schema, stdin="text\nx\n").out
+        == 'text,n,tags\nx,-3,"[""a""]"\n'
+    )
+    (row,) = events(run(*go, "jsonl", "--json-schema", schema, stdin='{"text": "x"}').out)
+    assert row == {"text": "x", "answer": {"n": -3, "tags": ["a"]}}
+    (row,) = events(run(*go, "jsonl", "--choice", "a", "--choice", "b", stdin='{"text": "x"}').out)
+    assert row["answer"] in "ab" and 0.5 <= row["probability"] < 1
+
+
+def test_a_failed_row_keeps_its_fields(label):
+    done = run(
+        *label, "csv", "-c", 64, "{text}", stdin=f"id,text\n1,{'x' * 99}\n2,a,b\n3,c\n", status=1
+    )
+    assert done.out.splitlines()[1:] == [f"1,{'x' * 99},", "2,a,b,", "3,c,'=1+1"]
+    assert "record 1: the prompt has" in done.err and "record 2: it has more cells" in done.err
+
+
+def test_rows_come_while_stdin_is_open(label):
+    with start(*label, "csv", "{text}") as process:
+        process.stdin.write(b"text\na\n")
+        assert read_until(process.stdout, "1\n") == "text,answer\na,'=1+1\n"
+
+
+def test_mistakes(label):
+    assert "{id}, {text}" in refusal(*label, "csv", "{txet}", stdin=TABLE, status=2)
+    assert "--into" in refusal(*label, "csv", "{answer}", stdin="answer\n", status=2)
+    assert "not closed" in refusal(*label, "csv", "{text}", stdin='text\n"a\nb\n')
+    assert "UTF-8" in refusal(*label, "csv", "{text}", stdin=TABLE.encode("cp1252"))
