@@ -1,6 +1,6 @@
 """The resident process, the server and conversations: python benchmarks/serving.py [PART...]
 
-The parts are second, clip, clients, soak and chat. `second` and `clients` need llama-server on PATH.
+The parts are second, clip, clients, soak and chat. `second` and `clients` need llama-server.
 """
 
 import http.client
@@ -16,6 +16,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
@@ -61,6 +62,11 @@ def ask(port, text, tokens):
     with send(port, body(text, tokens)) as connection:
         reply = json.load(connection.getresponse())
     return reply["usage"]["completion_tokens"], reply["choices"][0]["message"]["content"]
+
+
+def words_alike(one, other):
+    pairs = zip(one.split(), other.split(), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def stop():
@@ -114,10 +120,7 @@ def clients():
             ("ours", "peer"), (ours, theirs), rounds[-1], strict=True
         ):
             alone = [ask(port, text, 96)[1] for text in prompts]
-            kept = [
-                len(os.path.commonprefix([a, b[1]]).split())
-                for a, b in zip(alone, together, strict=True)
-            ]
+            kept = [words_alike(a, b[1]) for a, b in zip(alone, together, strict=True)]
             print(f"{name}: words until an answer parts from the one made alone: {kept}")
 
 

@@ -12,7 +12,7 @@ from streamers import Interrupted, StreamersError
 
 from . import signals
 from .errors import Failed, UsageError, explain
-from .outputs.streams import ReaderGone, write_stderr
+from .outputs.streams import ReaderGone, hold_closed_descriptors, write_stderr
 
 COMMANDS = (
     "generate",
@@ -72,6 +72,7 @@ def _root(
 def main() -> NoReturn:
     # NumPy's matrices here are small, and its idle threads would spin against the engines'.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    hold_closed_descriptors()
     signals.listen()
     status = _run(sys.argv[1:])
     signals.die_if_received()

@@ -112,6 +112,11 @@ class Console(ModelProgress):
         if not self._quiet:
             self.say(f"streamgen: {message}")
 
+    def tell(self, line: str) -> None:
+        """A line of the kind that a panel or `--stats` asks for."""
+        if self.screen or self._stats:
+            self.say(line)
+
     def warn(self, message: str) -> None:
         self.note(f"warning: {message}")
 

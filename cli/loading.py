@@ -24,6 +24,9 @@ class Backend(Protocol):
     @property
     def context_limit(self) -> int: ...
 
+    @property
+    def trained_length(self) -> int: ...
+
     def events(self, request: Any, interrupt: Interrupt) -> Iterable[Event]: ...
 
     def close(self, wait: bool = True) -> None: ...
@@ -57,7 +60,7 @@ class Speech:
     A model that fails to load raises, since no later recording would do better.
     """
 
-    context_limit = 0
+    context_limit = trained_length = 0
 
     def __init__(self, spec: ModelSpec) -> None:
         self.name = spec.name

@@ -1,12 +1,16 @@
-"""SIGINT and SIGTERM ask the job to stop at a safe point. A second one does not wait."""
+"""SIGINT and its kin ask the job to stop at a safe point. A second one does not wait."""
 
 import signal
+from collections.abc import Callable
 
 from streamers import Interrupt
 
 interrupt = Interrupt()
 _received: list[int] = []
-_STOPPING = (signal.SIGINT, signal.SIGTERM)
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+_STOPPING = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+last_words: list[Callable[[], None]] = []
+"""Called before a second signal ends the process."""
 
 
 def listen() -> None:
@@ -16,12 +20,16 @@ def listen() -> None:
 def die_if_received() -> None:
     """Dying by the signal stops a shell's loop too."""
     if _received:
+        _hand_to(signal.SIG_DFL)
         signal.raise_signal(_received[0])
 
 
 def _on_signal(number: int, frame: object) -> None:
-    _hand_to(signal.SIG_DFL)
     _received.append(number)
+    if len(_received) > 1:
+        for say in last_words:
+            say()
+        die_if_received()
     interrupt.request()
 
 
@@ -36,4 +44,3 @@ def carry_on() -> None:
     if _received == [signal.SIGINT]:
         _received.clear()
         interrupt.requested = False
-        listen()

@@ -11,6 +11,7 @@ class Word:
     start: float
     end: float
     probability: float
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,5 @@ class Chunk:
     words: tuple[Word, ...] = ()
     scores: Scores | None = None
     offset: float = 0.0
+    speaker: str | None = None
+    language: str | None = None

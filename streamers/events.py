@@ -13,7 +13,9 @@ FinishReason = Literal["stop", "length", "context", "interrupted", "error"]
 _TYPES: dict[str, type["Event"]] = {}
 # Valid in JSON as they are, but some readers take them for the end of a line.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-_encode = json.JSONEncoder(ensure_ascii=False, default=vars).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, default=lambda part: {k: v for k, v in vars(part).items() if v is not None}
+).encode
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class Thinking(Event, type="thinking"):
 @dataclass(frozen=True)
 class ChunkStart(Event, type="chunk_start"):
     start: float
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,15 @@ class ChunkEnd(Event, type="chunk_end"):
     chunk_tokens: tuple[int, ...] | None = None
     scores: Scores | None = None
     offset: float | None = None
+    speaker: str | None = None
+    language: str | None = None
+
+    @property
+    def chunk(self) -> Chunk:
+        about = self.scores, self.offset or 0.0, self.speaker, self.language
+        return Chunk(
+            self.start, self.end, self.text, self.chunk_tokens or (), self.words or (), *about
+        )
 
 
 @dataclass(frozen=True)
@@ -196,6 +208,8 @@ class EventListener(TranscriptionListener):
         self.logprobs: list[Logprob] | None = None
         """If they are wanted, those of the ids that no event has carried yet."""
         self.choices: dict[str, float] | None = None
+        self.speaker: str | None = None
+        """Of the next chunk."""
         self._tokens: list[int] = []
         self._counts = [0, 0, 0, 0]  # input, cached, generated, thinking
         self._done: float = 0
@@ -248,11 +262,13 @@ class EventListener(TranscriptionListener):
         self.add(Thinking, chunk, *self._ids())
 
     def on_chunk_start(self, seconds: float) -> None:
-        self.add(ChunkStart, seconds)
+        self.add(ChunkStart, seconds, self.speaker)
 
     def on_chunk(self, chunk: Chunk) -> None:
         details = chunk.words, chunk.tokens, chunk.scores, chunk.offset
-        self.add(ChunkEnd, chunk.start, chunk.end, chunk.text, *details)
+        self.add(
+            ChunkEnd, chunk.start, chunk.end, chunk.text, *details, chunk.speaker, chunk.language
+        )
 
     def on_partial(self, text: str) -> None:
         self.add(Partial, text)

@@ -27,6 +27,9 @@ _RANGES = {
     "frequency_penalty": (-2, 2),
     "presence_penalty": (-2, 2),
     "logprobs": (0, 100),
+    "start": (0, 1e9),
+    "end": (0, 1e9),
+    "until_silence": (0.1, 1e9),
     "beam_size": (1, math.inf),
 }
 
@@ -136,6 +139,16 @@ class TranscriptionRequest(Request):
     track: int | None = None
     pcm_rate: int | None = None
     live: bool = False
+    until_silence: float | None = None
+    start: float = 0
+    end: float | None = None
+    speakers: bool = False
+    speaker_count: int | Sequence[int] | None = None
+    """How many there are, or the fewest and the most."""
+    speaker_names: Sequence[str] = ()
+    channels: bool = False
+    resume: bool | None = None
+    """Unless None, a file's progress is kept in the cache. If True, the work goes on from it."""
     microphone: str | None = None
     """A part of the device's name, or its number."""
     name: str | None = None
@@ -143,9 +156,31 @@ class TranscriptionRequest(Request):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "language", language_code(self.language or "auto"))
+        codes = dict.fromkeys(map(language_code, (self.language or "auto").split(",")))
+        count = self.speaker_count
+        bounds = (count, count) if isinstance(count, int) else count and tuple(count)
+        object.__setattr__(
+            self, "language", None if None in codes else ",".join(filter(None, codes))
+        )
+        object.__setattr__(self, "speaker_count", bounds)
+        object.__setattr__(self, "speaker_names", tuple(self.speaker_names))
+        if bounds is not None and not (len(bounds) == 2 and 1 <= bounds[0] <= bounds[1]):
+            raise ValueError(f"speaker_count must be from 1, the fewest first, not {count}")
+        if self.until_silence is not None and not self.live:
+            raise ValueError("until_silence ends a live run, and this is not one")
+        if self.end is not None and self.end <= self.start:
+            raise ValueError(f"end must come after start, but is {self.end} s")
         if self.task not in ("transcribe", "translate"):
             raise ValueError(f"task must be 'transcribe' or 'translate', not {self.task!r}")
+
+    @property
+    def labels_speakers(self) -> bool:
+        return bool(self.speakers or self.speaker_count or self.speaker_names or self.channels)
+
+    def speaker_label(self, number: int) -> str:
+        """`number` counts from 0."""
+        names = self.speaker_names
+        return names[number] if number < len(names) else f"Speaker {number + 1}"
 
     @property
     def label(self) -> str:

@@ -35,6 +35,8 @@ class TextStreamer(BaseStreamer):
         listener: GenerationListener | None = None,
         echo: bool = True,
     ) -> None:
+        if isinstance(skip_prompt, Mapping):  # which would pass for True
+            raise TypeError("give the options as keywords: TextStreamer(tokenizer, **options)")
         options = dict(decode_kwargs or {})
         self.tokenizer = tokenizer
         self.skip_prompt = skip_prompt

@@ -19,6 +19,8 @@ class WhisperTextStreamer(TextStreamer):
     """
 
     _scores: Scores | None
+    _speaker: str | None
+    _language: str | None
 
     def __init__(
         self,
@@ -37,6 +39,7 @@ class WhisperTextStreamer(TextStreamer):
             raise StreamersError("this tokenizer is not Whisper's: it has no <|notimestamps|>")
         self._first_stamp: int = no_timestamps + 1
         self._window_marks = {find("<|endoftext|>"), find("<|startoftranscript|>")}
+        self._context_marks = (find("<|startofprev|>"), find("<|startoftranscript|>"))
         self._on_chunk_start = on_chunk_start
         self._on_chunk_end = on_chunk_end
         self._on_finalize = on_finalize
@@ -49,8 +52,10 @@ class WhisperTextStreamer(TextStreamer):
         offset: float | None = None,
         words: Iterable[Word] = (),
         scores: Scores | None = None,
+        speaker: str | None = None,
+        language: str | None = None,
     ) -> None:
-        """Take ids, with their window's start in seconds, their words and their scores.
+        """Take ids, with their window's start in seconds, their words, and what their chunk is of.
 
         Without `offset`, a window ends at an end-of-text id or where time runs backwards. The next
         starts 30 s on, or at the last timestamp if the window ended on a pair of them.
@@ -65,8 +70,13 @@ class WhisperTextStreamer(TextStreamer):
             self._start_window(offset)
         self._words.extend(words)
         self._scores = scores or self._scores
+        self._speaker, self._language = speaker or self._speaker, language or self._language
         for token_id in ids:
-            if (ticks := self._ticks(token_id)) is None:
+            if token_id in self._context_marks:
+                self._in_context = token_id == self._context_marks[0]
+            if self._in_context:  # earlier text, which Whisper was given as a hint
+                self._position += 1
+            elif (ticks := self._ticks(token_id)) is None:
                 self._put_text(token_id)
             else:
                 self._put_stamp(token_id, ticks)
@@ -90,7 +100,8 @@ class WhisperTextStreamer(TextStreamer):
         self._texts: list[str] = []
         self._tokens: list[int] = []
         self._words: deque[Word] = deque()
-        self._scores = None
+        self._scores = self._speaker = self._language = None
+        self._in_context = False
 
     def _ticks(self, token_id: int) -> int | None:
         ticks = token_id - self._first_stamp if hasattr(token_id, "__index__") else -1
@@ -152,9 +163,8 @@ class WhisperTextStreamer(TextStreamer):
         self.flush()
         start, text, tokens = self._start, "".join(self._texts), tuple(self._tokens)
         self._start, self._texts, self._tokens = None, [], []
-        chunk = Chunk(
-            start, max(start, end), text, tokens, self._take_words(text), self._scores, self._offset
-        )
+        about = self._scores, self._offset, self._speaker, self._language
+        chunk = Chunk(start, max(start, end), text, tokens, self._take_words(text), *about)
         if self._on_chunk_end:
             self._on_chunk_end(chunk.end)
         TranscriptionListener.compose(self.listener).on_chunk(chunk)

@@ -59,7 +59,8 @@ LAYERS = {
     "streamgen": "errors signals events loading inputs outputs jobs panels console resident"
     " server commands app",
     "streamers.backends": "hardware trial event_stream call libllama models llama whisper",
-    "streamers.backends.whisper": "audio recognition stamper live transcriber",
+    "streamers.backends.whisper": "audio recognition speakers stamper journal gathering whole live"
+    " transcriber",
 }
 
 

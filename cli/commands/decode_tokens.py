@@ -31,6 +31,7 @@ class IdSource:
     ids: list[str] | None = argument("[ID]...", "Without any, ids come from stdin.")
     input: Path | None = flag(None, "FILE", "Read ids from this file.", "-i", "--input")
     dtype: DType | None = flag(None, "TYPE", "Raw little-endian ids: uint16, int32 and so on.")
+    key: str | None = flag(None, "NAME", "Take the ids under this name, and pass over other text.")
     each_line: bool = switch("--each-line", "Decode each line of the input on its own.")
 
     def __post_init__(self) -> None:
@@ -40,7 +41,7 @@ class IdSource:
             if len(self.given) == 1 and not each.isdecimal() and os.path.isfile(each):  # noqa: PTH113
                 raise UsageError(f"{each} is a file, not an id. Read it with: -i {each}")
         refuse_together("An id as an argument", self.given, input=self.input, dtype=self.dtype)
-        refuse_together("--dtype", self.dtype, each_line=self.each_line)
+        refuse_together("--dtype", self.dtype, each_line=self.each_line, key=self.key)
 
     @property
     def given(self) -> list[str]:
@@ -50,13 +51,13 @@ class IdSource:
         """The ids, and a function that gives the bytes read and the bytes in all."""
         if self.given:
             text = iter([" ".join(self.given)])
-            return parse_text(text, "the arguments", self.each_line), lambda: (0, None)
+            return parse_text(text, "the arguments", self.each_line, self.key), lambda: (0, None)
         path = None if str(self.input) == "-" else self.input
         if not (path or stdin_has_data()):
             console.drop_panel()
             console.note("type ids, then Ctrl-D.")
         file, progress = open_input(path, interrupt)
-        return read_ids(file, str(path or "stdin"), self.dtype, self.each_line), progress
+        return read_ids(file, str(path or "stdin"), self.dtype, self.each_line, self.key), progress
 
 
 @dataclass(frozen=True)

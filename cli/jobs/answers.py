@@ -51,18 +51,25 @@ class Question:
 def answer(backend: Backend, request: GenerationRequest, interrupt: Interrupt) -> Iterator[Event]:
     """The backend's events, with an error if the answer is not whole."""
     for event in backend.events(request, interrupt):
-        if isinstance(event, End) and (why := _shortfall(request, event)):
+        if (
+            isinstance(event, Error)
+            and event.code == "prompt_too_long"
+            and backend.context_limit < backend.trained_length
+        ):
+            event = replace(
+                event, message=f"{event.message} (-c allows up to {backend.trained_length})"
+            )
+        if isinstance(event, End) and (why := _shortfall(request, event, backend.trained_length)):
             yield Error(why, event.finish_reason, index=event.index)
         yield event
 
 
-def _shortfall(request: GenerationRequest, end: End) -> str | None:
+def _shortfall(request: GenerationRequest, end: End, trained: int) -> str | None:
     if end.finish_reason == "context":
-        return (
-            f"the answer is cut short: it filled the context of "
-            f"{end.input_tokens + end.generated_tokens} tokens.\n"
-            "Raise -c, or limit the answer with -n."
-        )
+        total = end.input_tokens + end.generated_tokens
+        remedy = "Raise -c, or limit" if total < trained else "The model knows no longer one. Limit"
+        cause = f"the answer is cut short: it filled the context of {total} tokens."
+        return f"{cause}\n{remedy} the answer with -n."
     if end.finish_reason == "length" and request.constrained and end.generated_tokens:
         return (
             f"the answer is cut short by -n {end.generated_tokens}, before its schema or grammar "

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import shutil
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -64,7 +66,7 @@ class OutputFile:
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.path = path
-        self._partial = path.with_name(path.name + ".partial")
+        self._partial = path.with_name(_shortened(path.name) + ".partial")
         self._overwrite = overwrite
         self._written = False
         self._refuse_existing()
@@ -90,6 +92,8 @@ class OutputFile:
         assert self._descriptor is not None
         os.fsync(self._descriptor)
         self._refuse_existing()
+        with suppress(FileNotFoundError):
+            shutil.copymode(self.path, self._partial)
         if sys.platform == "win32":  # it can't rename an open file
             self._release()
         self._partial.replace(self.path)
@@ -109,11 +113,16 @@ class OutputFile:
         self._descriptor = None
 
     def _refuse_existing(self) -> None:
+        if self.path.exists() and not self.path.is_file():
+            raise OutputError(
+                f"{self.path} is a folder or a device. Name a file, or write to stdout."
+            )
         if not self._overwrite and os.path.lexists(self.path):
             raise Taken(f"{self.path} exists. Use --overwrite, or --skip-existing.")
 
     def _claim(self) -> int:
-        descriptor = os.open(self._partial, os.O_WRONLY | os.O_CREAT | _BINARY, 0o666)
+        mode = self.path.stat().st_mode & 0o777 | 0o200 if self.path.exists() else 0o666
+        descriptor = os.open(self._partial, os.O_WRONLY | os.O_CREAT | _BINARY, mode)
         try:
             _lock(descriptor)
             # The job that held the lock may have renamed the file since it was opened here.
@@ -128,6 +137,14 @@ class OutputFile:
             raise
         os.close(descriptor)
         raise Taken(f"another job is writing {self.path}. Use --skip-existing to pass over it.")
+
+
+def _shortened(name: str) -> str:
+    """With room for a suffix, within the 255 bytes that a name may have."""
+    data = os.fsencode(name)
+    return (
+        name if len(data) < 245 else f"{data[:230].decode(errors='ignore')}-{zlib.crc32(data):08x}"
+    )
 
 
 def _lock(descriptor: int) -> None:

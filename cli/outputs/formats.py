@@ -1,11 +1,12 @@
 """A transcript's formats, by name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from streamers.subtitles import CueRules, Subtitles
 
 from ..events import Output, Write
-from .cues import Cues
 from .json_lines import JsonLines
-from .subtitles import Json, Srt, Tsv, Vtt
+from .subtitles import Captions, Json, Tsv
 from .text import TimedTranscript, Transcript
 
 EXTENSIONS = {"text": ".txt"} | {
@@ -17,19 +18,17 @@ EXTENSIONS = {"text": ".txt"} | {
 class Layout:
     timestamps: bool = False
     words: bool = False
-    line_width: int = 42
-    line_count: int = 2
+    rules: CueRules = field(default_factory=CueRules)
+    speakers: bool = False
 
     def output(self, format: str, write: Write) -> Output:
         match format:
             case "jsonl":
                 return JsonLines(write, words=self.words)
-            case "srt":
-                return Srt(write, Cues(self.line_width, self.line_count))
-            case "vtt":
-                return Vtt(write, Cues(self.line_width, self.line_count))
+            case "srt" | "vtt":
+                return Captions(write, Subtitles(format, self.rules))
             case "tsv":
-                return Tsv(write)
+                return Tsv(write, self.speakers)
             case "json":
                 return Json(write, self.words)
         return TimedTranscript(write) if self.timestamps else Transcript(write)

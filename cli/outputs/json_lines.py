@@ -32,7 +32,8 @@ class JsonLines:
                 event = replace(event, code=None)
             case Start():
                 event = replace(event, device=None, language_probability=None)
-            case ChunkEnd(start, end, text, words):
-                event = ChunkEnd(start, end, text, words if self.words else None, index=event.index)
+            case ChunkEnd():
+                words = event.words if self.words else None
+                event = replace(event, words=words, chunk_tokens=None, scores=None, offset=None)
         if event.type not in _UNWRITTEN:
             self.write(event.to_json() + "\n")

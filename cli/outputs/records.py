@@ -1,9 +1,6 @@
 """Each record as it came in, with its answer added."""
 
-import csv
-import io
 import json
-import re
 from typing import Any
 
 from streamers import GenerationRequest
@@ -12,19 +9,7 @@ from streamers.events import End, Error, Event
 from ..errors import UsageError
 from ..events import Row, Write
 from ..inputs.records import Record, Records
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
-
-
-def as_text_cell(text: str) -> str:
-    """With an apostrophe, if a spreadsheet would run it."""
-    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-def table_line(cells: list[str], delimiter: str) -> str:
-    csv.writer(line := io.StringIO(), delimiter=delimiter).writerow([*cells, ""])
-    return line.getvalue()[:-3]
+from .cells import as_text_cell, table_line
 
 
 class AnsweredRecords:

@@ -18,6 +18,13 @@ class ReaderGone(BaseException):
     """Whoever read stdout has closed it. Like Ctrl-C, it is no error to handle on the way."""
 
 
+def hold_closed_descriptors() -> None:
+    """Or a file that we open would become stdout or stderr. Writing to these still fails."""
+    while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= STDERR:
+        pass
+    os.close(descriptor)
+
+
 def inert(text: str) -> str:
     """`text` with the characters that a terminal would obey made visible."""
     return text.replace("\r\n", "\n").translate(_VISIBLE)

@@ -1,57 +1,49 @@
 """openai/whisper's file formats, written a cue at a time."""
 
-import html
 import json
-import re
 from dataclasses import asdict, dataclass, field
 
 from streamers import Scores
-from streamers.events import ChunkEnd, End, Event, Start
+from streamers.events import ChunkEnd, End, Event, Progress, Start
+from streamers.subtitles import Subtitles
 
 from ..events import Write
-from .cues import Cues
-from .text import clock
+from .cells import as_text_cell, table_line
 
-# SRT has no escapes. An invisible word joiner keeps a tag, an override or an arrow from being one.
-_SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\\|\w:)|--(?=>)|&(?=#?\w+;)|\\(?=[Nnh])")
+_UNSETTLED_SECONDS = 2.5  # of live audio, in which a word may still be found
 
 
 @dataclass
-class Srt:
+class Captions:
     write: Write
-    cues: Cues
-    _number: int = 0
+    subtitles: Subtitles
 
     def __call__(self, event: Event) -> None:
-        for cue in self.cues.feed(event) if isinstance(event, ChunkEnd) else ():
-            self._number += 1
-            times = f"{clock(cue.start, True, ',')} --> {clock(cue.end, True, ',')}"
-            text = _SRT_MARKUP.sub("\\g<0>\u2060", "\n".join(cue.lines))
-            self.write(f"{self._number}\n{times}\n{text}\n\n")
-
-
-@dataclass
-class Vtt:
-    write: Write
-    cues: Cues
-
-    def __call__(self, event: Event) -> None:
-        if isinstance(event, Start):
-            self.write("WEBVTT\n\n")
-        for cue in self.cues.feed(event) if isinstance(event, ChunkEnd) else ():
-            text = html.escape("\n".join(cue.lines), quote=False)
-            self.write(f"{clock(cue.start)} --> {clock(cue.end)}\n{text}\n\n")
+        match event:
+            case Start():
+                self.write(self.subtitles.header)
+            case ChunkEnd():
+                self.write(self.subtitles.feed(event))
+            case Progress(done):
+                self.write(self.subtitles.reach(done - _UNSETTLED_SECONDS))
+            case End():
+                self.write(self.subtitles.finish())
 
 
 @dataclass
 class Tsv:
     write: Write
+    speakers: bool
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Start):
-            self.write("start\tend\ttext\n")
+            self.write("start\tend\t" + "speaker\t" * self.speakers + "text\n")
         elif isinstance(event, ChunkEnd) and (text := " ".join(event.text.split())):
-            self.write(f"{round(event.start * 1000)}\t{round(event.end * 1000)}\t{text}\n")
+            cells = map(as_text_cell, [event.speaker or ""] * self.speakers + [text])
+            safe = (table_line([each], "\t") if each[:1] == '"' else each for each in cells)
+            self.write(
+                "\t".join([f"{round(event.start * 1000)}\t{round(event.end * 1000)}", *safe]) + "\n"
+            )
 
 
 @dataclass
@@ -84,5 +76,10 @@ class Json:
             "tokens": chunk.chunk_tokens,
             **asdict(chunk.scores or Scores()),
         }
-        words = {"words": chunk.words} if self.words else {}
-        return json.dumps(segment | words, default=vars)
+        other = self._start and chunk.language not in (None, self._start.language)
+        more = {"speaker": chunk.speaker, "language": chunk.language if other else None}
+        words = [
+            {k: v for k, v in vars(word).items() if v is not None} for word in chunk.words or ()
+        ]
+        stated = {name: value for name, value in more.items() if value}
+        return json.dumps(segment | stated | ({"words": words} if self.words else {}))

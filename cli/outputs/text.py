@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from streamers.events import ChunkEnd, ChunkStart, End, Error, Event, Progress, Prompt, Start, Text
+from streamers.subtitles import clock
 
 from ..events import Output, Write
 
@@ -10,13 +11,6 @@ from ..events import Output, Write
 _ON_ONE_LINE = {
     ord(c): c.encode("unicode_escape").decode() for c in "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 }
-
-
-def clock(seconds: float, hours: bool = False, point: str = ".") -> str:
-    """`MM:SS.mmm`, with `HH:` from one hour on or if asked for."""
-    whole, milliseconds = divmod(round(seconds * 1000), 1000)
-    lead = f"{whole // 3600:02}:" if hours or whole >= 3600 else ""
-    return f"{lead}{whole // 60 % 60:02}:{whole % 60:02}{point}{milliseconds:03}"
 
 
 @dataclass
@@ -64,12 +58,23 @@ class OneLine:
 
 
 class Transcript(PlainText):
-    """A line for each chunk, word by word."""
+    """A line for each chunk, word by word. With speakers, a paragraph for each turn."""
+
+    _speaker: str | None = None
+    _label = ""
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Text):
-            self._add(event.text if self._line_open else event.text.lstrip())
-        elif isinstance(event, ChunkEnd | End):
+        if isinstance(event, ChunkStart) and event.speaker:
+            if event.speaker != self._speaker:
+                self._end_line()
+                self._label = "\n" * bool(self._speaker) + f"{event.speaker}: "
+            self._speaker = event.speaker
+        elif isinstance(event, Text) and (
+            text := event.text if self._line_open else event.text.lstrip()
+        ):
+            label, self._label = self._label, ""
+            self._add(label + text)
+        elif isinstance(event, End) or (isinstance(event, ChunkEnd) and not event.speaker):
             self._end_line()
 
 
@@ -83,7 +88,8 @@ class TimedTranscript(Transcript):
             self._end_line()
             self._in_chunk = isinstance(event, ChunkStart)
         if isinstance(event, ChunkEnd) and (text := " ".join(event.text.split())):
-            self.write(f"[{clock(event.start)} --> {clock(event.end)}] {text}\n")
+            label = f"{event.speaker}: " if event.speaker else ""
+            self.write(f"[{clock(event.start)} --> {clock(event.end)}] {label}{text}\n")
         elif not self._in_chunk:
             super().__call__(event)
 

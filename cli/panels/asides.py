@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamers.events import ChunkEnd, ChunkStart, Event, Partial, Text, Thinking
 
@@ -81,3 +81,23 @@ class Shading:
                 least = min(least, self._chances[at])
                 self._spelled, self._chances = self._spelled[at + 1 :], self._chances[at + 1 :]
         return least
+
+
+@dataclass
+class Voices:
+    """Writes text, with each speaker's label in its own colour. It reads each event first."""
+
+    write_styled: Callable[[str, str], None]
+    _seen: list[str] = field(default_factory=list)
+    _speaker: str | None = None
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, ChunkStart) and event.speaker:
+            self._seen += [event.speaker] * (event.speaker not in self._seen)
+            self._speaker = event.speaker
+
+    def write(self, text: str) -> None:
+        if self._speaker and text.lstrip("\n").startswith(label := f"{self._speaker}: "):
+            before, _, text = text.partition(label)
+            self.write_styled(before + label, f"speaker{self._seen.index(self._speaker) % 6}")
+        self.write_styled(text, "")

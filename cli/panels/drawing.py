@@ -15,6 +15,8 @@ from rich.text import Text
 from ..outputs.streams import inert
 from .status import Fact, Status
 
+_LEAST_WIDTH = 56
+
 
 def draw(status: Status, width: int, height: int) -> list[str]:
     """At most `height` lines. A small window gets the facts alone, on one."""
@@ -31,13 +33,15 @@ def draw(status: Status, width: int, height: int) -> list[str]:
         whole = Panel(
             Group(*rows), box.ROUNDED, title=title, title_align="left", border_style="dim"
         )
-    console = _console(min(width, 100))
+    # A terminal that narrows wraps what is wider, and may push that out of reach.
+    needed = max(len(row) for row in [*(_facts(each) for each in status.facts), title]) + 6
+    console = _console(min(width, max(_LEAST_WIDTH, needed + -needed % 8)))
     with console.capture() as capture:
         console.print(whole, no_wrap=True)
     return capture.get().splitlines()[: max(0, height)]
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _console(width: int) -> Console:
     colours: Literal["standard"] | None = None if os.environ.get("NO_COLOR") else "standard"
     return Console(

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..outputs.streams import STDERR, STDOUT, inert, write_all
+from ..signals import last_words
 from .status import View
 from .styles import is_dumb, paint
 
@@ -25,7 +26,9 @@ _FRAME_SECONDS = 0.08
 _PANEL_SECONDS = 0.25  # between renderings of the panel, which cost more than the text's
 _PREVIEW_ROWS = 4
 _MAX_WAITING_CHARACTERS = 1 << 16
-_ERASE, _HIDE, _SHOW = "\r\x1b[J", "\x1b[?25l", "\x1b[?25h"
+# Erasing from the very first cell would make tmux keep the region in its history.
+_ERASE = "\r\x1b[K\x1b[C\x1b[J\r"
+_HIDE, _SHOW = "\x1b[?25l", "\x1b[?25h"
 _CLIP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
@@ -65,6 +68,7 @@ class Screen:
         self._region: list[str] = []
         self._lock = threading.RLock()
         self._closed = threading.Event()
+        last_words.append(self._abandon)
         threading.Thread(target=self._animate, daemon=True).start()
         if sys.platform != "win32":
             signal.signal(signal.SIGTSTP, self._suspend)
@@ -84,6 +88,12 @@ class Screen:
     def close(self) -> None:
         self._closed.set()
         self._frame(last=True)
+        last_words.remove(self._abandon)
+
+    def _abandon(self) -> None:
+        self._closed.set()
+        with suppress(OSError):
+            write_all(STDERR, _ERASE + _WRAP + _SHOW)
 
     def _animate(self) -> None:
         while not self._closed.wait(_FRAME_SECONDS):

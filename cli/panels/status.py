@@ -125,13 +125,16 @@ class Decoding(Work):
 
 class Answering(View):
     _planned: Planned | None = None
-    _finished = 0
+    _finished = _cut = 0
     _token_times: tuple[float, ...] = ()  # of the first and the latest
 
     def __call__(self, event: Event) -> None:
         event = event.end if isinstance(event, Step) else event
         super().__call__(event)
         self._finished += isinstance(event, End)
+        self._cut += (
+            isinstance(event, End) and event.finish_reason == "length" and bool(event.answer)
+        )
         if isinstance(event, Progress | End) and event.generated_tokens:
             self._token_times = (*(self._token_times[:1] or [self.seconds]), self.seconds)
         elif isinstance(event, Start) and event.device:
@@ -146,6 +149,8 @@ class Answering(View):
         if plan and plan.count != 1:
             of = f" of {plan.count}" if plan.count else ""
             speed.insert(0, (f"{self._finished:,}{of}", "answered"))
+        if self._cut:
+            speed.append((f"{self._cut} cut off" if plan else "cut off", "by -n"))
         done, total, bar = self._latest.done, self._latest.total or 0, None
         if done < total and (not plan or plan.count):
             bar = ("reading", done / total, f"{done:,} of {total:,}")
@@ -158,7 +163,7 @@ class Listening(View):
     def __init__(self, request: TranscriptionRequest, count: int) -> None:
         number = "" if request.index is None else f" ({request.index + 1} of {count})"
         super().__init__(Path(request.label).name + number)
-        self._live = request.live
+        self._name, self._live, self._origin = self.title, request.live, request.start
         self._language: list[Fact] = []
         self._level = self._speed = 0.0
 
@@ -167,11 +172,19 @@ class Listening(View):
         if isinstance(event, Progress) and event.level is not None:
             self._level = max(event.level, self._level * 0.9)
         elif isinstance(event, Progress):
-            self._speed = event.done / self.seconds
+            self._speed = (event.done - self._origin) / self.seconds
         elif isinstance(event, Start):
-            self.title += f" · {_model_title(event)}"
+            self.title += f" · {_model_title(event)}" * bool(event.device)
             if event.language and (sure := event.language_probability):
                 self._language = [(event.language, "" if sure == 1 else f"({sure:.0%})")]
+
+    def line(self) -> str:
+        done, total = self._latest.done, self._latest.total
+        verb, of = (
+            "listening to" if self._live else "transcribing",
+            f" of {minutes(total)}" if total else "",
+        )
+        return f"{verb} {self._name}: {minutes(done)}{of}"
 
     def status(self) -> Status:
         done, total = self._latest.done, self._latest.total
@@ -182,7 +195,8 @@ class Listening(View):
         if self._speed and not self._live:
             facts += [(f"{self._speed:.1f}×", "real time"), *self._first_text]
         if total and not self._live:
-            left = self._speed and f" · {minutes(max(0, total / self._speed - self.seconds))} left"
+            needed = (total - self._origin) / self._speed if self._speed else None
+            left = needed and f" · {minutes(max(0, needed - self.seconds))} left"
             bar = (minutes(done), done / total, f"of {minutes(total)}{left or ''}")
         return Status(self.title, [facts, self._count_facts()], bar)
 

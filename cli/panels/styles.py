@@ -4,6 +4,7 @@ import os
 
 _CODES = {"bold": "1", "dim": "2", "time": "36", "even": "30;46", "odd": "30;43"}
 _CODES |= {"unsure": "33", "doubtful": "31"}
+_CODES |= {f"speaker{n}": f"1;{code}" for n, code in enumerate((36, 35, 32, 33, 34, 31))}
 _WITHOUT_COLOUR = {"bold": "1", "dim": "2", "odd": "4", "unsure": "3", "doubtful": "4"}
 
 

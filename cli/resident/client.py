@@ -40,8 +40,8 @@ def open_backend(spec: ModelSpec, keep: float | None) -> Backend:
             break
         with suppress(OSError):
             hello.socket.settimeout(None)
-            if (limit := hello.receive()["context_limit"]) is not None:
-                return Remote(spec, address, hello, limit)
+            if limits := hello.receive()["limits"]:
+                return Remote(spec, address, hello, limits)
         hello.close()
         break
     make_room(spec)
@@ -92,8 +92,8 @@ def _start(address: Path, spec: ModelSpec, keep: float) -> None:
 class Remote:
     """If the process has gone before a request reaches it, this one loads the model itself."""
 
-    def __init__(self, spec: ModelSpec, address: Path, hello: Wire, context_limit: int) -> None:
-        self.name, self.context_limit = spec.name, context_limit
+    def __init__(self, spec: ModelSpec, address: Path, hello: Wire, limits: list[int]) -> None:
+        self.name, (self.context_limit, self.trained_length) = spec.name, limits
         self._spec, self._address, self._hello = spec, address, hello
         self._own: Backend | None = None
         self._loading = threading.Lock()

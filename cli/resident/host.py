@@ -107,7 +107,12 @@ class Host(logging.Handler):
         self._keep = message["keep"] or self._keep
         wire.send({})  # at once, to show that it lives
         self._loaded.wait()
-        wire.send({"context_limit": self._backend and self._backend.context_limit})
+        wire.send(
+            {
+                "limits": self._backend
+                and [self._backend.context_limit, self._backend.trained_length]
+            }
+        )
         wire.socket.recv(1)
 
     def _on_status(self, wire: Wire, message: dict[str, Any]) -> None:

@@ -8,15 +8,33 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from streamers.events import Event, Start
+
+from ..panels.status import Listening
 from . import places
 
-_FRESH_SECONDS = 600
+_EVERY_SECONDS, _FRESH_SECONDS = 0.2, 600
 
 
-def post(line: str | None) -> None:
-    """None takes it down."""
-    with suppress(OSError):
-        _file().write_text(line, errors="replace") if line else _file().unlink()
+class Posting:
+    """An output that keeps the line up to date."""
+
+    def __init__(self, view: Listening) -> None:
+        self._view = view
+        self._due = 0.0
+
+    def __call__(self, event: Event) -> None:
+        self._view(event)
+        if time.monotonic() > self._due or isinstance(event, Start):
+            self._due = time.monotonic() + _EVERY_SECONDS
+            with suppress(OSError):
+                _file().with_suffix(".new").write_text(self._view.line(), errors="replace")
+                _file().with_suffix(".new").replace(_file())
+
+    def close(self) -> None:
+        if self._due:
+            with suppress(OSError):
+                _file().unlink()
 
 
 def posted() -> str:

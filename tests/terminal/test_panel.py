@@ -173,5 +173,5 @@ def test_live_shows_a_level():
     terminal = Terminal(
         f"(cat {GARDEN}; sleep 60) | streamgen transcribe -m tiny --live -"
     ).wait_for("level")
-    assert "garden" in terminal.wait_for("garden").text
+    assert "kitchen" in terminal.wait_for("kitchen").text
     terminal.close()

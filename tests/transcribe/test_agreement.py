@@ -15,14 +15,19 @@ from streamers.backends.whisper.recognition.words import TimedWord
 WRONG = 10_000
 
 
+class States(np.ndarray):
+    def __len__(self):
+        return 1500  # of a full context
+
+
 class Scripted:
     """Each frame's samples are its word's number. A word that the edge cuts is misheard."""
 
-    beam_size = None
+    beam_size, language = None, "en"
 
     def __init__(self, sure):
         self.model = SimpleNamespace(
-            encode=lambda sounds, *_: sounds, decode=self.decode, tokenizer=None
+            encode=lambda sounds, *_: [sounds[0].view(States)], decode=self.decode, tokenizer=None
         )
         self.sure = sure
         self.longest = 0

@@ -82,8 +82,7 @@ def test_ctrl_c_flushes_the_last_words():
     last = np.flatnonzero(np.abs(SPEECH) > 0.02)[-1]
     with start(*GO, "--live", "--pcm", RATE, "-f", "jsonl", "-") as process:
         process.stdin.write(pcm(SPEECH[: last + RATE // 5]))
-        early = read_until(process.stdout, "text")
-        time.sleep(1)  # for the rest to be read; too little of it may be left for another pass
+        early = read_until(process.stdout, "kitchen")
         process.send_signal(signal.SIGINT)
         found = events(early + process.stdout.read().decode())
         assert process.wait() == -signal.SIGINT
@@ -130,9 +129,7 @@ def test_speech_that_a_forced_prefix_hides_is_not_lost(whisper_folder, monkeypat
 
     monkeypatch.setattr(WhisperModel, "decode", stubborn)
     result = Transcriber(whisper_folder, workers=1).transcribe(np.tile(LONG, 2), live=True)
-    found = heard(result.text, HARBOUR_WORDS)
-    assert found.count("apples") == 2
-    assert len(found) >= 2 * len(HARBOUR_WORDS) - 2  # a restart in mid-sentence can cost a word
+    assert heard(result.text, HARBOUR_WORDS) == HARBOUR_WORDS * 2
 
 
 def test_a_missing_sounddevice_gets_the_remedy(monkeypatch):

@@ -23,7 +23,7 @@ from streamers import (
 from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.audio.samples import Audio
 from streamers.backends.whisper.audio.voice import VoiceDetector
-from streamers.backends.whisper.audio.windows import cut_windows
+from streamers.backends.whisper.audio.windows import Cutter
 from streamers.backends.whisper.recognition import devices, recognizer
 from streamers.backends.whisper.recognition.model import Guess, WhisperModel
 
@@ -137,7 +137,8 @@ def test_what_cannot_be_recovered_is_announced(transcriber, monkeypatch):
 
 def test_windows_fit_and_cover_all_the_speech():
     audio = np.concatenate([LONG] * 6)
-    windows = list(cut_windows(np.array_split(audio, 77), VoiceDetector()))[:-1]
+    cutter, blocks = Cutter(VoiceDetector()), np.array_split(audio, 77)
+    windows = [each for block in blocks for each in cutter.feed(block, block is blocks[-1])]
     assert max(window.seconds for window in windows) <= 30 and windows[0].seconds <= 12
     for before, after in pairwise(windows):
         between = audio[(before.first + len(before)) * 512 : after.first * 512]

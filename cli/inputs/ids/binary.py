@@ -20,6 +20,12 @@ def read_raw(file: io.BufferedReader, name: str, dtype: str) -> Iterator[Item]:
 
 
 def read_npy(file: io.BufferedReader, name: str) -> Iterator[Item]:
+    """Saving twice to one open file leaves two arrays in it."""
+    while file.peek(1):
+        yield from _array(file, name)
+
+
+def _array(file: io.BufferedReader, name: str) -> Iterator[Item]:
     try:
         old = np.lib.format.read_magic(file) == (1, 0)
         header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0

@@ -1,5 +1,6 @@
 """What a reader of ids gives."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,11 +30,19 @@ class ChunkStarts:
 Item = Ids | RowEnd | ModelNamed | ChunkStarts
 
 ID_KEYS = ("input_ids", "tokens", "token_ids", "ids")
+_OTHER = "type|position|pos|index|score|prob|logprob|count|length|shape|size|offset|stop|seed"
+_OTHER += "|overflowing"
+_NOT_IDS = re.compile(rf"(?i)mask|(?<![a-z])({_OTHER})s?(?![a-z])")
 MAX_DEPTH = 200
 MAX_FIELD_CHARACTERS = 16_000_000
 """Of a quoted string, or a row of a table."""
 MAX_WORD_CHARACTERS = 4096
 """Of a number or a bare word."""
+
+
+def may_name_ids(key: str) -> bool:
+    """False for what is plainly something else, such as a mask or a shape."""
+    return not _NOT_IDS.search(key)
 
 
 def names_ids(key: str) -> bool:

@@ -8,13 +8,28 @@ neither a long list nor an open pipe is waited for.
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .items import ID_KEYS, MAX_DEPTH, ChunkStarts, Item, ModelNamed, RowEnd, names_ids
+from .items import (
+    ID_KEYS,
+    MAX_DEPTH,
+    ChunkStarts,
+    Item,
+    ModelNamed,
+    RowEnd,
+    may_name_ids,
+    names_ids,
+)
 from .numbers import RUN, RUN_IN_LINE, parse_id, parse_run
 from .scanner import Scanner
 
-_WORD = re.compile(r"""[^\s,;:=\[\]{}()"']+""")
+# A no-break space before three digits is a thousands separator, and so within the word.
+_WORD = re.compile(r"""(?:[^\s,;:=\[\]{}()"']|(?<=\d)(?<!\d{4})[\xa0\u2009\u202f](?=\d{3}\b))+""")
+_PIECE = re.compile(
+    r"'(?:(?!', '|'\]).){0,200}?':(?=\d+(?:, '| ?\]))", re.DOTALL
+)  # as llama.cpp logs
+_LENGTH = re.compile(r"\(\d+\) ?(?=\[)")  # as JavaScript prints it, before an array
 _BLANKS = re.compile(r"[^\S\n]+")
 _NUMBERS = re.compile(r"[-0-9.,\s]*[,\s]")
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
@@ -35,6 +50,8 @@ class _Frame:
     has_lists: bool = False
     ids_key: str | None = None
     """The key under which its ids were found."""
+    found_before: int = 0
+    """How many ids and rows there had been when it opened."""
     scalars: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -52,7 +69,8 @@ class Literals:
         self._row_closed = False  # its list has ended, but the record may prove to be an event
         self._line_has_row = False
         self._found = 0  # rows and ids, to tell whether a record had any
-        self._found_before = 0
+        self._has_bare_ids = False
+        self._label = ""  # at the top level, of something that was passed over
         self._other_keys: dict[str, None] = {}
 
     def __iter__(self) -> Iterator[Item]:
@@ -62,6 +80,11 @@ class Literals:
             if character in "-0123456789" and (run := self._take_run(frame)):
                 if frame.takes_ids:
                     yield from self._ids(parse_run(run))
+            elif character == "#" and not frame.closer:
+                scanner.take_line()
+                self._line_has_row = True
+            elif character in "('" and self._skips_label(character, frame):
+                pass
             elif character in _CLOSERS:
                 yield from self._open(character, is_call=False)
             elif character in ")]}":
@@ -78,6 +101,13 @@ class Literals:
             raise self._no_ids()
         if self._row_open:
             yield RowEnd()
+
+    def _skips_label(self, character: str, frame: _Frame) -> bool:
+        """Pass over an array's length, or the piece before an id."""
+        if character == "'" and not frame.is_list:
+            return False
+        self._scanner.wait(16 if character == "(" else 256)
+        return bool(self._scanner.take_held(_LENGTH if character == "(" else _PIECE))
 
     def _take_run(self, frame: _Frame) -> str:
         if frame.is_list:
@@ -97,10 +127,18 @@ class Literals:
         frame = next((each for each in reversed(self._frames) if each.key), None)
         if frame and frame.closer and frame.ids_key not in (None, frame.key):
             raise self._scanner.error(
-                f"both {frame.ids_key!r} and {frame.key!r} hold ids. Keep one of them"
+                f"both {frame.ids_key!r} and {frame.key!r} hold ids. Choose with --key"
             )
+        self._has_bare_ids = self._has_bare_ids or not frame
+        self._refuse_guess()
         if frame:
             frame.ids_key = frame.key
+
+    def _refuse_guess(self) -> None:
+        if self._has_bare_ids and self._label:
+            raise self._scanner.error(
+                f"some numbers follow {self._label!r} and some no name. Choose with --key"
+            )
 
     def _end_row(self) -> Iterator[Item]:
         self._row_open = self._row_closed = False
@@ -131,9 +169,10 @@ class Literals:
                 owner.has_lists = True
             if self._row_closed or (self._row_open and not self._in_record()):
                 yield from self._end_row()
-        if bracket == "{" and len(self._frames) == 1:
-            self._found_before = self._found
-        self._frames.append(_Frame(_CLOSERS[bracket], wanted, is_list))
+        if is_list and outer.key == "tokens" and {"seek", "start"} <= outer.scalars.keys():
+            with suppress(ValueError):  # a segment of a `json` transcript
+                yield ChunkStarts(float(outer.scalars["start"]))
+        self._frames.append(_Frame(_CLOSERS[bracket], wanted, is_list, found_before=self._found))
 
     def _close(self, bracket: str) -> Iterator[Item]:
         frame = self._frames[-1]
@@ -154,8 +193,14 @@ class Literals:
             yield from self._event(frame.scalars)
         elif self._row_closed and not self._in_record():
             yield from self._end_row()
-        elif bracket == "}" and len(self._frames) == 1 and self._found == self._found_before:
+        elif bracket == "}" and self._lacks_ids(frame):
             raise self._no_ids()
+
+    def _lacks_ids(self, record: _Frame) -> bool:
+        """Passing over one record of several would shift the rows after it."""
+        outer = self._frames[-1]
+        among_others = outer.is_list and (outer.wanted or self._found > outer.found_before)
+        return self._found == record.found_before and (among_others or not outer.closer)
 
     def _in_record(self) -> bool:
         return any(frame.closer == "}" for frame in self._frames)
@@ -194,11 +239,13 @@ class Literals:
             if bare == "dtype" and not frame.closer and self._row_open:
                 raise scanner.error("a pandas printout mixes its index with the ids. Use .tolist()")
             scanner.skip()
+            if not frame.closer:
+                self._take_label(bare, frame)
             frame.key = bare
             if not names_ids(bare) and len(self._other_keys) < 8:
                 self._other_keys[bare[:40]] = None
         elif frame.closer == "}":  # a lone number under `tokens` is a count
-            if frame.key in ("type", "model", "start", "id"):
+            if frame.key in ("type", "model", "start", "id", "seek"):
                 frame.scalars[frame.key] = text
         elif (
             is_name and not frame.closer and blanks and text.lower() in ("token", "input", "output")
@@ -207,10 +254,21 @@ class Literals:
         elif frame.takes_ids and not text.startswith("```"):  # a fence, pasted from a chat
             yield from self._lone_id(bare, quoted, frame, len(text) + len(blanks))
 
+    def _take_label(self, label: str, frame: _Frame) -> None:
+        """Beside a name, a bare number may be a time or a line's number."""
+        if self._has_bare_ids and frame.key is None and self._line_has_row:
+            self._label = label
+        elif not names_ids(label) and may_name_ids(label):
+            self._label = (
+                label if re.match(r"\s*[\[(]?\d", self._scanner.ahead(8)[:8]) else self._label
+            )
+        self._refuse_guess()
+
     def _call(self, name: str, frame: _Frame) -> Iterator[Item]:
         if frame.takes_ids and not _ARRAY_CALL.fullmatch(name):
             raise self._scanner.error(f"{name}(...) does not hold token ids", len(name))
-        yield from self._open("(", is_call=True)
+        if not self._skips_label("(", frame):
+            yield from self._open("(", is_call=True)
 
     def _lone_id(self, text: str, quoted: bool, frame: _Frame, back: int) -> Iterator[Item]:
         if quoted and frame.is_list and any(each.key == "tokens" for each in self._frames):
@@ -225,4 +283,6 @@ class Literals:
 
     def _no_ids(self) -> Exception:
         seen = ", ".join(self._other_keys) or "no other keys"
-        return self._scanner.error(f"no list of ids under {', '.join(ID_KEYS)}. Found: {seen}")
+        return self._scanner.error(
+            f"no list of ids under {', '.join(ID_KEYS)}. Found: {seen}. Choose with --key"
+        )

@@ -35,6 +35,8 @@ def parse_id(text: str) -> int:
         return int(whole[1])
     if _SCIENTIFIC.fullmatch(text) and Decimal(text) % 1 == 0:  # as numpy.savetxt writes
         return int(Decimal(text))
+    if re.fullmatch(r"\d+(\s\d{3})+", text):
+        raise ValueError("has a thousands separator. Save plain digits")
     if "..." in text or "…" in text:
         raise ValueError("is an ellipsis: the printout left ids out. Print .tolist() instead")
     if re.fullmatch(r"[-+]?[0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?", text):

@@ -7,34 +7,75 @@ from collections.abc import Iterator
 from streamers import StreamersError
 
 from ..text import text_blocks
-from .items import Item
+from .items import Item, names_ids
 from .literals import Literals
+from .logs import list_names, read_named, several
 from .scanner import Scanner
-from .tables import read_table, take_header
+from .tables import is_column, read_table, take_header
 
+_SAMPLE = 16_384
+_PLAIN = re.compile(r"(?:[\d\s,;\[\]()]|(?<!\d)-)*")
+_RECORDS = re.compile(r"[\s\[]*\{")
+_PACKED = {
+    b"\x1f\x8b\x08": "compressed with gzip. Pipe it through: gzip -dc",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it through: zstd -dc",
+    b"PK\x03\x04": "a zip archive, such as .npz, .pt or .xlsx. Save its ids as .npy or CSV",
+    b"PAR1": "Parquet. Save its column as JSON Lines",
+}
 _CONTROL = re.compile("[\x01-\x08\x0e-\x1a]")
 
 
 def read_ids(
-    file: io.BufferedReader, name: str, dtype: str | None, each_line: bool
+    file: io.BufferedReader, name: str, dtype: str | None, each_line: bool, key: str | None = None
 ) -> Iterator[Item]:
-    if file.peek(6).startswith(b"\x93NUMPY"):
+    head = file.peek(6)
+    if head.startswith(b"\x93NUMPY"):
         from .binary import read_npy
 
         return read_npy(file, name)
+    for start, what in _PACKED.items() if not dtype else ():
+        if head.startswith(start):
+            raise StreamersError(f"{name} is {what}.")
     if dtype:
         from .binary import read_raw
 
         return read_raw(file, name, dtype)
-    return parse_text(_text_blocks(file, name), name, each_line)
+    return parse_text(_text_blocks(file, name), name, each_line, key)
 
 
-def parse_text(blocks: Iterator[str], name: str, each_line: bool) -> Iterator[Item]:
+def parse_text(
+    blocks: Iterator[str], name: str, each_line: bool, key: str | None = None
+) -> Iterator[Item]:
     scanner = Scanner(blocks, name)
-    if header := take_header(scanner, each_line):
-        yield from read_table(scanner, header, each_line)
+    scanner.peek()
+    # For plain numbers, no line's end is waited for.
+    plain = not key and _PLAIN.fullmatch(scanner.ahead()[:_SAMPLE])
+    sample = "" if plain else scanner.ahead(_SAMPLE)
+    names = list_names(sample)
+    if key and (names or not is_column(sample, key)):
+        yield from read_named(scanner, key, True, each_line)
+    elif names and not _is_literal(sample[:_SAMPLE], names, each_line):
+        if len(names) > 1:
+            raise several(names, name)
+        yield from read_named(scanner, names[0], False, each_line)
+    elif header := take_header(scanner, each_line):
+        yield from read_table(scanner, header, each_line, key)
     else:
         yield from Literals(scanner, each_line)
+
+
+def _is_literal(sample: str, names: list[str], each_line: bool) -> bool:
+    """Whether it reads, as far as it goes, as a value or a table with ids under a usual name."""
+    if not any(map(names_ids, names)):
+        return False
+    scanner = Scanner(iter([sample]), "")
+    try:
+        if not take_header(scanner, each_line):
+            for _ in Literals(scanner, each_line):
+                pass
+    except StreamersError:
+        return not scanner.peek() or bool(_RECORDS.match(sample))  # which then fail for good
+    return True
 
 
 def _text_blocks(file: io.BufferedReader, name: str) -> Iterator[str]:

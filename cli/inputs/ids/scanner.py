@@ -26,6 +26,19 @@ class Scanner:
             pass
         return self._text[self._at : self._at + 1]
 
+    def wait(self, count: int) -> None:
+        """Until `count` characters have arrived, or a line's end."""
+        while (
+            len(self._text) - self._at < count
+            and self._text.find("\n", self._at) < 0
+            and self._read()
+        ):
+            pass
+
+    def ahead(self, count: int = 0) -> str:
+        self.wait(count)
+        return self._text[self._at :]
+
     def skip(self) -> None:
         self._at += 1
 

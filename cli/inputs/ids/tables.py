@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from streamers import StreamersError
 
-from .items import MAX_FIELD_CHARACTERS, MAX_WORD_CHARACTERS, Item, RowEnd, names_ids
+from ..table_rows import table_rows
+from .items import MAX_FIELD_CHARACTERS, MAX_WORD_CHARACTERS, Item, RowEnd, may_name_ids, names_ids
 from .literals import Literals
 from .numbers import parse_id
 from .scanner import Scanner
@@ -16,9 +17,6 @@ _INDENT = re.compile(r" +")
 _BLANK = re.compile(r"[\s,;\"]*")
 _STARTS_WITH_WORD = re.compile(r"""[\s,;"'#]*+[^\W\d]""")
 _LABELLED = re.compile(r"[:=]\s*-?[0-9]+\s*([,; ]|$)|\(-?[0-9]")
-_NOT_IDS = re.compile(
-    r"(?i)mask|(?<![a-z])(type|position|pos|index|score|prob|logprob|count|length)s?(?![a-z])"
-)
 _MAX_TITLE_LINES = 20
 
 
@@ -29,6 +27,10 @@ def take_header(scanner: Scanner, each_line: bool) -> str | None:
         indent = scanner.take(_INDENT, strict=False)
         starts_data = scanner.peek() in "-0123456789("
         scanner.give_back(indent)
+        if not header and scanner.ahead(0).startswith(",0\n"):  # a pandas Series, with its index
+            scanner.take_line()
+            scanner.skip()
+            return ",0"
         if starts_data:  # an open pipe of ids is not waited on for its line's end
             break
         line = scanner.take(_HEAD, MAX_WORD_CHARACTERS, strict=False)
@@ -38,7 +40,10 @@ def take_header(scanner: Scanner, each_line: bool) -> str | None:
             scanner.give_back(line)
             break
         scanner.skip()
-        header = line if words else header
+        is_comment = line.lstrip().startswith("#") and not any(
+            map(_is_id_column, re.split("[#,;\t]", line))
+        )
+        header = line if words and not is_comment else header
     return header
 
 
@@ -46,21 +51,45 @@ def _has_number(line: str) -> bool:
     return any(cell.strip(" \"'").lstrip("-").isdecimal() for cell in re.split(r"[,;\t]", line))
 
 
-def read_table(scanner: Scanner, header: str, each_line: bool) -> Iterator[Item]:
-    """The column is one row of ids. If its cells hold lists, each is a row."""
-    csv.field_size_limit(MAX_FIELD_CHARACTERS)
+def is_column(sample: str, name: str) -> bool:
+    return name in (
+        cell.strip(" \"'")
+        for line in sample.split("\n")[:_MAX_TITLE_LINES]
+        for cell in re.split("[,;\t]", line)
+    )
+
+
+def read_table(
+    scanner: Scanner, header: str, each_line: bool, key: str | None = None
+) -> Iterator[Item]:
+    """The column is one row of ids. If its cells hold lists, each is a row, empty or not."""
     delimiter = max("\t;,", key=header.count) if re.search(r"[\t;,]", header) else "\0"
-    names = [name.strip(" '") for name in next(csv.reader([header], delimiter=delimiter))]
-    column = _choose_column(scanner, names)
+    names = [name.strip(" '#") for name in next(csv.reader([header], delimiter=delimiter))]
+    column = names.index(key) if key in names else _choose_column(scanner, names)
+    rival = (
+        names.index("token")
+        if not key and names[column].lower() == "id" and "token" in names
+        else None
+    )
     ids: list[int] = []  # gathered for as long as more lines are at hand
-    found = row_open = False
+    found = row_open = has_lists = False
+    empty = 0
     try:
-        for cells in csv.reader(_lines(scanner), delimiter=delimiter, skipinitialspace=True):
-            if any(map(str.strip, cells[len(names) :])):
+        for row in table_rows(_lines(scanner), delimiter, len(names), scanner.place()):
+            if any(map(str.strip, row.cells[len(names) :])):
                 raise scanner.error(f"this row has more cells than the header's {len(names)}")
-            cell = cells[column].strip() if column < len(cells) else ""
-            found = found or bool(cell)
+            cells = [*row.cells, *[""] * len(names)]
+            if rival is not None and not found and cells[rival].strip().isdecimal():
+                raise scanner.error("both 'id' and 'token' hold numbers. Choose with --key")
+            cell = cells[column].strip()
             is_list = cell.startswith(("[", "(", "tensor", "array"))
+            found, has_lists = found or bool(cell), has_lists or is_list
+            empty += not cell and bool(
+                row.source.strip(delimiter + " ") or (each_line and len(names) == 1)
+            )
+            if each_line or has_lists:
+                yield from [RowEnd()] * empty
+                empty = 0
             if cell and not is_list:
                 ids.append(_id_in(scanner, cell, names[column]))
                 row_open = not each_line
@@ -76,6 +105,10 @@ def read_table(scanner: Scanner, header: str, each_line: bool) -> Iterator[Item]
     if not found:
         raise scanner.error(f"{header[:40]!r} at position 0 is not a token id, and none follow it")
     yield from [ids, RowEnd()] * row_open
+
+
+def _is_id_column(name: str) -> bool:
+    return names_ids(name) or names_ids(name.strip() + "s")
 
 
 def _id_in(scanner: Scanner, cell: str, column: str) -> int:
@@ -99,10 +132,10 @@ def _choose_column(scanner: Scanner, names: list[str]) -> int:
         lambda name: names_ids(name) and name.lower() != "tokens",
         lambda name: name.lower() == "tokens",
         lambda name: name.lower() == "id",
-        lambda name: sum(map(bool, names)) == 1 and name and not _NOT_IDS.search(name),
+        lambda name: sum(map(bool, names)) == 1 and name and may_name_ids(name),
     )
     for test in tests:
         if len(matches := [index for index, name in enumerate(names) if test(name)]) == 1:
             return matches[0]
     listed = ", ".join(repr(name[:30]) for name in names[:8])
-    raise scanner.error(f"can't tell which column holds ids among {listed}. Name it token_id")
+    raise scanner.error(f"can't tell which column holds ids among {listed}. Choose with --key")

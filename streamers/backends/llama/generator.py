@@ -88,6 +88,7 @@ class Generator:
         scheduler = Scheduler(self._model, new_context, ctx_size, parallel, disk)
         self.context_limit = scheduler.limit
         """The most tokens that a prompt and its answer can have together."""
+        self.trained_length = self._model.trained_length
         self.name = os.fspath(model)
         self._engine = Engine(scheduler)
         self._answering = Answering(self._model, self.tokenizer, scheduler, self._engine)

@@ -2,7 +2,7 @@
 
 from .catalog import Stored, remove, stored
 from .encoder import Encoder
-from .locate import chat_model, pull, tokenizer, whisper_model
+from .locate import chat_model, pull, speaker_model, tokenizer, whisper_model
 from .names import DEFAULT_CHAT_MODEL
 from .progress import ModelProgress
 from .store import cache_dir
@@ -16,6 +16,7 @@ __all__ = [
     "chat_model",
     "pull",
     "remove",
+    "speaker_model",
     "stored",
     "tokenizer",
     "whisper_model",

@@ -7,18 +7,20 @@ from pathlib import Path
 
 from ...errors import StreamersError
 from . import store
-from .names import DEFAULT_QUANT, WHISPER_REPOS, parse_name
+from .names import DEFAULT_QUANT, SPEAKER_MODEL, WHISPER_REPOS, parse_name
 
 _SHORT_NAMES = {repo: name for name, repo in reversed(WHISPER_REPOS.items())}
+_SHORT_NAMES[SPEAKER_MODEL] = "speakers"
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A model, or one of the caches `prompts` and `unfinished`. `size` is in bytes."""
+    """A model, or one of the caches `prompts`, `progress` and `unfinished`."""
 
     name: str
     kind: str
     size: int
+    """In bytes."""
 
 
 def stored() -> list[Stored]:
@@ -27,6 +29,7 @@ def stored() -> list[Stored]:
         for entry in store.entries()
     ]
     caches = {"prompts": store.prompt_files(), "unfinished": store.unfinished()}
+    caches["progress"] = store.progress_files()
     return found + [Stored(name, "cache", _size(paths)) for name, paths in caches.items() if paths]
 
 
@@ -35,18 +38,23 @@ def remove(*names: str, before: Callable[[Path], None] = lambda folder: None) ->
 
     If one is not there, nothing is deleted.
     """
-    models = [name for name in names if name not in ("prompts", "unfinished")]
+    models = [name for name in names if name not in ("prompts", "progress", "unfinished")]
     for entry in [entry for name in models for entry in _entries(name)]:
         before(entry.folder)
         store.remove(entry)
-    for file in store.prompt_files() if "prompts" in names else ():
+    for file in store.prompt_files() * ("prompts" in names) + store.progress_files() * (
+        "progress" in names
+    ):
         file.unlink(missing_ok=True)
     if "unfinished" in names:
         store.remove_unfinished()
 
 
 def _entries(name: str) -> list[store.Entry]:
-    names = {WHISPER_REPOS.get(name, name), str(Path(name).absolute())}
+    names = {
+        (WHISPER_REPOS | {"speakers": SPEAKER_MODEL}).get(name, name),
+        str(Path(name).absolute()),
+    }
     with suppress(StreamersError):
         names.add(str(parse_name(name)))
     found = [

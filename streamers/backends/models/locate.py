@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import StreamersError
 from . import hub_cache, store
 from .gguf_files import models_among, pick_gguf
-from .names import DEFAULT_QUANT, ModelName, not_stored, parse_name
+from .names import DEFAULT_QUANT, SPEAKER_FILE, SPEAKER_MODEL, ModelName, not_stored, parse_name
 from .progress import ModelProgress
 from .tokenizer_files import VOCABULARY_FILES, load_vocabulary
 
@@ -76,6 +76,16 @@ def tokenizer_file(
     return _build(replace(name, quant="", file=""), kind, offline, progress).path
 
 
+def speaker_model(offline: bool = False, progress: ModelProgress | None = None) -> Path:
+    """The ONNX file that tells voices apart."""
+    name = ModelName(SPEAKER_MODEL, SPEAKER_MODEL)
+    if not (entry := _stored(name, "speakers")) and (
+        cached := hub_cache.cached_with(name, SPEAKER_FILE)
+    ):
+        return cached / SPEAKER_FILE
+    return (entry or _build(name, "speakers", offline, progress)).path
+
+
 def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Any:
     """A model's tokenizer, for decoding. Its weights are neither fetched nor read."""
     return load_vocabulary(tokenizer_file(model, offline, progress))
@@ -85,7 +95,9 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     """Make a model of either kind ready for use offline."""
     from .integrity import is_cut_off
 
-    name = parse_name(model)
+    name = parse_name(SPEAKER_MODEL if model == "speakers" else model)
+    if name.place == SPEAKER_MODEL:
+        return speaker_model(progress=progress)
     for entry in filter(None, (_stored(name, "whisper"), _stored(name, "chat"))):
         if is_cut_off(entry.path):  # the first release's entries state no sizes
             store.remove(entry)

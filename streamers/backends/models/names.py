@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote
 from ...errors import StreamersError
 
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SPEAKER_MODEL, SPEAKER_FILE = "onnx-community/pyannote-segmentation-3.0", "onnx/model.onnx"
 DEFAULT_QUANT = "Q8_0"
 WHISPER_REPOS = {
     name: f"openai/whisper-{name}"

@@ -13,7 +13,7 @@ from .checkpoint import INDEX, Checkpoint, read_json, weight_files
 from .gguf_files import models_among, pick_gguf
 from .hub import Repo
 from .hub_cache import cached_checkpoint, cached_with
-from .names import DEFAULT_QUANT, WHISPER_REPOS, ModelName
+from .names import DEFAULT_QUANT, SPEAKER_FILE, WHISPER_REPOS, ModelName
 from .progress import ModelProgress
 from .tokenizer_files import VOCABULARY_FILES
 
@@ -122,6 +122,14 @@ def _build_template(
     return _build_tokenizer(name, source, scratch, out, progress)
 
 
+def _build_speakers(
+    name: ModelName, source: Source, scratch: Path, out: Path, progress: ModelProgress
+) -> tuple[str, str]:
+    assert isinstance(source, Repo)
+    source.deliver([SPEAKER_FILE], out)
+    return Path(SPEAKER_FILE).name, ""
+
+
 def _deliver(source: Source, files: list[str], out: Path) -> None:
     source.fetch(files)
     for file in files:
@@ -132,6 +140,7 @@ BUILDERS = {
     "chat": _build_chat,
     "whisper": _build_whisper,
     "tokenizer": _build_tokenizer,
+    "speakers": _build_speakers,
     "template": _build_template,
 }
 

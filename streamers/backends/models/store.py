@@ -20,10 +20,10 @@ from ...errors import StreamersError
 
 FORMAT = 1
 MANIFEST = "streamgen.json"
-Kind = Literal["chat", "whisper", "tokenizer", "template", "unknown", "damaged"]
+Kind = Literal["chat", "whisper", "tokenizer", "template", "speakers", "unknown", "damaged"]
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 """How a file system says that it has none."""
-_OUR_FILE = re.compile(r"model\.(gguf|bin)|(\w+_)?config\.json|(tokenizer|vocabulary)\.\w+")
+_OUR_FILE = re.compile(r"model\.(gguf|bin|onnx)|(\w+_)?config\.json|(tokenizer|vocabulary)\.\w+")
 _PROMPT_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{8}\.state|tmp\w{8}\.part")
 
 
@@ -62,6 +62,18 @@ def prompts_dir() -> Path:
 
 def prompt_files() -> list[Path]:
     return [file for file in prompts_dir().glob("*") if _PROMPT_FILE.fullmatch(file.name)]
+
+
+def progress_dir() -> Path:
+    return cache_dir() / "progress/v1"
+
+
+def progress_files() -> list[Path]:
+    return [
+        file
+        for file in progress_dir().glob("*")
+        if re.fullmatch(r"[0-9a-f]{24}\.(heard|said)", file.name)
+    ]
 
 
 def find(name: str, kind: Kind, version: str = "") -> Entry | None:

@@ -6,6 +6,7 @@ from queue import SimpleQueue
 
 from ...chunk import Scores
 from ...events import Start
+from ...requests import TranscriptionRequest
 from ...whisper_text_streamer import WINDOW_TICKS
 from ..call import Call
 from .recognition.model import TICK_SECONDS
@@ -15,16 +16,20 @@ from .recognition.words import TimedWord
 class Stamper:
     """`start` is the request's first event, but for its language."""
 
-    def __init__(self, call: Call, first_stamp: int, start: Start, with_words: bool) -> None:
+    def __init__(
+        self, call: Call, first_stamp: int, start: Start, request: TranscriptionRequest
+    ) -> None:
         self.call = call
         self.language: str | None = None
         self._first_stamp = first_stamp
         self._start = start
         self._warnings: SimpleQueue[str] = SimpleQueue()
-        self._with_words = with_words
+        self._request = request
+        self._numbers: dict[int, int] = {}  # each speaker's place in the order of appearance
+        self._about: dict[str, str | None] = {}
         self._offset = 0.0
         self._time = 0.0  # the latest that has been given to a timestamp or a word
-        self.reach(0.0)
+        self.reach(request.start)
 
     @property
     def stopped(self) -> bool:
@@ -42,15 +47,23 @@ class Stamper:
         known = {"language": self.language, "language_probability": probability}
         self.call.events.add(partial(replace, self._start), **known)
 
-    def open(self, offset: float, start: float) -> None:
+    def open(self, offset: float, start: float, language: str, speaker: int) -> None:
         """Start a chunk at `start`, in a window that starts at `offset`."""
+        request = self._request
+        if request.channels:
+            self._time = min(self._time, start)  # people talk across each other
+        else:
+            speaker = self._numbers.setdefault(speaker, len(self._numbers))
+        label = request.speaker_label(speaker) if request.labels_speakers else None
+        self.call.events.speaker, self._about = label, {"speaker": label, "language": language}
         self._offset = offset
         self._stamp(start)
 
     def write(self, timed: TimedWord, scores: Scores) -> None:
         start = max(timed.word.start, self._time)
         self._time = max(start, timed.word.end)
-        words = [replace(timed.word, start=start, end=self._time)] if self._with_words else []
+        word = replace(timed.word, start=start, end=self._time, speaker=self._about["speaker"])
+        words = [word] if self._request.word_timestamps else []
         for token_id in timed.ids:
             if not self.stopped:
                 self.call.put(token_id, words=words, scores=scores)
@@ -84,4 +97,4 @@ class Stamper:
         ticks = min(ticks, WINDOW_TICKS)
         self._time = round(self._offset + ticks * TICK_SECONDS, 6)
         if not self.stopped:
-            self.call.put(self._first_stamp + ticks, offset=self._offset)
+            self.call.put(self._first_stamp + ticks, offset=self._offset, **self._about)

@@ -1,11 +1,11 @@
 import os
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from ...background import in_background
 from ...base_streamer import BaseStreamer
+from ...chunk import Chunk, Word
 from ...errors import StreamersError
 from ...events import Start
 from ...generation_listener import GenerationListener
@@ -14,17 +14,23 @@ from ...requests import TranscriptionRequest
 from ..call import Call, Outcome, Steps, ending_on_error
 from ..event_stream import Events, EventStream
 from ..hardware import Device, usable_cores
-from ..models.locate import whisper_model
+from ..models.locate import speaker_model, whisper_model
 from ..models.names import check_translates
 from ..models.progress import ModelProgress
 from .audio.opening import blocks_of, open_audio
-from .audio.voice import VoiceDetector
+from .audio.samples import Recall, work_out
+from .audio.voice import FRAME_SECONDS
+from .audio.windows import frames
 from .live.follower import Live
-from .recognition.batches import Batches
+from .live.listener import Listener
 from .recognition.devices import candidates
+from .recognition.languages import Languages
 from .recognition.model import WhisperModel
 from .recognition.recognizer import Recognizer
+from .speakers.segmenter import Segmenter
+from .speakers.tracker import Loudest, Tracker
 from .stamper import Stamper
+from .whole import Whole
 
 _MAX_WORKERS = 4  # each holds a batch in memory; more cores go to threads within them
 
@@ -36,6 +42,12 @@ class Transcription(Outcome):
     text: str
     language: str | None
     duration: float
+    chunks: tuple[Chunk, ...] = ()
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        """Empty unless `word_timestamps` was asked for."""
+        return tuple(word for chunk in self.chunks for word in chunk.words)
 
 
 class Transcriber:
@@ -64,6 +76,7 @@ class Transcriber:
             lambda: WhisperModel(folder, devices, compute_type, cores, count), awaited=True
         ).result()
         self.name = os.fspath(model)
+        self._speaker_model = partial(speaker_model, offline, progress)
         self.tokenizer = self._model.tokenizer
         self.device = self._model.device
 
@@ -92,7 +105,10 @@ class Transcriber:
         outcome, events = call.outcome(self._steps(request, call))
         last = {event.type: event for event in events}
         language, duration = last["start"].language, round(last["progress"].done, 3)
-        return Transcription(**outcome, text=call.text, language=language, duration=duration)
+        chunks = tuple(event.chunk for event in events if event.type == "chunk_end")
+        return Transcription(
+            **outcome, text=call.text, language=language, duration=duration, chunks=chunks
+        )
 
     def close(self) -> None:
         """Free the model, once the calls that are running have ended."""
@@ -107,50 +123,48 @@ class Transcriber:
     def _steps(self, request: TranscriptionRequest, call: Call) -> Steps:
         if (model := self._model) is None:
             raise StreamersError("this Transcriber is closed")
-        code = self._language(model, request)
+        languages = Languages(model, self._allowed(model, request))
+        voices = call.interrupt.wait_for(self._speaker_model) if _tracks(request) else None
         source = call.interrupt.wait_for(lambda: open_audio(request))
         start = Start(self.name, file=request.label, duration=source.duration, device=self.device)
-        stamper = Stamper(call, model.first_stamp, start, request.word_timestamps)
+        stamper = Stamper(call, model.first_stamp, start, request)
+        first, hint = next(iter(languages.allowed), "en"), request.initial_prompt or ""
+        recognizer = Recognizer(model, first, request.task, hint, request.beam_size, stamper.warn)
+        origin = frames(request.start) * FRAME_SECONDS
+        blocks = blocks_of(source, origin, request.end, stamper.warn)
 
-        def recognizer(code: str) -> Recognizer:
-            hint = request.initial_prompt or ""
-            return Recognizer(model, code, request.task, hint, request.beam_size, stamper.warn)
+        def new_tracker(recall: Recall) -> Tracker | None:
+            count: Any = request.speaker_count
+            return Tracker(Segmenter(voices, recall), count, origin) if voices else None
 
-        blocks, detector = blocks_of(source, stamper.warn), VoiceDetector(request.vad)
-        if code:
-            stamper.begin(code, 1.0, recognizer(code).prompt())
+        if languages.is_fixed:
+            stamper.begin(first, 1.0, recognizer.prompt())
         yield
         try:
             if request.live:
-                yield from Live(model, detector, code, recognizer, stamper).follow(blocks)
+                tracker = Loudest(origin) if request.channels else new_tracker(work_out)
+                yield from Live(Listener(request, recognizer, languages, tracker), stamper).follow(
+                    blocks
+                )
             else:
-                batches = Batches(model, blocks, detector, source.duration, code, recognizer)
-                with closing(batches):
-                    yield from _follow(batches, stamper)
+                end = min(filter(None, (source.duration, request.end)), default=None)
+                yield from Whole(request, recognizer, languages, stamper).follow(
+                    blocks, end, new_tracker
+                )
         finally:
             stamper.pass_warnings()
         if stamper.language is None:
             stamper.announce()
         return "stop"
 
-    def _language(self, model: WhisperModel, request: TranscriptionRequest) -> str | None:
-        code = request.language
+    def _allowed(self, model: WhisperModel, request: TranscriptionRequest) -> tuple[str, ...]:
+        codes = request.language
         if request.task == "translate":
             check_translates(self.name, model.multilingual and not model.shape.is_pruned)
-        if not model.multilingual and code not in (None, "en"):
-            raise StreamersError(f"{self.name} knows only English, not {code}. Use small.")
-        return code if model.multilingual else "en"
+        if not model.multilingual and codes not in (None, "en"):
+            raise StreamersError(f"{self.name} knows only English, not {codes}. Use small.")
+        return tuple(codes.split(",") if codes else ()) if model.multilingual else ("en",)
 
 
-def _follow(batches: Batches, stamper: Stamper) -> Iterator[None]:
-    while not stamper.stopped and (result := stamper.call.interrupt.wait_for(batches.take)):
-        if stamper.language is None and batches.language.done():
-            code, probability = batches.language.result()
-            stamper.begin(code, probability, batches.make_recognizer(code).prompt())
-        for segment in result[0]:
-            stamper.open(segment.offset, segment.start)
-            for word in segment.words:
-                stamper.write(word, segment.scores)
-            stamper.close()
-        stamper.reach(result[1])
-        yield
+def _tracks(request: TranscriptionRequest) -> bool:
+    return request.labels_speakers and not request.channels

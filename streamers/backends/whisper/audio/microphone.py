@@ -59,7 +59,7 @@ class Microphone(Audio):
             ) from error
 
     def blocks(self, warn: Warn) -> Iterator[Samples]:
-        resampler, flat_seconds = Resampler(), 0.0
+        resampler, flat_seconds = Resampler(self.keeps_channels), 0.0
         self._stream.start()
         while True:
             try:
@@ -70,7 +70,8 @@ class Microphone(Audio):
                 ) from None
             if dropped:
                 warn("some of the microphone's audio was dropped, as it was not read in time")
-                yield np.zeros(dropped * RATE // self._rate, np.float32)  # so that the clock holds
+                shape = (dropped * RATE // self._rate, *block.shape[1:] * self.keeps_channels)
+                yield np.zeros(shape, np.float32)  # so that the clock holds
             was_flat = flat_seconds >= _FLAT_SECONDS
             is_flat = np.ptp(block) < _FLAT_PEAK
             flat_seconds = flat_seconds + len(block) / self._rate if is_flat else 0

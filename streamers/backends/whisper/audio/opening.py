@@ -7,21 +7,33 @@ from typing import Any
 
 import numpy as np
 
+from ....errors import StreamersError
 from ....requests import TranscriptionRequest
 from ...models.names import check_translates
 from .microphone import Microphone
 from .recording import Recording
-from .samples import Array, Audio, Blocks, Warn
+from .samples import RATE, Array, Audio, Blocks, Warn
 
 
 def open_audio(request: TranscriptionRequest) -> Audio:
+    source = _opened(request)
+    source.keeps_channels = request.channels
+    if source.duration is not None and request.start >= source.duration and request.start:
+        source.close()
+        raise StreamersError(
+            f"{request.label} ends at {source.duration:.1f} s, before the start asked for."
+        )
+    return source
+
+
+def _opened(request: TranscriptionRequest) -> Audio:
     audio = request.audio
     if audio is None:
         return Microphone(request.microphone)
     if isinstance(audio, Audio):
         return audio
     if isinstance(audio, np.ndarray):
-        return Array(audio)
+        return Array(audio, request.channels)
     return Recording(audio, request.track, request.pcm_rate, request.live, request.label)
 
 
@@ -44,7 +56,20 @@ def probe(request: TranscriptionRequest, model: str = "") -> float | None:
         return audio.duration
 
 
-def blocks_of(source: Audio, warn: Warn) -> Blocks:
-    """The thread that reads the source is the one that closes it."""
+def blocks_of(source: Audio, start: float, end: float | None, warn: Warn) -> Blocks:
+    """From `start` to `end`. The thread that reads the source is the one that closes it."""
     with closing(source):
-        yield from source.blocks(warn)
+        at, first, last = (
+            round(source.seek(start) * RATE),
+            round(start * RATE),
+            end and round(end * RATE),
+        )
+        for block in source.blocks(warn):
+            if source.keeps_channels and len(block) and block.shape[1:] in ((), (1,)):
+                raise StreamersError(
+                    "this audio has one channel. To tell its voices apart, use --speakers."
+                )
+            if len(part := block[max(0, first - at) : last and last - at]):
+                yield part
+            if (at := at + len(block)) >= (last or at + 1):
+                return

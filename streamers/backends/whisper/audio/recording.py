@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +16,7 @@ import numpy as np
 from ....errors import StreamersError
 from .samples import BLOCK, RATE, Audio, Resampler, Samples, Warn
 
+_SEEK_MARGIN = 1.0
 _GAP_SECONDS = 0.1  # a smaller difference between timestamps and samples is rounding
 _RESTART_SECONDS = 6 * 3600  # a longer jump is a new clock, not a silence
 _UNKNOWN_WAV_SIZE = 0x7FFF0000  # and above: what writers to a pipe put in the header
@@ -70,8 +71,25 @@ class Recording(Audio):
     def close(self) -> None:
         self._open_files.close()
 
+    def seek(self, seconds: float) -> float:
+        if self._piped or seconds <= _SEEK_MARGIN:
+            return 0.0
+        origin = (self._container.start_time or 0) / av.time_base
+        with suppress(av.FFmpegError):
+            self._container.seek(round((origin + seconds - _SEEK_MARGIN) * av.time_base))
+            packets = self._container.demux(self._stream)
+            for packet in packets:  # this one only tells where the next is, and primes the decoder
+                if packet.pts is not None and packet.duration:
+                    packet.decode()
+                    self._clock = min(
+                        seconds, float((packet.pts + packet.duration) * packet.time_base) - origin
+                    )
+                    return self._clock
+        self._container.seek(0)
+        return 0.0
+
     def blocks(self, warn: Warn) -> Iterator[Samples]:
-        resampler, failure = Resampler(), None
+        resampler, failure = Resampler(self.keeps_channels), None
         try:
             yield from self._resampled(resampler, warn)
         except OSError as error:
@@ -100,7 +118,8 @@ class Recording(Audio):
             elif gap > (0.01 if gapless else _GAP_SECONDS):
                 yield resampler.take()
                 for left in range(round(gap * RATE), 0, -BLOCK):
-                    yield np.zeros(min(left, BLOCK), np.float32)
+                    width = (frame.layout.nb_channels,) * self.keeps_channels
+                    yield np.zeros((min(left, BLOCK), *width), np.float32)
                 self._clock += gap
             self._clock += frame.samples / frame.sample_rate
             resampler.feed(frame)

@@ -12,12 +12,24 @@ BLOCK = 4 * RATE
 Samples = NDArray[np.float32]
 Blocks = Generator[Samples, None, None]
 Warn = Callable[[str], None]
+Recall = Callable[[Callable[[], Samples]], Samples]
+"""Gives the result of some work, which a run that is resumed need not do again."""
+
+
+def work_out(work: Callable[[], Samples]) -> Samples:
+    return work()
 
 
 class Audio:
     """A source of blocks. `duration` is None while it is not known."""
 
     duration: float | None = None
+    keeps_channels = False
+    """If set, each block has a column for each channel."""
+
+    def seek(self, seconds: float) -> float:
+        """Before reading, move to `seconds` if that can be done. Gives where it now is."""
+        return 0.0
 
     def blocks(self, warn: Warn) -> Iterator[Samples]:
         raise NotImplementedError
@@ -27,10 +39,12 @@ class Audio:
 
 
 class Array(Audio):
-    def __init__(self, samples: Any) -> None:
-        if samples.ndim != 1 or samples.dtype.kind != "f":
+    def __init__(self, samples: Any, channels: bool = False) -> None:
+        self.keeps_channels = channels
+        if samples.ndim != 1 + channels or samples.dtype.kind != "f":
             raise ValueError(
-                f"samples must be one row of floats at 16 kHz, not {samples.dtype}{samples.shape}"
+                f"samples must be floats at 16 kHz, in one row or a column a channel, "
+                f"not {samples.dtype}{samples.shape}"
             )
         self._samples = samples
         self.duration = len(samples) / RATE
@@ -43,7 +57,8 @@ class Array(Audio):
 class Resampler:
     """Frames of any rate and layout, which may change on the way, to 16 kHz mono."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_channels: bool = False) -> None:
+        self._keeps_channels = keeps_channels
         self._shape: object = None
         self._converter: Any = None
         self._parts: list[Samples] = []
@@ -65,8 +80,12 @@ class Resampler:
 
     def take(self) -> Samples:
         parts, self._parts, self.waiting = self._parts, [], 0
+        if self._keeps_channels and parts:
+            width = parts[0].shape[1]  # if that changes on the way, the first channels are repeated
+            columns = [part[:, np.arange(width) % part.shape[1]] for part in parts]
+            return np.nan_to_num(np.concatenate(columns), posinf=0, neginf=0)
         same = len({part.shape[1] for part in parts}) == 1
-        mixed = [_mix(np.concatenate(parts))] if same else [_mix(part) for part in parts]
+        mixed = [mix(np.concatenate(parts))] if same else [mix(part) for part in parts]
         return np.concatenate([np.zeros(0, np.float32), *mixed])
 
     def _convert(self, frame: Any) -> None:
@@ -77,7 +96,7 @@ class Resampler:
             self.waiting += out.samples
 
 
-def _mix(channels: Samples) -> Samples:
+def mix(channels: Samples) -> Samples:
     """The mean, unless it cancels the sound, as it does when a channel is wired in reverse."""
     rows = np.ascontiguousarray(np.nan_to_num(channels, posinf=0, neginf=0).T)
     mean: Samples = rows.mean(axis=0)

@@ -1,8 +1,9 @@
 """Cutting a recording, at pauses, into windows that Whisper can hear on their own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,8 @@ MARGIN_FRAMES = frames(0.3)  # kept around speech, whose edges the detector hear
 FIRST_FRAMES = frames(8)  # a short first window gives the first text sooner
 _GAP_FRAMES = frames(4)  # Whisper's times are unsure across a longer silence
 _PAUSE_FRAMES = frames(0.7)
+_BREATH_FRAMES = frames(0.15)
+_QUIET = 16  # times below the loudest
 
 
 def _empty() -> Samples:
@@ -32,6 +35,7 @@ class Window:
     first: int = 0
     samples: Samples = field(default_factory=_empty)
     voice: Samples = field(default_factory=_empty)
+    channel: int = 0
 
     def __len__(self) -> int:
         return len(self.voice)
@@ -39,11 +43,11 @@ class Window:
     def __getitem__(self, part: slice) -> "Window":
         start, stop, _ = part.indices(len(self))
         samples = self.samples[start * FRAME : stop * FRAME]
-        return Window(self.first + start, samples, self.voice[start:stop])
+        return Window(self.first + start, samples, self.voice[start:stop], self.channel)
 
     def extended(self, samples: Samples, voice: Samples) -> "Window":
         joined = np.concatenate([self.samples, samples])
-        return Window(self.first, joined, np.concatenate([self.voice, voice]))
+        return Window(self.first, joined, np.concatenate([self.voice, voice]), self.channel)
 
     @property
     def offset(self) -> float:
@@ -83,6 +87,30 @@ class Window:
         loudness = np.abs(self.samples).reshape(-1, FRAME).mean(axis=1)
         return loudness / (loudness.max() + 1e-9)  # type: ignore[no-any-return]
 
+    @property
+    def sound(self) -> Samples:
+        """The samples, with a quiet speaker among loud ones raised, which Whisper would omit."""
+        rows = self.samples.reshape(-1, FRAME)
+        peaks = rows.std(axis=1) + 1e-9
+        loud = np.flatnonzero(peaks > peaks.max(initial=0) / _QUIET)
+        gain = np.ones(len(self), np.float32)
+        for start, end in pairwise([-1, *loud, len(self)]):
+            part = slice(start + 1, end)
+            if (certain := self.voice[part] >= CERTAIN).sum() > frames(1):
+                level = np.percentile(peaks[part][certain], 90)
+                gain[part] = np.maximum(1, peaks.max() / 2 / np.maximum(level, peaks[part]))
+        return self.samples if gain.max(initial=1) == 1 else (rows * gain[:, None]).reshape(-1)
+
+    def passages(self, least: float) -> list["Window"]:
+        """Cut at its clearest pauses, into parts that each have `least` seconds of speech."""
+        spoken, count = self.spoken, frames(least)
+        gaps = np.diff(spoken[count - 1 : max(0, len(spoken) - count + 1)])
+        if gaps.max(initial=0) < _BREATH_FRAMES:
+            return [self]
+        at = count - 1 + int(np.argmax(gaps))
+        cut = int(spoken[at] + spoken[at + 1] + 1) // 2
+        return [*self[:cut].passages(least), *self[cut:].passages(least)]
+
     def quietest(self, low: int, high: int) -> tuple[int, float]:
         """The frame from `low` to `high` that is least like speech, and how like speech it is."""
         cost = self.voice[low:high] / 2 + self._loudness[low:high]
@@ -99,22 +127,28 @@ class Window:
         return low + int(np.argmin(cost[low:high] + np.linspace(0.3, 0, high - low)))
 
 
-def cut_windows(blocks: Iterable[Samples], detector: VoiceDetector) -> Iterator[Window]:
-    """The windows that have speech, in order, then an empty one that marks the end."""
-    held, limit, failures = Window(), FIRST_FRAMES, list[Exception]()
-    for samples, last in _with_end(blocks, failures):
-        held = held.extended(*detector.feed(samples, last))
-        while len(held := held.without_leading_silence()) and len(held.spoken):
-            cut = _next_cut(held, limit, last)
-            if cut is None:
-                break
-            window, held = held[:cut].without_trailing_silence(), held[cut:]
+class Cutter:
+    """Gives one channel's windows that have speech, in order. It starts at the frame `first`."""
+
+    def __init__(self, detector: VoiceDetector, first: int = 0, channel: int = 0) -> None:
+        self.held = Window(first, channel=channel)
+        self._detector = detector
+        self._limit = FIRST_FRAMES
+
+    def feed(self, samples: Samples, last: bool = False) -> Iterator[Window]:
+        self.held = self.held.extended(
+            *self._detector.feed(samples, last)
+        ).without_leading_silence()
+        while (
+            len(self.held.spoken) and (cut := _next_cut(self.held, self._limit, last)) is not None
+        ):
+            window = self.held[:cut].without_trailing_silence()
+            self.held = self.held[cut:].without_leading_silence()
             if window.has_speech:
-                limit = MAX_FRAMES
+                self._limit = MAX_FRAMES
                 yield window
-    yield held[len(held) :]
-    if failures:  # only now, so that the audio before it is not lost
-        raise failures[0]
+        if last:
+            self.held = self.held[len(self.held) :]
 
 
 def _next_cut(held: Window, limit: int, last: bool) -> int | None:
@@ -126,13 +160,3 @@ def _next_cut(held: Window, limit: int, last: bool) -> int | None:
     if len(held) > MAX_FRAMES:
         return held.best_pause(limit * 3 // 5, limit)
     return len(held) if last else None
-
-
-def _with_end(
-    blocks: Iterable[Samples], failures: list[Exception]
-) -> Iterator[tuple[Samples, bool]]:
-    try:
-        yield from ((block, False) for block in blocks)
-    except Exception as error:
-        failures.append(error)
-    yield _empty(), True

@@ -5,14 +5,15 @@ once it is clear of the buffer's edge and either the model is sure of it or two 
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ....chunk import Scores
 from ..audio.samples import Samples
 from ..audio.voice import FRAME_SECONDS
 from ..audio.windows import Window, frames
-from ..recognition.model import FULL_SECONDS, SHORT_SECONDS, Guess
+from ..recognition.languages import PASSAGE_SECONDS, Languages
+from ..recognition.model import FULL_SECONDS, SHORT_SECONDS, TICK_SECONDS, Guess
 from ..recognition.recognizer import Recognizer, first_miss, token_cap
 from ..recognition.words import TimedWord
 
@@ -34,11 +35,15 @@ class Pass:
     scores: Scores = field(default_factory=Scores)
     paused: bool = False
     """Whether the speaker has paused, so that nothing is left undecided."""
+    language: str = ""
 
 
 class Agreement:
-    def __init__(self) -> None:
-        self.buffer = Window()
+    """It starts at the frame `first`. With `languages`, it follows a change after a pause."""
+
+    def __init__(self, first: int = 0, languages: Languages | None = None) -> None:
+        self.buffer = Window(first)
+        self._languages = languages
         self._fixed: list[TimedWord] = []  # committed, and still in the buffer
         self._guessed: list[str] = []  # what the last pass had after them
         self._decided = 0  # the frame of the last pause, before which all is committed
@@ -70,8 +75,21 @@ class Agreement:
     def decide(self, recognizer: Recognizer, last: bool) -> Pass:
         paused = last or self.is_paused
         window = (paused and self.buffer.without_trailing_silence()) or self.buffer
-        fresh, scores = self._new_words(recognizer, window, paused)
-        count = len(fresh) if paused else self._settled(fresh)
+        short = window.seconds <= SHORT_SECONDS - _PADDING_SECONDS
+        (states,) = recognizer.model.encode(
+            [window.sound], SHORT_SECONDS if short else FULL_SECONDS
+        )
+        language, doubted = self._language_of(window, states, recognizer.language)
+        if language != recognizer.language:
+            done = frames(self._fixed[-1].word.end) if self._fixed else 0
+            self._drop(len(self._fixed), max(0, self._decided - window.first, done - window.first))
+            return (
+                self.decide(replace(recognizer, language=language), last)
+                if self.has_work
+                else Pass(language=language)
+            )
+        fresh, scores = self._new_words(recognizer, window, states, paused)
+        count = len(fresh) if paused else 0 if doubted else self._settled(fresh)
         self._fixed += fresh[:count]
         self._guessed = [_plain(each) for each in fresh[count:]]
         if paused:
@@ -79,43 +97,57 @@ class Agreement:
         if self.buffer.seconds > _TRIM_SECONDS:
             self._trim()
         partial = "".join(each.word.word for each in fresh[count:])
-        return Pass(fresh[:count], partial, scores, paused)
+        return Pass(fresh[:count], partial, scores, paused, language)
+
+    def _language_of(self, window: Window, states: Any, current: str) -> tuple[str, bool]:
+        """That of the speech since the last pause, and whether it is too early to tell."""
+        latest = window[max(0, self._decided - window.first) :].passages(PASSAGE_SECONDS / 2)[-1]
+        if not (self._languages and latest.has_speech):
+            return current, False
+        if self._languages.suspects(window, states, [latest], current) == [current]:
+            return current, False
+        if latest.speech_seconds < PASSAGE_SECONDS:
+            return current, True
+        (own,) = self._languages.model.encode([latest.sound])
+        return self._languages.confirmed(latest, own) or current, False
 
     def _new_words(
-        self, recognizer: Recognizer, window: Window, paused: bool
+        self, recognizer: Recognizer, window: Window, states: Any, paused: bool
     ) -> tuple[list[TimedWord], Scores]:
         prefix = [token_id for each in self._fixed for token_id in each.ids]
-        states, guess = self._decode(recognizer, window, prefix)
+        states, guess = self._decode(recognizer, window, states, prefix)
         silent = not prefix and recognizer.is_silence(window, states, guess)
         words = [] if silent else recognizer.words_of(window, states, guess.ids)
         done = self._fixed[-1].word.end if prefix else window.offset
         missed = None if silent else first_miss(window, words, after=done)
         if missed is not None and prefix:
-            # After a forced full stop Whisper may take the text for finished. Start afresh.
-            cut = frames(done - window.offset)
-            self._drop(len(self._fixed), cut)
-            return self._new_words(recognizer, window[cut:], paused)
+            # After a forced full stop Whisper may take the text for finished. Hear it all afresh,
+            # since a cut after the committed words could clip the next.
+            said, self._fixed = self._fixed, []
+            words, scores = self._new_words(recognizer, window, states, paused)
+            count = _already_said(words, said)
+            self._fixed = words[:count]
+            return words[count:], scores
         if missed is not None and (paused or window.seconds > _TRIM_SECONDS):
-            found = recognizer.recognize([window], recognizer.model.encode([window.samples]))
+            found = recognizer.recognize([window], recognizer.model.encode([window.sound]))
             words = [word for segment in found for word in segment.words]
         return self._after_fixed(words, len(prefix), recognizer.model.tokenizer), guess.scores
 
     def _decode(
-        self, recognizer: Recognizer, window: Window, prefix: list[int]
+        self, recognizer: Recognizer, window: Window, states: Any, prefix: list[int]
     ) -> tuple[Any, Guess]:
         model, prompt = recognizer.model, recognizer.prompt() + prefix
         beam, cap = recognizer.beam_size or _BEAM, token_cap(window)
         # After a prefix the text may well be over, so the end of text must not be banned there.
         options = {"suppress_blank": not prefix}
-        if window.seconds <= SHORT_SECONDS - _PADDING_SECONDS:
-            (states,) = model.encode([window.samples], SHORT_SECONDS)
+        if len(states) * TICK_SECONDS < FULL_SECONDS:
             heard = window.seconds - (self._fixed[-1].word.end - window.offset if prefix else 0)
             short_cap = min(cap, len(prefix) + 12 + math.ceil(heard * 12))
             (guess,) = model.decode([states], prompt, beam, short_cap, **options)
             if not guess.loops and len(guess.ids) < short_cap - 1:
                 return states, guess
-        # A short context is known to loop, in German for one.
-        (states,) = model.encode([window.samples], FULL_SECONDS)
+            # A short context is known to loop, in German for one.
+            (states,) = model.encode([window.sound], FULL_SECONDS)
         (guess,) = model.decode([states], prompt, beam, cap, **options)
         if guess.loops:
             (guess,) = model.decode([states], prompt, 1, cap, no_repeat_ngram_size=4, **options)
@@ -174,3 +206,16 @@ class Agreement:
 
 def _plain(timed: TimedWord) -> str:
     return "".join(filter(str.isalnum, timed.word.word.lower()))
+
+
+def _already_said(words: list[TimedWord], said: list[TimedWord]) -> int:
+    """How many of `words` stand for those `said`: by their last one if it is near, or by time."""
+    done = said[-1].word.end
+    same = [
+        (abs(each.word.end - done), at)
+        for at, each in enumerate(words, 1)
+        if _plain(each) == _plain(said[-1])
+    ]
+    if same and min(same)[0] < 1:
+        return min(same)[1]
+    return sum((each.word.start + each.word.end) / 2 < done for each in words)

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ from ..audio.samples import RATE, Blocks, Samples
 
 MAX_STEP_SECONDS = 10  # with one more block and the buffer, this still fits Whisper's window
 _LOOK_SECONDS = 0.15  # how often to listen for a pause
+_PAUSE_SECONDS, _LONGEST_GAP_SECONDS, _FORGETTING_SECONDS = 0.6, 7, 30
 _MAX_WAITING_SECONDS = 120  # past this the writer of a pipe waits, and a microphone queues
 
 
@@ -23,20 +25,31 @@ class Inbox:
         self._blocks: deque[Samples] = deque()
         self._samples = 0
         self._ended = False
+        self._arrived, self._usual_gap = -math.inf, 0.0
         self._changed = threading.Condition()
         self.reading = in_background(lambda: self._read(blocks))
 
     def take(self) -> tuple[Samples, float, bool]:
         """What has arrived, how many seconds still wait, and whether that was all."""
         with self._changed:
-            self._changed.wait_for(lambda: self._ended or self._samples >= _LOOK_SECONDS * RATE)
-            taken, count = [np.zeros(0, np.float32)], 0
+            enough = _LOOK_SECONDS * RATE
+            self._changed.wait_for(
+                lambda: self._ended or self._samples >= enough, 2 * _LOOK_SECONDS
+            )
+            taken, count = [], 0
             while self._blocks and count < MAX_STEP_SECONDS * RATE:
                 taken.append(self._blocks.popleft())
                 count += len(taken[-1])
             self._samples -= count
             self._changed.notify_all()
-            return np.concatenate(taken), self._samples / RATE, self._ended and not self._blocks
+            samples = np.concatenate(taken) if taken else np.zeros(0, np.float32)
+            return samples, self._samples / RATE, self._ended and not self._blocks
+
+    @property
+    def stalled_seconds(self) -> float:
+        """Since audio last came, or 0 if no longer than a pause beyond this writer's usual gaps."""
+        seconds = time.monotonic() - self._arrived
+        return seconds if seconds > _PAUSE_SECONDS + self._usual_gap else 0
 
     def end(self, keep_seconds: float = math.inf) -> float:
         """Take no more. Gives the seconds of waiting audio that were over `keep_seconds`."""
@@ -50,6 +63,10 @@ class Inbox:
     def _read(self, blocks: Blocks) -> None:
         try:
             for block in blocks:
+                gap, self._arrived = time.monotonic() - self._arrived, time.monotonic()
+                # Some writers send a second or more at a time, and cut words where they do.
+                self._usual_gap *= 0.5 ** (len(block) / RATE / _FORGETTING_SECONDS)
+                self._usual_gap = max(self._usual_gap, gap * (gap < _LONGEST_GAP_SECONDS))
                 self._on_level(min(1, 1 + math.log10(np.abs(block).max(initial=1e-3)) / 3))
                 with self._changed:
                     self._changed.wait_for(

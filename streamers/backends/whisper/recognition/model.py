@@ -85,6 +85,14 @@ class WhisperModel:
                     f"can't load {folder} on {device}: {reason}.\n{remedy}"
                 ) from error
         self.tokenizer = load_tokenizer(vocabulary)
+        weights = (folder / "model.bin").stat()
+        self.identity = (
+            str(folder),
+            weights.st_size,
+            weights.st_mtime_ns,
+            self.device,
+            compute_type,
+        )
         self.multilingual: bool = self._whisper.is_multilingual
         self.end_of_text = self._id("endoftext")
         self.first_stamp = self._id("notimestamps") + 1
@@ -146,8 +154,11 @@ class WhisperModel:
         return outputs
 
     def languages(self, encoded: Any) -> dict[str, float]:
-        (found,) = self._whisper.detect_language(_stack([encoded]))
-        return {token.strip("<|>"): probability for token, probability in found}
+        return self.languages_of([encoded])[0]
+
+    def languages_of(self, encoded: Sequence[Any]) -> list[dict[str, float]]:
+        found = self._whisper.detect_language(_stack(encoded))
+        return [{token.strip("<|>"): probability for token, probability in each} for each in found]
 
     def decode(
         self,

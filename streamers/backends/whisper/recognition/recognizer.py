@@ -11,6 +11,9 @@ from .model import FULL_SECONDS, MAX_TOKENS, TICK_SECONDS, Guess, WhisperModel
 from .words import TimedWord, breaks_chunk, timed_words
 
 _QUICK_BEAM, _RETRY_BEAM = 2, 5
+_UNSURE = float(
+    __import__("os").environ.get("UNSURE", -0.25)
+)  # the mean log-probability below which the quick search is not trusted
 _QUICK_WIDTH = 768  # up to `small`, the sizes on which the quick search has been measured
 _MISSED_SECONDS = 1.6  # of speech that no word accounts for
 _HALVE_FRAMES = frames(7)
@@ -27,6 +30,8 @@ class Segment:
     offset: float
     words: list[TimedWord]
     scores: Scores
+    language: str
+    speaker: int = 0
 
     @property
     def start(self) -> float:
@@ -62,8 +67,15 @@ class Recognizer:
         quick = many and not self.beam_size and self.model.device == "cpu"
         step = 2 if quick and encoded[0].shape[1] <= _QUICK_WIDTH else 1
         cap = max(map(token_cap, windows))
-        beam = self.beam_size or (1 if _is_short(encoded[0]) else _QUICK_BEAM)
+        beam = self.beam_size or _QUICK_BEAM
         guesses = self.model.decode([each[::step] for each in encoded], self.prompt(), beam, cap)
+        unsure = [at for at, guess in enumerate(guesses) if guess.scores.avg_logprob < _UNSURE]
+        if unsure and not self.beam_size:
+            redone = self.model.decode(
+                [encoded[at] for at in unsure], self.prompt(), _RETRY_BEAM, cap
+            )
+            for at, guess in zip(unsure, redone, strict=True):
+                guesses[at] = guess
         segments: list[Segment] = []
         again: list[Window] = []
         for window, states, guess in zip(windows, encoded, guesses, strict=True):
@@ -71,7 +83,7 @@ class Recognizer:
             segments += found
             again += [part for part in rest if part.has_speech]
         if again:
-            encoded = self.model.encode([window.samples for window in again])
+            encoded = self.model.encode([window.sound for window in again])
             segments += self.recognize(again, encoded, depth + 1)
         return sorted(segments, key=lambda segment: segment.offset)
 
@@ -96,9 +108,9 @@ class Recognizer:
         """The segments to keep, and the parts of the window to decode on their own."""
         cap = token_cap(window)
         can_halve = len(window) >= _HALVE_FRAMES and depth < _MAX_DEPTH
-        if (guess.is_doubtful or guess.loops) and _is_short(states):
+        if _is_short(states) and (guess.is_doubtful or guess.loops or len(guess.ids) >= cap - 1):
             return [], [window]  # again, in the full context
-        if guess.is_doubtful and not guess.loops:
+        if guess.is_doubtful and not guess.loops and self.beam_size not in (None, _RETRY_BEAM):
             (guess,) = self.model.decode([states], self.prompt(), _RETRY_BEAM, cap)
         if self.is_silence(window, states, guess):
             return [], []
@@ -110,7 +122,7 @@ class Recognizer:
             )
             self._warn_of(window, "made the model repeat itself, so its text is doubtful")
         words = self.words_of(window, states, guess.ids)
-        segments = _segments(window, words, guess.scores)
+        segments = _segments(window, words, guess.scores, self.language)
         overflows = len(guess.ids) >= cap - 1
         missed = words[-1].word.start if words and overflows else first_miss(window, words)
         if missed is None:
@@ -140,7 +152,9 @@ def _is_short(states: Any) -> bool:
     return len(states) < round(FULL_SECONDS / TICK_SECONDS)
 
 
-def _segments(window: Window, words: list[TimedWord], scores: Scores) -> list[Segment]:
+def _segments(
+    window: Window, words: list[TimedWord], scores: Scores, language: str
+) -> list[Segment]:
     segments: list[Segment] = []
     for timed in words:
         last = segments[-1] if segments else None
@@ -149,7 +163,7 @@ def _segments(window: Window, words: list[TimedWord], scores: Scores) -> list[Se
         ):
             last.words.append(timed)
         else:
-            segments.append(Segment(window.offset, [timed], scores))
+            segments.append(Segment(window.offset, [timed], scores, language, window.channel))
     return segments
 
 

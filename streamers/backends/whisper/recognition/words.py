@@ -10,11 +10,12 @@ import numpy as np
 from ....chunk import Word
 from ....filters.chunking import is_unspaced
 from ....streaming_decoder import StreamingDecoder
+from ....subtitles.breaks import binds_next
 from ..audio.voice import FRAME_SECONDS
 from ..audio.windows import Window, frames
 
 _SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)」』]*$")
-_ABBREVIATION = re.compile(r"\s*((\w\.)+|(Mr|Mrs|Ms|Dr|St|Prof|Jr|Sr|vs|Mme|Hr|Nr|No)\.|\d\d?\.)")
+_ABBREVIATION = re.compile(r"\s*((\w\.)+|(Jr|No)\.|\d\d?\.)")
 _PAUSE_SECONDS = 1.0
 
 
@@ -73,7 +74,8 @@ def timed_words(
 
 
 def ends_sentence(word: Word) -> bool:
-    return bool(_SENTENCE_END.search(word.word)) and not _ABBREVIATION.fullmatch(word.word)
+    shortened = _ABBREVIATION.fullmatch(word.word) or binds_next(word.word)
+    return bool(_SENTENCE_END.search(word.word)) and not shortened
 
 
 def breaks_chunk(start: float, last: Word, following: Word, long_seconds: float) -> bool:
@@ -82,6 +84,8 @@ def breaks_chunk(start: float, last: Word, following: Word, long_seconds: float)
     It does at a sentence's end and at a pause. Once it is long, a comma or a breath will do.
     """
     gap = following.start - last.end
+    if binds_next(last.word) and gap < 3 * _PAUSE_SECONDS:
+        return False
     if ends_sentence(last) or gap >= _PAUSE_SECONDS:
         return True
     return last.end - start >= long_seconds and (gap >= 0.3 or not last.word[-1:].isalnum())

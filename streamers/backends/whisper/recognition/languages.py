@@ -1,0 +1,92 @@
+"""Which language each passage is in.
+
+A glance at a few of the encoder's frames only raises a suspicion. A change needs the passage
+itself, heard alone, to be surely in another language, so a recording in one language never flips.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..audio.voice import FRAME_SECONDS
+from ..audio.windows import Window
+from .model import FULL_SECONDS, TICK_SECONDS, WhisperModel
+
+Language = tuple[str, float]
+Heard = tuple[Window, Any, str]
+"""A window, the encoder's output for it, and its language."""
+
+PASSAGE_SECONDS = 2.0  # of speech, below which a language can't be told
+_GLANCE_FRAMES = 48
+_SUSPECT, _SURE = 0.5, 0.8
+
+
+@dataclass(frozen=True)
+class Languages:
+    """`allowed` limits the choice, unless it is empty."""
+
+    model: WhisperModel
+    allowed: tuple[str, ...]
+
+    @property
+    def is_fixed(self) -> bool:
+        return len(self.allowed) == 1
+
+    def detect(self, windows: list[Window], encoded: list[Any]) -> Language:
+        """The likeliest, each window counting by its speech."""
+        if self.is_fixed:
+            return self.allowed[0], 1.0
+        votes: dict[str, float] = defaultdict(float)
+        total = sum(window.speech_seconds for window in windows)
+        for window, states in zip(windows, encoded, strict=True):
+            for code, probability in self.model.languages(states).items():
+                votes[code] += probability * window.speech_seconds / total
+        return self._likeliest(votes)
+
+    def follow(self, window: Window, states: Any, current: str) -> list[Heard]:
+        """The window whole, or in parts where its language changes."""
+        passages = [] if self.is_fixed else window.passages(PASSAGE_SECONDS)
+        guesses = self.suspects(window, states, passages, current) if passages else []
+        if {*guesses} <= {current}:
+            return [(window, states, current)]
+        runs = [
+            [part for part, _ in run]
+            for _, run in groupby(zip(passages, guesses, strict=True), lambda pair: pair[1])
+        ]
+        parts = [
+            window[run[0].first - window.first : run[-1].first + len(run[-1]) - window.first]
+            for run in runs
+        ]
+        heard = []
+        for part in parts:
+            own = states if len(parts) == 1 else self.model.encode([part.sound], FULL_SECONDS)[0]
+            current = self.confirmed(part, own) or current
+            heard.append((part, own, current))
+        return heard if len({each[2] for each in heard}) > 1 else [(window, states, current)]
+
+    def suspects(
+        self, window: Window, states: Any, passages: list[Window], current: str
+    ) -> list[str]:
+        glances = []
+        for passage in passages:
+            spoken = (passage.first - window.first + passage.spoken) * FRAME_SECONDS / TICK_SECONDS
+            chosen = spoken[np.linspace(0, len(spoken) - 1, _GLANCE_FRAMES).astype(int)]
+            glances.append(states[np.minimum(chosen.astype(int), len(states) - 1)])
+        found = map(self._likeliest, self.model.languages_of(glances))
+        return [code if probability >= _SUSPECT else current for code, probability in found]
+
+    def confirmed(self, window: Window, states: Any) -> str | None:
+        code, probability = self.detect([window], [states])
+        return (
+            code
+            if probability >= _SURE and window.speech_seconds >= PASSAGE_SECONDS * 0.75
+            else None
+        )
+
+    def _likeliest(self, probabilities: dict[str, float]) -> Language:
+        among = {code: probabilities.get(code, 0.0) for code in self.allowed} or probabilities
+        code = max(among, key=among.__getitem__)
+        return code, min(1.0, among[code] / (sum(among.values()) or 1))
