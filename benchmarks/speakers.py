@@ -1,8 +1,9 @@
 """Who spoke: python benchmarks/speakers.py [-m MODEL] [--live] [--cost] AUDIO...
 
 The reference is NAME.rttm, or LibriSpeech's NAME.tsv, whose utterances are named by their speaker.
-A word is right if its label, under the best pairing, is somebody who spoke at its midpoint. The
-diarization error rate takes our chunks for the turns, with no collar, and counts overlaps.
+A word is right if its label, under the best pairing, is somebody who spoke at its midpoint.
+Words at which the reference has nobody are left out.
+The diarization error rate takes our chunks for the turns, with no collar, and counts overlaps.
 """
 
 import argparse
@@ -54,9 +55,11 @@ def score(audio, output):
     speaking = truth[:, [int((word["start"] + word["end"]) / 2 * FRAMES) for word in words]]
     given = np.array([[word["speaker"] == label for word in words] for label in labels], int)
     wrong = np.maximum(truth.sum(axis=0), found.sum(axis=0)).sum() - best_pairing(truth @ found.T)
+    covered = speaking.any(axis=0).sum()
     return (
-        f"{audio.name:<20} right {best_pairing(speaking @ given.T) / len(words):4.0%}"
-        f" of {len(words)} words (one label {speaking.sum(axis=1).max() / len(words):.0%})"
+        f"{audio.name:<20} right {best_pairing(speaking @ given.T) / covered:4.0%}"
+        f" (one label {speaking.sum(axis=1).max() / covered:.0%})"
+        f" of {covered} words, {len(words) - covered} left out"
         f"  DER {wrong / truth.sum():.0%}  speakers {len(labels)} of {len(speakers)}"
     )
 

@@ -1,1 +1,1 @@
-"""Who spoke when, from pyannote's segmentation model or from a channel each."""
+"""Who spoke when: by the sound of the voices, or by a channel each."""

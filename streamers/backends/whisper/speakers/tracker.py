@@ -1,32 +1,23 @@
 """Following voices through a stream.
 
-The model hears overlapping spans, and a voice that two spans share is one track. A track is matched
-to the known speakers once it has enough clean speech, ends, or can't wait.
+Recent speech is grouped afresh each time, and a group takes the number that most of it was given
+before, so an early mistake does not last. Older speech is kept only as a sum for each speaker.
 """
 
-from dataclasses import dataclass, field
+from collections import Counter
+from itertools import takewhile
 
 import numpy as np
 
 from ..audio.samples import RATE, Samples
-from .segmenter import SAMPLE, SPAN, STEP, Segmenter
+from .pieces import CEPSTRA, FFT, FRAMES_A_SECOND, Piece, Span, cut, describe
+from .segmenter import SPAN, STEP, Segmenter
 from .timeline import Timeline
-from .voices import Voices
+from .voices import group
 
-_HOP = SPAN // 2 // STEP * STEP
-_EDGE = _HOP // 2 // STEP  # frames at a span's end that the next one hears better
-_SHARED_FRAMES = 15
-_CHECK = 2 * SAMPLE  # of a track's speech, after which it is compared with its speaker again
-
-
-@dataclass(eq=False)
-class _Track:
-    speech: Samples = field(default_factory=lambda: np.zeros(0, np.float32))
-    """What it alone has said since it was last compared."""
-    stretches: list[tuple[int, Samples]] = field(default_factory=list)
-    """Those not yet on the timeline."""
-    others: set[int] = field(default_factory=set)
-    speaker: int | None = None
+_RECENT, _AHEAD, _LONGEST_WAIT = (round(seconds * FRAMES_A_SECOND) for seconds in (30, 180, 6))
+_MOST = 32
+_NOBODY = -1
 
 
 class Tracker:
@@ -34,106 +25,91 @@ class Tracker:
 
     def __init__(self, segmenter: Segmenter, count: tuple[int, int] | None, start: float) -> None:
         self.timeline = Timeline()
-        self._segmenter, self._voices = segmenter, Voices(segmenter, count)
-        self._first = self._done = round(start * RATE / STEP)  # of `_samples`; and of what is new
+        self._segmenter, self._count = segmenter, count or (1, _MOST)
+        self._first = round(start * FRAMES_A_SECOND)  # of `_frames` and `_given`
+        self._frames = np.zeros((0, CEPSTRA + 1), np.float32)
+        self._given = np.zeros(0, int)  # the speaker of each frame that is settled
+        self._from = self._first  # of `_samples`, and of the next span
         self._samples = np.zeros(0, np.float32)
-        self._last: tuple[int, Samples, dict[int, _Track]] = (0, np.zeros((0, 3), np.float32), {})
-        self._latest = 0
+        self._spans: list[Span] = []
+        self._known: dict[int, np.ndarray] = {}
+        self._lasting: set[int] = set()  # the numbers that were more than a passing mistake
 
     def feed(self, samples: Samples) -> None:
         self._samples = np.concatenate([self._samples, samples])
-        while (
-            end := max(self._first + SPAN // STEP, self._done + _EDGE + _HOP // STEP)
-        ) <= self._end:
-            self._hear(end, end - _EDGE)
+        if len(fresh := self._samples[(self._end - self._from) * STEP :]) >= FFT:
+            self._frames = np.concatenate([self._frames, describe(fresh)])
+        while self._end - self._from >= SPAN:
+            self._spans.append((self._from, self._segmenter.activity(self._samples[: SPAN * STEP])))
+            self._from, self._samples = self._from + SPAN // 2, self._samples[SPAN // 2 * STEP :]
+        if len(self._frames) - len(self._given) > _AHEAD:  # grouping takes the square of the time
+            self.settle((self._end - _RECENT) / FRAMES_A_SECOND)
 
     def settle(self, seconds: float, waits: bool = False) -> float:
-        """Put all before `seconds` on the timeline, unless it `waits`. Gives how far that is."""
-        frame = min(round(seconds * RATE / STEP), self._end)
-        if frame > self._done:
-            self._hear(self._end, frame)
-        for track in self._last[2].values():
-            due = track.stretches and track.stretches[0][0] < frame
-            if due and (track.speaker is not None or not waits or len(track.speech) > SAMPLE // 2):
-                self._place(track)
-        waiting = [track.stretches[0][0] for track in self._last[2].values() if track.stretches]
-        return min([seconds, *(each * STEP / RATE for each in waiting)])
+        """Put all before `seconds` on the timeline. Gives how far that is.
+
+        If it `waits`, it stops short of last words that sound like nobody so far.
+        """
+        frame = min(round(seconds * FRAMES_A_SECOND), self._end)
+        if frame <= self._first + len(self._given):
+            return seconds
+        spans = list(self._spans)
+        if frame > (self._from + SPAN // 4 if spans else 0):
+            last = self._samples[: (self._end - self._from) * STEP]
+            spans.append((self._from, self._segmenter.activity(last)))
+        pieces = list(cut(self._first, self._frames, spans))
+        groups, fits = group([*self._known.values()], pieces, self._count) if pieces else ([], [])
+        strange = takewhile(lambda each: each[1] < 0, zip(pieces[::-1], fits[::-1], strict=True))
+        for piece, _ in strange if waits else ():
+            if self._end - _LONGEST_WAIT < piece.first < frame:
+                frame, seconds = piece.first, piece.first / FRAMES_A_SECOND
+        numbers = self._numbers(groups, pieces, frame)
+        self._give(pieces, numbers[len(self._known) :], frame)
+        self._retire(pieces, numbers, frame - _RECENT)
+        return seconds
 
     @property
     def _end(self) -> int:
-        return self._first + len(self._samples) // STEP
+        return self._first + len(self._frames)
 
-    def _hear(self, end: int, final: int) -> None:
-        """Run the span that ends at `end`, and take its frames up to `final`."""
-        start = max(self._first, end - SPAN // STEP)
-        self._samples, self._first = self._samples[(start - self._first) * STEP :], start
-        rows = self._samples[: (end - start) * STEP].reshape(-1, STEP)
-        silent = np.abs(rows).max(initial=0) < 1e-4
-        activity = (
-            np.zeros((len(rows), 3), np.float32)
-            if silent
-            else self._segmenter.activity(rows.reshape(-1))
-        )
-        tracks, new = self._linked(start, activity), slice(self._done - start, final - start)
-        alone = (activity > 0.5) & ((activity > 0.3).sum(axis=1, keepdims=True) == 1)
-        for voice, track in tracks.items():
-            if len(heard := np.flatnonzero(activity[new, voice] > 0.3)):
-                track.stretches.append(
-                    (self._done + heard[0], activity[new, voice][heard[0] : heard[-1] + 1])
-                )
-                track.speech = np.concatenate(
-                    [track.speech, rows[new][alone[new, voice]].reshape(-1)]
-                )
-            track.others |= {
-                each.speaker
-                for each in tracks.values()
-                if each is not track and each.speaker is not None
-            }
-        for track in self._last[2].values():
-            if track not in tracks.values():
-                self._place(track)
-        for track in tracks.values():
-            if len(track.speech) >= (SAMPLE if track.speaker is None else _CHECK):
-                self._place(track)
-        self._last, self._done = (start, activity, tracks), final
+    def _numbers(self, groups: list[int], pieces: list[Piece], frame: int) -> list[int]:
+        """The speaker of each of `groups`. One that is heard only after `frame` has none yet."""
+        votes, named = Counter[tuple[int, int]](), dict[int, int]()
+        for each, (number, moments) in zip(groups, self._known.items(), strict=False):
+            votes[each, number] += round(moments[0, 0]) + 2 * _AHEAD  # above any other
+        recent = list(zip(groups[len(self._known) :], pieces, strict=True))
+        for each, piece in recent:
+            given = self._given[piece.first - self._first : piece.end - self._first]
+            votes.update((each, number) for number in given.tolist() if number != _NOBODY)
+        for (each, number), _ in votes.most_common():
+            if each not in named and number not in named.values():
+                named[each] = number
+        for each, piece in recent:
+            if each not in named and piece.first < frame:
+                free = {*range(self._count[1])} - {*named.values()}
+                named[each] = min(free - self._lasting or free)
+        return [named.get(each, _NOBODY) for each in groups]
 
-    def _linked(self, start: int, activity: Samples) -> dict[int, _Track]:
-        """Each voice of the span, as the track that it overlaps most or as a new one."""
-        before, earlier, known = self._last
-        old = earlier[start - before :] > 0.5
-        new = activity[: len(old)] > 0.5
-        shared = new.T.astype(int) @ old[: len(new)]
-        tracks: dict[int, _Track] = {}
-        for voice, other in zip(
-            *np.unravel_index(np.argsort(-shared, axis=None), shared.shape), strict=True
-        ):
-            enough = shared[voice, other] >= max(_SHARED_FRAMES, new[:, voice].sum() / 2)
-            if (
-                enough
-                and other in known
-                and voice not in tracks
-                and known[other] not in tracks.values()
-            ):
-                tracks[int(voice)] = known[int(other)]
-        return {v: tracks.get(v) or _Track() for v in range(3) if (activity[:, v] > 0.5).any()}
+    def _give(self, pieces: list[Piece], numbers: list[int], frame: int) -> None:
+        done = self._first + len(self._given)
+        self._given = np.pad(self._given, (0, max(0, frame - done)), constant_values=_NOBODY)
+        for piece, number in zip(pieces, numbers, strict=True):
+            if (low := max(piece.first, done)) < (high := min(piece.end, frame)):
+                self._given[low - self._first : high - self._first] = number
+                self.timeline.stretches.append((number, low, np.ones(high - low, np.float32)))
 
-    def _place(self, track: _Track) -> None:
-        if not track.stretches:
-            return
-        if track.speaker is not None and len(track.speech) >= SAMPLE:
-            if self._voices.is_still(track.speaker, track.speech):
-                self._voices.learn(track.speaker, track.speech[-SAMPLE:])
-                track.speech = track.speech[:0]
-            else:
-                track.speaker = None
-        speaker = track.speaker
-        if speaker is None:
-            speaker = self._voices.identify(track.speech, track.others)
-            if len(track.speech) >= SAMPLE // 2:  # with less, it is judged again as it goes on
-                track.speaker, track.speech = speaker, track.speech[:0]
-        self._latest = self._latest if speaker is None else speaker
-        self.timeline.stretches += [(self._latest, *each) for each in track.stretches]
-        track.stretches = []
+    def _retire(self, pieces: list[Piece], numbers: list[int], before: int) -> None:
+        old = [*self._known.values(), *(piece.moments for piece in pieces if piece.end <= before)]
+        if pieces:
+            self._known = {}
+            for number, moments in zip(numbers, old, strict=False):
+                self._known[number] = self._known.get(number, 0) + moments
+        self._lasting |= self._known.keys()
+        starts = (piece.first for piece in pieces if piece.end > before)
+        dropped = max(0, min(before, next(starts, before)) - self._first)
+        self._frames, self._given = self._frames[dropped:], self._given[dropped:]
+        self._first += dropped
+        self._spans = [span for span in self._spans if span[0] + SPAN > self._first]
 
 
 class Loudest:
