@@ -21,7 +21,9 @@ Heard = tuple[Window, Any, str]
 
 PASSAGE_SECONDS = 2.0  # of speech, below which a language can't be told
 _GLANCE_FRAMES = 48
-_SUSPECT, _SURE = 0.5, 0.8
+# The decoder rests its attention on the ends of the encoder's output, and guesses wildly without.
+_FIRST_FRAMES, _LAST_FRAMES = np.arange(10), np.arange(-20, 0)
+_SUSPECT, _SURE = 0.6, 0.8
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,12 @@ class Languages:
         for passage in passages:
             spoken = (passage.first - window.first + passage.spoken) * FRAME_SECONDS / TICK_SECONDS
             chosen = spoken[np.linspace(0, len(spoken) - 1, _GLANCE_FRAMES).astype(int)]
-            glances.append(states[np.minimum(chosen.astype(int), len(states) - 1)])
-        found = map(self._likeliest, self.model.languages_of(glances))
-        return [code if probability >= _SUSPECT else current for code, probability in found]
+            frames = np.minimum(chosen.astype(int), len(states) - 1)
+            glances.append(states[np.concatenate([_FIRST_FRAMES, frames, _LAST_FRAMES])])
+        guesses = []
+        for code, probability in map(self._likeliest, self.model.languages_of(glances)):
+            guesses.append(current := code if probability >= _SUSPECT else current)
+        return guesses
 
     def confirmed(self, window: Window, states: Any) -> str | None:
         code, probability = self.detect([window], [states])

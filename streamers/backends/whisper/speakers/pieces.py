@@ -20,6 +20,7 @@ _BANDS = 60
 _SPEECH, _CHANGE = 0.3, 0.4
 _PAUSE, _AROUND, _SHORTEST, _LONGEST = 10, 12, 20, 148  # in frames
 _QUIETEST_SHARE = 0.4  # of a piece's frames, which say more of the room than of the voice
+_OVER_NOISE = 2.5  # 11 dB. Speech that is fainter would be taken for one more voice
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def _filters() -> np.ndarray:
 def cut(first: int, frames: Samples, spans: list[Span]) -> Iterator[Piece]:
     """`frames` are described from the frame `first` on."""
     speech, overlap, change = _consensus(first, len(frames), spans)
+    floor = min(np.quantile(frames[:, 0], 0.1) + _OVER_NOISE, np.median(frames[:, 0]))
     loudness = np.convolve(frames[:, 0], np.hanning(11))[5:-5]
 
     def divide(low: int, high: int) -> list[tuple[int, int]]:
@@ -67,7 +69,7 @@ def cut(first: int, frames: Samples, spans: list[Span]) -> Iterator[Piece]:
     for run in np.split(spoken, np.flatnonzero(np.diff(spoken) > _PAUSE) + 1):
         for low, high in divide(int(run[0]), int(run[-1]) + 1) if len(run) >= 8 else ():
             rows = frames[low:high].astype(float)
-            loud = rows[:, 0] >= np.quantile(rows[:, 0], _QUIETEST_SHARE)
+            loud = (rows[:, 0] >= max(floor, np.quantile(rows[:, 0], _QUIETEST_SHARE))) + 1e-3
             weights, rows[:, 0] = loud * (1 - 0.8 * overlap[low:high]) / FRAMES_A_SECOND, 1
             heard = [
                 activity[max(0, first + low - at) : max(0, first + high - at)].sum(axis=0)
