@@ -77,6 +77,9 @@ _streamgen() {
         --track:*) : ;;
         --mic-device:*) : ;;
         --pcm:*) : ;;
+        --until-silence:*) : ;;
+        --start:*) : ;;
+        --end:*) : ;;
         --device:*) words="auto cpu cuda metal" ;;
         -t:*|--threads:*) : ;;
         -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
@@ -85,24 +88,30 @@ _streamgen() {
         --task:*) words="transcribe translate" ;;
         --initial-prompt:*) : ;;
         --beam-size:*) : ;;
+        --speaker-count:*) : ;;
+        --speaker-names:*) : ;;
         -f:*|--format:*) words="text jsonl srt vtt tsv json" ;;
         --chunk:*) words="token word line" ;;
         --max-line-width:*) : ;;
         --max-line-count:*) : ;;
+        --max-cps:*) : ;;
         -o:*|--output-dir:*) compopt -o dirnames ;;
+        --output-file:*) compopt -o default ;;
+        --suffix:*) : ;;
         --keep:*) : ;;
-        *:-*) words="--track --live --mic --mic-device --pcm --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad -f --format --chunk --special --no-special --timestamps --word-timestamps --max-line-width --max-line-count -o --output-dir --beside --skip-existing --overwrite -q --quiet -v --verbose --panel --no-panel --stats --offline --keep -h --help" ;;
+        *:-*) words="--track --live --mic --mic-device --pcm --until-silence --start --end --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad --speakers --speaker-count --speaker-names --channels --no-resume -f --format --chunk --special --no-special --timestamps --word-timestamps --max-line-width --max-line-count --max-cps -o --output-dir --output-file --suffix --beside --skip-existing --overwrite -q --quiet -v --verbose --panel --no-panel --stats --offline --keep -h --help" ;;
         *) compopt -o default ;;
       esac ;;
     "decode-tokens")
       case $previous:$current in
         -i:*|--input:*) compopt -o default ;;
         --dtype:*) words="uint8 uint16 uint32 uint64 int16 int32 int64" ;;
+        --key:*) : ;;
         -f:*|--format:*) words="text jsonl" ;;
         --chunk:*) words="token word line" ;;
         -m:*|--model:*|--tokenizer:*) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
         --unknown:*) words="error skip replace" ;;
-        *:-*) words="-i --input --dtype --each-line -f --format --chunk --special --no-special -m --model --tokenizer --inspect --timestamps --unknown -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
+        *:-*) words="-i --input --dtype --key --each-line -f --format --chunk --special --no-special -m --model --tokenizer --inspect --timestamps --unknown -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
         *) : ;;
       esac ;;
     "encode-tokens")

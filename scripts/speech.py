@@ -1,8 +1,9 @@
-"""Makes the speech that the demo and the tests use, with Piper's LJSpeech voice.
+"""Makes the speech that the demo and the tests use, with two of Piper's voices and espeak-ng.
 
 pip install piper-tts && python scripts/speech.py
 """
 
+import subprocess
 from pathlib import Path
 
 import av
@@ -11,7 +12,10 @@ from huggingface_hub import hf_hub_download
 from piper import PiperVoice
 
 ROOT = Path(__file__).parent.parent
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+GERMAN = (
+    "Wir fahren morgen mit dem Zug nach Berlin und besuchen dort unsere Freunde. "
+    "Leider haben wir nicht sehr viel Zeit, weil die Schule am Montag wieder beginnt."
+)
 CLIPS = {
     "examples/harbour.ogg": (
         "The old lighthouse stands at the end of the island. "
@@ -22,15 +26,30 @@ CLIPS = {
     ),
     "tests/data/garden.ogg": "My sister grows yellow flowers in the garden behind the kitchen.",
     "tests/data/thanks.ogg": "Thank you.",
+    "tests/data/market.ogg": (
+        "On Saturday I walked to the market and bought a large piece of cheese. "
+        "My brother was waiting for me down by the river. "
+        "We sat on the grass and talked about our plans until the evening."
+    ),
 }
 
 
+def load(name):
+    file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
+    hf_hub_download("rhasspy/piper-voices", file + ".json")
+    return PiperVoice.load(hf_hub_download("rhasspy/piper-voices", file))
+
+
 def main():
-    hf_hub_download("rhasspy/piper-voices", VOICE + ".json")
-    voice = PiperVoice.load(hf_hub_download("rhasspy/piper-voices", VOICE))
-    rate = voice.config.sample_rate
-    pause = np.zeros(rate * 6 // 10, np.float32)
+    if not (german := ROOT / "tests/data/german.ogg").exists():
+        sound = subprocess.check_output(["espeak-ng", "-v", "de", "-s", "140", "--stdout", GERMAN])
+        subprocess.run(["ffmpeg", "-i", "-", "-c", "libopus", "-b:a", "24k", german], input=sound)
     for name, text in CLIPS.items():
+        if (ROOT / name).exists():  # no two syntheses are the same, so a clip is made once
+            continue
+        voice = load("john" if "market" in name else "ljspeech")
+        rate = voice.config.sample_rate
+        pause = np.zeros(rate * 6 // 10, np.float32)
         parts = [
             part for each in voice.synthesize(text) for part in (each.audio_float_array, pause)
         ]

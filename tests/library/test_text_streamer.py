@@ -204,3 +204,8 @@ def test_a_hidden_special_that_is_no_marker_here_stays_hidden():
 def test_stops_apply_to_the_answer_only_and_the_last_flush_passes_every_filter():
     assert thought(BYTES, ["<think>a STOP</think>b STOP c"], stop=["STOP"])[:2] == ("a STOP", "b ")
     assert thought(BYTES, ["<think>a</thi"], stop=["x" * 40])[:2] == ("a</thi", "")
+
+
+def test_options_in_the_place_of_skip_prompt_are_refused(smol):
+    with pytest.raises(TypeError, match="skip_prompt"):
+        TextStreamer(smol, {"skip_prompt": False})

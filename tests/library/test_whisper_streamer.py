@@ -93,3 +93,14 @@ def test_wrong_tokenizers_and_ids_are_refused(rig, ids):
     streamer.put([])
     with pytest.raises(UnknownTokenError, match="60000 at position 1"):
         streamer.put([*ids(0), 60_000])
+
+
+def test_an_earlier_windows_text_is_neither_speech_nor_time(whisper_tokenizer, ids):
+    texts, starts = [], []
+    streamer = WhisperTextStreamer(
+        whisper_tokenizer, callback_function=texts.append, on_chunk_start=starts.append
+    )
+    for token_id in ids("<|startofprev|>", 20, " Before.", 29, PROMPT, 1, " Now.", 2):
+        streamer.put([token_id])
+    streamer.end()
+    assert ("".join(texts), starts) == (" Now.", [1])

@@ -178,3 +178,17 @@ def test_the_advice_names_a_smaller_model_than_the_one_fetched(hub):
     for size, advice in (("360M", "-m HuggingFaceTB/SmolLM2-135M-Instruct\n"), ("135M", "once.\n")):
         write_llama(hub.root / (name := f"HuggingFaceTB/SmolLM2-{size}-Instruct"))
         assert run("generate", "-m", name, "-n", 1, "Hi").err.endswith(advice)
+
+
+def test_a_damaged_model_is_listed_fetched_again_and_removed(hub, checkpoint, cache):
+    run("models", "pull", "acme/tiny")
+    (weights,) = cache.glob("models/*/*.gguf")
+    weights.write_bytes((whole := weights.read_bytes())[:-999])
+    run("models", "pull", "acme/tiny")
+    assert weights.read_bytes() == whole
+    (manifest,) = weights.parent.glob("streamgen.json")
+    manifest.write_text("{")
+    name, *rest = run("models", "list").out.split("\t")
+    assert "damaged" in " ".join(rest)
+    run("models", "remove", name)
+    assert not weights.parent.exists()

@@ -16,6 +16,8 @@ STREAMGEN = str(Path(sys.executable).with_name("streamgen"))
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HARBOUR = ROOT / "examples/harbour.ogg"
 GARDEN = ROOT / "tests/data/garden.ogg"
+MARKET = ROOT / "tests/data/market.ogg"  # in another voice
+GERMAN = ROOT / "tests/data/german.ogg"
 THANKS = ROOT / "tests/data/thanks.ogg"
 
 

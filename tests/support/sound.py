@@ -20,6 +20,7 @@ HARBOUR_WORDS = [
     "apples",
 ]
 GARDEN_WORDS = ["sister", "yellow", "garden", "kitchen"]
+MARKET_WORDS = ["market", "cheese", "brother", "river", "evening"]
 
 
 def samples_of(path, warnings=None, **options):

@@ -1,11 +1,14 @@
 import shlex
 import shutil
+import signal
 import subprocess
 import time
 
+import numpy as np
 import pytest
 from support.checkpoints import TEMPLATE, write_llama
 from support.running import CHAT, GARDEN, HARBOUR, STREAMGEN, events, program, run, wait_for
+from support.sound import samples_of, write
 from support.terminal import Terminal
 
 from streamgen.outputs.streams import inert
@@ -71,7 +74,8 @@ def test_each_line_reaches_the_scrollback_once(smol, tmp_path, rows):
     assert "".join(terminal.text.split()) == "".join("".join(lines).split())
 
 
-def test_a_resize_repeats_and_loses_nothing(smol, tmp_path):
+@pytest.mark.parametrize(("rows", "first"), [("10", "line 70 "), ("150", "line 1 ")])
+def test_a_resize_repeats_and_loses_nothing(smol, tmp_path, rows, first):
     def tmux(*arguments):
         command = [program("tmux"), "-u", "-f", "/dev/null", "-S", tmp_path / "s", *arguments]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -86,15 +90,16 @@ def test_a_resize_repeats_and_loses_nothing(smol, tmp_path):
         "-x",
         "90",
         "-y",
-        "10",
+        rows,
         f"{slow_ids(smol, tmp_path, lines)}; echo END; sleep 99",
     )
     try:
-        for shown, width in (("line 70 ", "60"), ("line 130 ", "100")):
+        for shown, width in ((first, "60"), ("line 130 ", "100")):
             wait_for(lambda shown=shown: shown in screen())
-            tmux("resize-window", "-x", width, "-y", "10")
+            tmux("resize-window", "-x", width, "-y", rows)
         wait_for(lambda: "END" in screen())
         assert [line.strip() for line in screen().splitlines() if "line" in line] == lines
+        assert not {*"╭│╰─"} & {*screen()}
     finally:
         tmux("kill-server")
 
@@ -175,3 +180,22 @@ def test_live_shows_a_level():
     ).wait_for("level")
     assert "kitchen" in terminal.wait_for("kitchen").text
     terminal.close()
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM])
+def test_other_signals_give_the_cursor_back(number):
+    terminal = Terminal(f"ulimit -c 0; exec {COUNT}").wait_for("╭").wait_for("9,")
+    terminal.process.send_signal(number)
+    assert terminal.finish().status == -number
+    assert not terminal.screen.cursor.hidden and "╭" not in terminal.text
+
+
+def test_a_cut_answer_says_so():
+    assert "cut off by -n" in Terminal(f"{COUNT} -n 5", columns=200).finish().text
+
+
+def test_the_last_command_shows_a_transcriptions_progress(tmp_path):
+    write(tmp_path / "talk.wav", np.tile(samples_of(HARBOUR), 8))
+    pipeline = f"streamgen transcribe -m tiny talk.wav | {ASK} -n 3 Summarise"
+    terminal = Terminal(pipeline, cwd=tmp_path).wait_for("talk.wav").finish()
+    assert terminal.status == 0 and "talk.wav" not in terminal.text and "╭" not in terminal.text

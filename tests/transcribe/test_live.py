@@ -4,6 +4,7 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -94,6 +95,25 @@ def test_ctrl_c_flushes_the_last_words():
         "chunk_end",
         "end",
     ]
+
+
+def test_a_stalled_pipe_gets_its_last_words():
+    last = np.flatnonzero(np.abs(SPEECH) > 0.02)[-1]
+    with start(*GO, "--live", "--pcm", RATE, "-") as process:
+        process.stdin.write(pcm(SPEECH[: last + RATE // 10]))
+        assert heard(read_until(process.stdout, "\n"), GARDEN_WORDS) == GARDEN_WORDS
+        assert heard(process.communicate(pcm(LONG))[0].decode(), HARBOUR_WORDS) == HARBOUR_WORDS
+
+
+@pytest.mark.parametrize("after", [np.r_[silence(2), LONG], silence(0.1)], ids=["quiet", "stall"])
+def test_quiet_after_speech_ends_a_dictation(after):
+    audio = np.r_[silence(5), SPEECH, silence(0.5), SPEECH, after]
+    with start(*GO, "--live", "--pcm", RATE, "--until-silence", 2, "-") as process:
+        with suppress(BrokenPipeError):
+            process.stdin.write(pcm(audio))
+        assert process.wait(60) == 0
+        text = process.stdout.read().decode()
+    assert heard(text, GARDEN_WORDS + HARBOUR_WORDS) == GARDEN_WORDS * 2
 
 
 def test_falling_behind_is_said_and_drops_nothing():

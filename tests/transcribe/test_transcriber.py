@@ -9,8 +9,18 @@ from itertools import pairwise
 import ctranslate2
 import numpy as np
 import pytest
-from support.running import GARDEN, HARBOUR, THANKS
-from support.sound import GARDEN_WORDS, HARBOUR_WORDS, RATE, heard, noise, pcm, samples_of, silence
+from support.running import GARDEN, HARBOUR, MARKET, THANKS
+from support.sound import (
+    GARDEN_WORDS,
+    HARBOUR_WORDS,
+    MARKET_WORDS,
+    RATE,
+    heard,
+    noise,
+    pcm,
+    samples_of,
+    silence,
+)
 from support.toys import Recorder
 
 from streamers import (
@@ -216,3 +226,38 @@ def test_a_read_error_comes_after_the_audio_before_it(transcriber, live):
 def test_a_plain_streamer_gets_no_timestamps(transcriber):
     streamer = TextIteratorStreamer(transcriber.tokenizer, skip_special_tokens=True)
     assert transcriber.transcribe(SPEECH, streamer).text == "".join(streamer)
+
+
+def test_rumble_is_not_the_end_of_speech(transcriber):
+    spectrum = np.fft.rfft(noise(len(LONG) / RATE + 1)[: len(LONG)])
+    rumble = np.fft.irfft(spectrum / (1 + (np.fft.rfftfreq(len(LONG), 1 / RATE) / 50) ** 4))
+    result, _ = listen(transcriber, LONG[: len(rumble)] / 10 + rumble * 0.8 / rumble.max())
+    assert heard(result.text, HARBOUR_WORDS) == HARBOUR_WORDS
+
+
+def test_a_quiet_speaker_between_loud_ones_is_written_and_on_time(transcriber):
+    result, _ = listen(transcriber, SPEECH, (quiet := samples_of(MARKET) / 100), SPEECH)
+    assert heard(result.text, GARDEN_WORDS + MARKET_WORDS) == [
+        *GARDEN_WORDS,
+        *MARKET_WORDS,
+        *GARDEN_WORDS,
+    ]
+    assert result.chunks[-1].start == pytest.approx((len(SPEECH) + len(quiet)) / RATE, abs=0.5)
+
+
+def test_a_sentence_that_is_really_repeated_is_kept(transcriber):
+    assert heard(listen(transcriber, *[SPEECH] * 4)[0].text, GARDEN_WORDS) == GARDEN_WORDS * 4
+
+
+def test_a_clip_gets_a_short_context_and_the_full_one_if_that_loops(transcriber, monkeypatch):
+    seconds, encode = [], WhisperModel.encode
+
+    def noted(self, sounds, length=30):
+        seconds.append(length)
+        return encode(self, sounds, length)
+
+    monkeypatch.setattr(WhisperModel, "encode", noted)
+    clean = transcriber.transcribe(SPEECH).text
+    spoil_first_guess(monkeypatch, lambda g: Guess(g.ids[:4] * 30, Scores(compression_ratio=9)))
+    assert heard(transcriber.transcribe(SPEECH).text + clean, GARDEN_WORDS) == GARDEN_WORDS * 2
+    assert seconds == [15, 15, 30]

@@ -62,15 +62,17 @@ class Listener:
         seconds = count * FRAME_SECONDS if self.is_over else len(block) / RATE
         self._heard, self._fresh = self._heard + seconds, self._fresh + seconds
         over = last or bool(stalled) or agreement.is_paused
-        made = Pass(paused=True) if over and self._unlabelled else None
+        made, ended = None, last or bool(stalled)
         if agreement.has_work and (over or self._fresh >= _STEP_SECONDS):
             self._fresh, self.opening = 0.0, self.opening or self._detect(over)
             if self.opening:
                 made = agreement.decide(self.recognizer, over)
                 self.recognizer = replace(self.recognizer, language=made.language)
+        elif self._unlabelled and (ended or self._fresh >= 2 * _STEP_SECONDS):
+            self._fresh, made = 0.0, Pass(paused=True)
         if self._tracker:
             self._tracker.timeline.forget(self._heard - _REMEMBERED_SECONDS - seconds)
-        return self._labelled(made) if made else Update(self._heard)
+        return self._labelled(made, ended) if made else Update(self._heard)
 
     def _before_the_end(self, voice: Samples, stalled: float) -> int:
         for count, probability in enumerate(voice.tolist() if self._enough else (), 1):
@@ -96,13 +98,13 @@ class Listener:
         self.recognizer = replace(self.recognizer, language=found[0])
         return found
 
-    def _labelled(self, made: Pass) -> Update:
+    def _labelled(self, made: Pass, ended: bool) -> Update:
         """A new voice's words wait until enough of it has been heard."""
         words = self._unlabelled + made.words
         made = replace(made, language=self.recognizer.language)
         if not (self._tracker and words):
             return Update(self._heard, made, (0,) * len(words))
-        known = self._tracker.settle(words[-1].word.end, waits=not made.paused)
+        known = self._tracker.settle(words[-1].word.end, waits=not ended)
         ready = [each for each in words if each.word.end <= known + FRAME_SECONDS]
         self._unlabelled = words[len(ready) :]
         speakers = self._tracker.timeline.speakers_of([each.word for each in ready], self._speaker)

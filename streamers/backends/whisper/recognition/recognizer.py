@@ -11,9 +11,7 @@ from .model import FULL_SECONDS, MAX_TOKENS, TICK_SECONDS, Guess, WhisperModel
 from .words import TimedWord, breaks_chunk, timed_words
 
 _QUICK_BEAM, _RETRY_BEAM = 2, 5
-_UNSURE = float(
-    __import__("os").environ.get("UNSURE", -0.25)
-)  # the mean log-probability below which the quick search is not trusted
+_UNSURE = -0.25  # the mean log-probability below which the quick search is not trusted
 _QUICK_WIDTH = 768  # up to `small`, the sizes on which the quick search has been measured
 _MISSED_SECONDS = 1.6  # of speech that no word accounts for
 _HALVE_FRAMES = frames(7)

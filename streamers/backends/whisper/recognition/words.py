@@ -63,9 +63,11 @@ def timed_words(
     tokenizer: Any, ids: list[int], times: list[float], probabilities: list[float], window: Window
 ) -> list[TimedWord]:
     """`times` are an alignment's, within `window`. The words' are the recording's."""
-    words, first = [], 0
+    words, first = list[TimedWord](), 0
     for text, count, spoken in _group(tokenizer, ids):
-        start, end = _fit_to_speech(window, times[first], times[first + spoken])
+        opens = not words or ends_sentence(words[-1].word) or is_unspaced(text[:1] or " ")
+        leads_on = opens and spoken == count and first + count < len(ids)
+        start, end = _fit_to_speech(window, times[first], times[first + spoken], leads_on)
         probability = sum(probabilities[first : first + spoken]) / spoken
         start, end = round(window.offset + start, 2), round(window.offset + end, 2)
         words.append(TimedWord(ids[first : first + count], Word(text, start, end, probability)))
@@ -91,13 +93,14 @@ def breaks_chunk(start: float, last: Word, following: Word, long_seconds: float)
     return last.end - start >= long_seconds and (gap >= 0.3 or not last.word[-1:].isalnum())
 
 
-def _fit_to_speech(window: Window, start: float, end: float) -> tuple[float, float]:
+def _fit_to_speech(window: Window, start: float, end: float, leads_on: bool) -> tuple[float, float]:
     """The span less the silence at its ends, which Whisper's times tend to include."""
     spoken = frames(start) + window[frames(start) : frames(end)].spoken
     if not len(spoken):
         return start, end
-    # A word does not span a pause: it is the longest stretch of speech in its time.
-    run = max(np.split(spoken, np.flatnonzero(np.diff(spoken) > frames(0.5)) + 1), key=len)
+    # A word does not span a pause. It is next to the word that it leads to, or else the longest.
+    runs = np.split(spoken, np.flatnonzero(np.diff(spoken) > frames(0.5)) + 1)
+    run = runs[-1] if leads_on else max(runs, key=len)
     first, last = int(run[0]) - 3, int(run[-1]) + 3
     return max(start, first * FRAME_SECONDS), min(end, last * FRAME_SECONDS)
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from ..audio.samples import RATE, Samples
+from ..audio.samples import Samples
 from .pieces import CEPSTRA, FFT, FRAMES_A_SECOND, Piece, Span, cut, describe
 from .segmenter import SPAN, STEP, Segmenter
 from .timeline import Timeline
@@ -18,6 +18,7 @@ from .voices import group
 _RECENT, _AHEAD, _LONGEST_WAIT = (round(seconds * FRAMES_A_SECOND) for seconds in (30, 180, 6))
 _MOST = 32
 _NOBODY = -1
+_QUIET = 1e-4  # a frame's power at -64 dB
 
 
 class Tracker:
@@ -117,16 +118,15 @@ class Loudest:
 
     def __init__(self, start: float) -> None:
         self.timeline = Timeline()
-        self._at = round(start * RATE)
+        self._frame, self._held = round(start * FRAMES_A_SECOND), np.zeros(0, np.float32)
 
     def feed(self, block: Samples) -> None:
-        power = np.square(block).sum(axis=0)
-        frames = (self._at + len(block)) // STEP - self._at // STEP
-        for channel, share in enumerate(power / (power.sum() + 1e-9)):
-            self.timeline.stretches.append(
-                (channel, self._at // STEP, np.full(frames, share, np.float32))
-            )
-        self._at += len(block)
+        held = np.concatenate([self._held, block]) if len(self._held) else block
+        count = len(held) // STEP
+        power = np.square(held[: count * STEP]).reshape(count, STEP, block.shape[1]).sum(axis=1)
+        for channel, share in enumerate(power.T / (power.sum(axis=1) + _QUIET)):
+            self.timeline.stretches.append((channel, self._frame, share))
+        self._frame, self._held = self._frame + count, held[count * STEP :]
 
     def settle(self, seconds: float, waits: bool = False) -> float:
         return seconds

@@ -17,6 +17,7 @@ _MEAN_PRIOR, _SPREAD_PRIOR = 11, 55  # in samples
 _PRIOR = np.diag([_MEAN_PRIOR] + [_SPREAD_PRIOR] * CEPSTRA)
 _HEARD_ALIKE, _HEARD_APART, _HEARD_SECONDS = 1.5, 5, 8  # its "another voice" is the reliable one
 _SWITCH, _SWITCH_AT_A_PAUSE = 3, 1
+_REPEAT = 0.9  # one voice's pieces are about three times as far apart
 _EXPECTED = 6  # against merging, while fewer voices have been found than there are said to be
 
 
@@ -58,6 +59,9 @@ def group(
 ) -> tuple[list[int], list[float]]:
     """A group's number for each of the `known` moments and each piece; and how each piece fits."""
     moments = _whitened(np.array(known + [piece.moments for piece in pieces]))
+    # A passage that is played again is no new evidence, and would become a voice of its own.
+    means = moments[:, 0, 1:] / moments[:, :1, 0]
+    moments /= (np.linalg.norm(means - means[:, None], axis=2) < _REPEAT).sum(axis=1)[:, None, None]
     voices = [0 * pieces[0].voices] * len(known) + [piece.voices for piece in pieces]
     sounds, rows = _Sounds(moments, np.array(voices)), len(known) + np.arange(len(pieces))
     groups = _merged(sounds, np.arange(len(moments)), count)

@@ -1,0 +1,88 @@
+"""Ids as logs and other programs print them. No number is taken or passed over on a guess."""
+
+import gzip
+import io
+
+import numpy as np
+import pytest
+from support.running import CHAT, run
+
+from streamers import StreamersError
+from streamgen.inputs.ids.items import RowEnd
+from streamgen.inputs.ids.reader import read_ids
+
+VLLM = (
+    "INFO 01-05 12:00:01 logger.py:37] Received request 7: prompt: 'Hi [1]', params: "
+    "SamplingParams(n=1, stop_token_ids=[], max_tokens=16), prompt_token_ids: [15, 2048], x: 1.\n"
+    "INFO 01-05 12:00:02 metrics.py:351] Avg throughput: 3.1 tokens/s, Running: 1 reqs\n"
+    "RequestOutput(request_id=7, outputs=[CompletionOutput(index=0, text=' a', "
+    "token_ids=(7, 9), cumulative_logprob=-0.5)])\n"
+)
+READ = [
+    (VLLM, "prompt_token_ids", [[15, 2048]]),
+    (VLLM, "token_ids", [[7, 9]]),
+    ('{"input_ids": [1, 15, 7], "labels": [-100, 15, 7]}', "labels", [[15, 7]]),
+    ('{"model": "a", "done": true, "context": [15, 7], "eval_count": 9}', None, [[15, 7]]),
+    ('{"response": "a"}\n{"done": true, "context": [15, 7]}\n', "context", [[15, 7]]),
+    ("2024-01-05 12:00:01 ids=[15, 7]\n2024-01-05 12:00:02 ids=[9]\n", None, [[15, 7], [9]]),
+    ("12:00:01 out=tensor([[15,\n    7]], device='cuda:0') in 5 ms\n", None, [[15, 7]]),
+    ("[ 'Hello':19556, ' world':905 ]", None, [[19556, 905]]),
+    ("tokens: [ '[':75, ''':23, ', ':9 ]", None, [[75, 23, 9]]),
+    ("BigInt64Array(2) [ 19556n, 905n ]", None, [[19556, 905]]),
+    (",0\n0,15\n1,2048\n", None, [[15, 2048]]),
+    ("prompt: 1 2 3\n", None, [[1, 2, 3]]),
+    ("id,token\n0,15\n1,2048\n", "token", [[15, 2048]]),
+    ('piece\ttoken_id\na\t15\n"\t18\nb\t7\n', None, [[15, 18, 7]]),
+    ("# made by a script, 2024\n15 7\n", None, [[15, 7]]),
+]
+REFUSED = [
+    (VLLM, None, "prompt_token_ids, token_ids"),
+    (VLLM, "nothing", "no ids under 'nothing'"),
+    ("prompt: 1 2 3\n4 5 6\n", None, "--key"),
+    ("id,token\n0,15\n1,2048\n", None, "--key"),
+    ('[{"ids": [1]}, {"text": "a"}, {"ids": [2]}]', None, "no list of ids"),
+    ("19\xa0556", None, "thousands separator"),
+    ("ids=[1, 2, ..., 9] at 12:00", "ids", "ellipsis"),
+    ('ids\n"' + "1" * 17_000_000, None, "limit"),
+    (gzip.compress(b"1 2 3"), None, "gzip -dc"),
+    ("1 2".encode("utf-16")[:-1], None, "UTF-16"),
+]
+
+
+def rows(given, key=None, each_line=False):
+    data, found = given.encode() if isinstance(given, str) else given, [[]]
+    for item in read_ids(io.BufferedReader(io.BytesIO(data)), "input", None, each_line, key):
+        if isinstance(item, RowEnd):
+            found.append([])
+        else:
+            found[-1] += map(int, item)
+    assert found.pop() == []
+    return found
+
+
+@pytest.mark.parametrize(("text", "key", "expected"), READ, ids=range(len(READ)))
+def test_what_is_read(text, key, expected):
+    assert rows(text, key) == expected
+
+
+@pytest.mark.parametrize(("text", "key", "words"), REFUSED, ids=range(len(REFUSED)))
+def test_what_is_refused(text, key, words):
+    with pytest.raises(StreamersError, match=words):
+        rows(text, key)
+
+
+def test_rows_never_shift():
+    assert rows("n,ids\na,15\nb,\nc,7\n", each_line=True) == [[15], [], [7]]
+    assert rows("a ids=[1]\nnothing\nb ids=[2]\n", "ids", each_line=True) == [[1], [], [2]]
+
+
+def test_every_array_of_a_file_is_read():
+    file = io.BytesIO()
+    for array in ([15, 7], [9]):
+        np.save(file, np.array(array))
+    assert rows(file.getvalue()) == [[15, 7], [9]]
+
+
+def test_the_command_takes_a_key(gguf):
+    log = "12:00:01 took 5 ms, in=[19556] out=[905, 17]\n"
+    assert run("decode-tokens", "-m", CHAT, "--key", "out", stdin=log).out == " world!"

@@ -1,0 +1,56 @@
+from itertools import groupby
+
+import numpy as np
+import pytest
+from support.running import GARDEN, GERMAN, HARBOUR, MARKET, events, run
+from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, write
+
+from streamers.backends.whisper import Transcriber
+from streamers.backends.whisper.recognition.model import WhisperModel
+
+MIXED = np.concatenate(list(map(samples_of, (HARBOUR, GERMAN, GARDEN))))
+
+
+@pytest.fixture(scope="module")
+def transcriber(whisper_folder):
+    with Transcriber(whisper_folder) as loaded:
+        yield loaded
+
+
+def passages(result):
+    return [
+        (language, "".join(chunk.text for chunk in chunks))
+        for language, chunks in groupby(result.chunks, lambda chunk: chunk.language)
+    ]
+
+
+@pytest.mark.parametrize("language", [None, "de,en"])
+def test_each_passage_is_written_in_its_own_language(transcriber, language):
+    (one, first), (two, second), (three, third) = passages(
+        transcriber.transcribe(MIXED, language=language)
+    )
+    assert (one, two, three) == ("en", "de", "en")
+    assert heard(first + third, HARBOUR_WORDS + GARDEN_WORDS) == HARBOUR_WORDS + GARDEN_WORDS
+    assert {"haben", "nicht", "schule"} <= {*second.lower().split()}
+
+
+def test_a_choice_limits_the_languages(transcriber):
+    for language in ("en", "en,fr"):
+        found = passages(transcriber.transcribe(MIXED, language=language))
+        assert {code for code, _ in found} <= {*language.split(",")}
+
+
+def test_one_language_never_flips_and_nothing_is_encoded_twice(transcriber, monkeypatch):
+    audio = np.tile(np.r_[samples_of(HARBOUR), samples_of(MARKET)], 3)
+    encode, counts = WhisperModel.encode, []
+    monkeypatch.setattr(WhisperModel, "encode", lambda s, *a: counts.extend(a[0]) or encode(s, *a))
+    transcriber.transcribe(audio, language="en")
+    fixed = len(counts)
+    assert [code for code, _ in passages(transcriber.transcribe(audio))] == ["en"]
+    assert len(counts) == 2 * fixed
+
+
+def test_events_say_the_language(tmp_path, whisper_folder):
+    done = run("transcribe", "-m", "tiny", "-f", "jsonl", write(tmp_path / "a.wav", MIXED))
+    found = [event["language"] for event in events(done.out, "start", "chunk_end")]
+    assert [code for code, _ in groupby(found)] == ["en", "de", "en"]

@@ -1,0 +1,103 @@
+import os
+import resource
+import signal
+from unittest import mock
+
+import numpy as np
+import pytest
+from support.running import HARBOUR, MARKET, ROOT, read_until, run, start
+from support.sound import samples_of, write
+
+from streamers import StreamersError, TranscriptionRequest
+from streamers.backends.models import speaker_model
+from streamers.backends.whisper import Transcriber
+from streamers.backends.whisper.journal import Journal
+from streamers.backends.whisper.recognition.model import WhisperModel
+
+TALK = np.tile(np.r_[samples_of(HARBOUR), samples_of(MARKET)], 4)
+
+
+@pytest.fixture
+def talk(tmp_path, monkeypatch, whisper_folder):
+    """A recording, and a cache whose progress is this test's alone."""
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/models").symlink_to(speaker_model().parent.parent)
+    monkeypatch.setenv("STREAMGEN_CACHE_DIR", str(tmp_path / "cache"))
+    return write(tmp_path / "talk.wav", TALK)
+
+
+def kept(talk):
+    return sorted(talk.parent.glob("cache/progress/v1/*"))
+
+
+def test_a_killed_run_goes_on_and_gives_what_one_run_does(talk):
+    job = ("transcribe", "-m", "tiny", "-t", 1, "--speakers", "-f", "json", talk)
+    whole = run(*job)
+    assert (whole.err, kept(talk)) == ("", [])
+    with start(*job, "-f", "text") as process:
+        read_until(process.stdout, "lighthouse")
+        process.send_signal(signal.SIGKILL)
+    assert {file.stat().st_mode & 0o777 for file in kept(talk)} == {0o600}
+    resumed = run(*job)
+    assert "going on from 00:" in resumed.err
+    assert (resumed.out, kept(talk)) == (whole.out, [])
+
+
+def test_a_cache_that_fills_up_costs_no_words(talk):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    done = run("transcribe", "-m", "tiny", talk, preexec_fn=limit)
+    assert (done.out.count("lighthouse"), done.err, kept(talk)) == (4, "", [])
+
+
+def stop_early(transcriber, talk):
+    events = transcriber.events(TranscriptionRequest(talk, resume=True))
+    next(event for event in events if event.type == "chunk_end")
+    events.close()
+
+
+def resumes(transcriber, talk, **options):
+    """Whether there is text when nothing can be decoded."""
+    with mock.patch.object(WhisperModel, "decode", side_effect=StreamersError("no more")):
+        found = list(transcriber.events(TranscriptionRequest(talk, **{"resume": True} | options)))
+    assert found[-1].finish_reason == "error"
+    return "lighthouse" in "".join(event.text for event in found if event.type == "text")
+
+
+def test_other_audio_or_settings_start_afresh_and_old_progress_expires(talk):
+    with Transcriber("tiny") as transcriber:
+        stop_early(transcriber, talk)
+        for options in ({"language": "en"}, {"initial_prompt": "Hi"}, {"start": 1}):
+            assert not resumes(transcriber, talk, **options)
+        assert resumes(transcriber, talk)
+        assert not resumes(transcriber, talk, resume=False)
+        stop_early(transcriber, talk)
+        old = kept(talk)
+        for file in old:
+            os.utime(file, (0, 0))
+        write(talk, TALK / 2)
+        assert not resumes(transcriber, talk)
+    assert not {*old} & {*kept(talk)}
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:99] + data[100:]])
+def test_damaged_progress_costs_time_only(talk, damage):
+    with Transcriber("tiny") as transcriber:
+        whole = transcriber.transcribe(talk)
+        stop_early(transcriber, talk)
+        for file in kept(talk):
+            file.write_bytes(damage(file.read_bytes()))
+        assert transcriber.transcribe(talk, resume=True).chunks == whole.chunks
+
+
+def test_format_1_opens(talk):
+    Journal(request := TranscriptionRequest(talk), "a model", afresh=False).close(finished=False)
+    for file in kept(talk):
+        file.write_bytes((ROOT / "tests/data/progress-1/job").with_suffix(file.suffix).read_bytes())
+    journal = Journal(request, "a model", afresh=False)
+    assert journal.plan([1, 1]) == [8, 2]
+    (result,) = journal.results()
+    assert [timed.word.word for timed in result.segments[0].words] == [" Thank", " you."]
+    assert journal.recall(None).tolist() == [0.25, 0.5]
+    journal.close(finished=True)
