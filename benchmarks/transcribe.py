@@ -2,6 +2,7 @@
 
 python benchmarks/transcribe.py speed AUDIO...    time and word errors, in English
 python benchmarks/transcribe.py clips AUDIO...    character errors, in any language
+python benchmarks/transcribe.py short AUDIO       ten of its utterances, a process each
 python benchmarks/transcribe.py hour AUDIO        first text on an hour of MP3
 python benchmarks/transcribe.py flat AUDIO        ten minutes against three hours
 """
@@ -17,7 +18,7 @@ from streamers.backends.hardware import usable_cores
 from streamers.backends.models.locate import whisper_model
 
 parser = argparse.ArgumentParser(usage=__doc__)
-parser.add_argument("part", choices=["speed", "clips", "hour", "flat"])
+parser.add_argument("part", choices=["speed", "clips", "short", "hour", "flat"])
 parser.add_argument("audio", type=Path, nargs="+")
 parser.add_argument("-m", "--model", default="base")
 parser.add_argument("-r", "--rounds", type=int, default=1)
@@ -65,6 +66,23 @@ def clips(audio, folder):
     a, b = alternate(options.rounds, ours(audio), theirs(audio))
     wrong = [f"{errors(audio, each.out, english=False)[0]:.1f}%" for each in (a, b)]
     report(f"{audio.name}: character errors {wrong[0]} against {wrong[1]}", a.seconds, b.seconds)
+
+
+def short(audio, folder):
+    from scoring import errors
+
+    rows = [row.split("\t") for row in audio.with_suffix(".tsv").read_text().splitlines()[1:]]
+    rows = [row for row in rows if float(row[2]) - float(row[1]) < 10]
+    rows, clip, timings = rows[:: len(rows) // 10][:10], Path(folder, "clip.wav"), []
+    for _, start, end, _ in rows:
+        cut = ["ffmpeg", "-v", "error", "-y", "-ss", start, "-to", end, "-i", audio, clip]
+        subprocess.run(cut, check=True)
+        timings.append(alternate(options.rounds, ours(clip), theirs(clip)))
+    clip.with_suffix(".txt").write_text(" ".join(row[3] for row in rows))
+    sides = list(zip(*timings, strict=True))
+    wrong = [f"{errors(clip, ' '.join(each.out for each in side))[0]:.1f}%" for side in sides]
+    seconds = [sum(each.seconds for each in side) / len(rows) for side in sides]
+    report(f"a clip under 10 s: word errors {wrong[0]} against {wrong[1]}", *seconds)
 
 
 def hour(audio, folder):

@@ -1,6 +1,7 @@
 """A model with its load settings, and the backend that comes of it in this process."""
 
 import json
+import math
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -76,7 +77,8 @@ class Speech:
         except StreamersError as error:
             yield from failure(error, request.index)
             return
-        short = request.index is None and seconds is not None and seconds <= _ONE_WINDOW_SECONDS
+        end = min(filter(None, (seconds, request.end)), default=math.inf)
+        short = end - request.start <= _ONE_WINDOW_SECONDS
         transcriber = interrupt.wait_for(lambda: self.transcriber(request.live or short))
         self._users += 1
         try:

@@ -19,7 +19,7 @@ from ..models.names import check_translates
 from ..models.progress import ModelProgress
 from .audio.opening import blocks_of, open_audio
 from .audio.samples import Recall, work_out
-from .audio.voice import FRAME_SECONDS
+from .audio.voice import FRAME_SECONDS, silero
 from .audio.windows import frames
 from .live.follower import Live
 from .live.listener import Listener
@@ -70,6 +70,7 @@ class Transcriber:
     ) -> None:
         devices = candidates(device)
         folder = whisper_model(model, offline, progress)
+        in_background(silero, awaited=True)  # loading the model keeps only one core busy
         cores = threads or usable_cores()
         count = workers or max(range(1, _MAX_WORKERS + 1), key=lambda n: (cores // n * n, n))
         self._model: WhisperModel | None = in_background(

@@ -39,7 +39,7 @@ def onnx_session(path: Path) -> Any:
 
 
 @cache
-def _silero() -> Any:
+def silero() -> Any:
     # faster-whisper's own wrapper resets the network's state at each call, so it can't stream.
     spec = importlib.util.find_spec("faster_whisper")
     assert spec is not None and spec.origin is not None
@@ -92,7 +92,7 @@ class VoiceDetector:
         elif own.max() >= _SILENT_PEAK:
             rows = np.ascontiguousarray(sliding_window_view(heard, _CONTEXT + FRAME)[::FRAME])
             h, c = state.reshape(2, 1, 1, -1)
-            found, h, c = _silero().run(None, {"input": rows, "h": h, "c": c})
+            found, h, c = silero().run(None, {"input": rows, "h": h, "c": c})
             voice, state = found.reshape(-1), np.concatenate([h, c], axis=None)
         voice = voice * (near > _SILENT_PEAK)
         parts = voice, state, heard[-_CONTEXT:], peaks[-_LEVEL_FRAMES:]

@@ -17,7 +17,7 @@ from .model import FULL_SECONDS, SHORT_SECONDS
 from .recognizer import Recognizer, Segment
 
 _WINDOW_SECONDS = 27  # on average
-_SURE = 0.9
+_SURE = 0.4  # of its language, below which the full context may know better
 _LANGUAGE_SECONDS = 3  # of speech, gathered into the first batch to tell the language by
 _SHORT_FRAMES = frames(10.5)
 

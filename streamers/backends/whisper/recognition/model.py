@@ -11,6 +11,7 @@ from typing import Any
 import ctranslate2
 import numpy as np
 
+from ....background import in_background
 from ....chunk import Scores
 from ....errors import StreamersError
 from ...hardware import check_fits
@@ -69,6 +70,7 @@ class WhisperModel:
             raise StreamersError(f"{folder} has no whole Whisper model.\n{_DAMAGED}") from None
         if vocabulary is None:
             raise StreamersError(f"{folder} has no tokenizer.json or vocabulary.\n{_DAMAGED}")
+        tokenizer = in_background(lambda: load_tokenizer(vocabulary), awaited=True)
         for device in devices:
             try:
                 self._load(folder, device, compute_type, threads, workers)
@@ -84,7 +86,7 @@ class WhisperModel:
                 raise StreamersError(
                     f"can't load {folder} on {device}: {reason}.\n{remedy}"
                 ) from error
-        self.tokenizer = load_tokenizer(vocabulary)
+        self.tokenizer = tokenizer.result()
         weights = (folder / "model.bin").stat()
         self.identity = (
             str(folder),

@@ -18,7 +18,7 @@ _PRIOR = np.diag([_MEAN_PRIOR] + [_SPREAD_PRIOR] * CEPSTRA)
 _HEARD_ALIKE, _HEARD_APART, _HEARD_SECONDS = 1.5, 5, 8  # its "another voice" is the reliable one
 _SWITCH, _SWITCH_AT_A_PAUSE = 3, 1
 _REPEAT = 0.9  # one voice's pieces are about three times as far apart
-_EXPECTED = 6  # against merging, while fewer voices have been found than there are said to be
+_EXPECTED = 6  # against a merge that would leave fewer voices than there are said to be
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _merged(sounds: _Sounds, groups: np.ndarray, count: tuple[int, int]) -> np.n
         compare(one, alive[:one])
     while len(alive) > 1:
         kept, gone = divmod(int(odds.argmax()), len(odds))
-        expected = len(alive) <= count[0] and sums.seconds[[kept, gone]].min() >= _NEW_SECONDS
+        expected = len(alive) == count[0] and sums.seconds[[kept, gone]].min() >= _NEW_SECONDS
         if len(alive) <= count[1] and odds[kept, gone] <= _EXPECTED * expected:
             break
         sums.moments[kept] += sums.moments[gone]
