@@ -13,7 +13,7 @@ _streamgen() {
     "generate")
       case $previous:$current in
         --system:*) : ;;
-        --file:*) : ;;
+        --file:*) compopt -o default ;;
         --conversation:*) compopt -o default ;;
         --messages:*) compopt -o default ;;
         --records:*) words="csv tsv jsonl" ;;
@@ -47,7 +47,7 @@ _streamgen() {
     "chat")
       case $previous:$current in
         --system:*) : ;;
-        --file:*) : ;;
+        --file:*) compopt -o default ;;
         --conversation:*) compopt -o default ;;
         --device:*) words="auto cpu cuda metal" ;;
         -t:*|--threads:*) : ;;
@@ -161,7 +161,7 @@ _streamgen() {
     "models stop")
       case $previous:$current in
         *:-*) words="-h --help" ;;
-        *) : ;;
+        *) words=$(streamgen models list --names 2>/dev/null); compopt -o default ;;
       esac ;;
     "models remove")
       case $previous:$current in

@@ -23,7 +23,8 @@ PIPELINES = re.findall(
 RESULTS = [
     "(?i)lighthouse|storm|village|boats",
     "(?i)roof|boiler",
-    r"^(un)?happy\tGreat.\n(un)?happy\tAwful.\n$",
+    r"^(un)?happy\t0\.\d+\tGreat.\n\t\t\n(un)?happy\t0\.\d+\tAwful.\n$",
+    r"^id,review,answer,probability\n7,Great.,(un)?happy,0\.\d+\n8,,,\n$",
     "^$",
     "^.*storm.*\n$",
     "905\tĠworld",
@@ -44,7 +45,8 @@ def test_pipeline(command, result, tmp_path):
         program(name)
     write(tmp_path / "meeting.mp4", samples_of(HARBOUR), "aac")
     (tmp_path / "report.txt").write_text("The roof leaks. The boiler is old.\n")
-    (tmp_path / "reviews.txt").write_text("Great.\nAwful.\n")
+    (tmp_path / "reviews.txt").write_text("Great.\n\nAwful.\n")
+    (tmp_path / "reviews.csv").write_text("id,review\n7,Great.\n8,\n")
     models = {"GENERATE": CHAT, "DECODE_TOKENS": CHAT, "TRANSCRIBE": "tiny"}
     env = os.environ | {f"STREAMGEN_{name}_MODEL": model for name, model in models.items()}
     env["STREAMGEN_GENERATE_TEMPERATURE"] = "0"
