@@ -104,6 +104,6 @@ class Speech:
 
 
 def probe(request: TranscriptionRequest, model: str) -> float | None:
-    from streamers.backends import whisper
+    from streamers.backends.whisper import probe as duration_of
 
-    return whisper.probe(request, model)
+    return duration_of(request, model)

@@ -23,6 +23,7 @@ _CONSTRAINING = {
     *("pattern", "multipleOf", "uniqueItems", "exclusiveMinimum", "exclusiveMaximum"),
     *(end + what for end in ("min", "max") for what in ("imum", "Length", "Items", "Properties")),
 }
+_LOWER_CASE = {each.lower() for each in _CONSTRAINING}
 _DESCRIBING = {"title", "description", "default", "examples", "$comment", "deprecated", "nullable"}
 
 
@@ -55,13 +56,18 @@ def _check(schema: Any, root: Any, seen: set[str], depth: int) -> None:
         raise ValueError(f"its schemas and $refs nest deeper than the limit of {MAX_DEPTH}")
     if not isinstance(schema, dict) or not schema:
         return
-    if not schema.keys() & (_CONSTRAINING | _DESCRIBING if depth else _CONSTRAINING):
+    unknown = [key for key in schema if key.lower() in _LOWER_CASE and key not in _CONSTRAINING]
+    if unknown or not schema.keys() & (_CONSTRAINING | _DESCRIBING if depth else _CONSTRAINING):
+        named = ", ".join(map(repr, unknown or list(schema)[:3]))
         raise ValueError(
-            f"{', '.join(map(repr, list(schema)[:3]))} is no keyword that constrains an answer. "
+            f"{named} is no keyword that constrains an answer. "
             'Write it as {"type": "object", "properties": {...}} or {"enum": [...]}'
         )
     if _is_inexact([schema.get("const"), schema.get("enum")]) and (depth or not literals(schema)):
         raise ValueError("an integer past 2^53 inside it would be rounded. Make it a string")
+    for key, kind in (("properties", "object"), ("items", "array")):
+        if key in schema:  # which alone says nothing of a string
+            schema.setdefault("type", kind)
     inner = [schema.get(key) for key in _ONE.split()]
     for key in (*_LISTED.split(), *_NAMED.split()):
         held = schema.get(key)

@@ -14,13 +14,15 @@ os.environ["STREAMGEN_CACHE_DIR"] = str(Path(__file__).parent.parent / ".cache/t
 os.environ["STREAMGEN_KEEP"] = "0"  # a test that wants a resident process asks for `resident`
 os.environ["STREAMGEN_NO_HISTORY"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-# A shell starts background jobs with SIGINT ignored, which the commands would inherit.
+# A shell starts background jobs with these ignored, which the commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 pytest.register_assert_rewrite("support")
 
 from support.ggufs import write_gguf  # noqa: E402
 from support.hub import Hub  # noqa: E402
 from support.running import CHAT  # noqa: E402
+from support.terminal import Terminal  # noqa: E402
 
 from streamers.backends.models import locate  # noqa: E402
 from streamers.backends.models.tokenizer_files import load_tokenizer  # noqa: E402
@@ -34,6 +36,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_terminal_outlives_its_test():
+    yield
+    while Terminal.opened:
+        if (terminal := Terminal.opened.pop()).process.poll() is None:
+            terminal.close()
 
 
 @pytest.fixture(scope="session")

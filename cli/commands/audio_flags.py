@@ -49,6 +49,8 @@ class Sources:
         if self.until_silence is not None and not live:
             raise UsageError("--until-silence ends a live run. Add --mic or --live.")
         part = {"start": _seconds("--start", self.start) or 0, "end": _seconds("--end", self.end)}
+        if part["end"] is not None and part["end"] <= (part["start"] or 0):
+            raise UsageError(f"--end {self.end} must come after the start.")
         raw = {"track": self.track, "pcm_rate": self.pcm, "microphone": self.mic_device}
         return {"live": live, "until_silence": self.until_silence, **part, **raw}
 
@@ -98,7 +100,9 @@ class Hearing:
     speaker_count: str | None = flag(
         None, "N|N-M", "How many speakers there are, if that is known."
     )
-    speaker_names: str | None = flag(None, "A,B", "Their names, in order of first appearance.")
+    speaker_names: str | None = flag(
+        None, "A,B", "Their names, in order of first appearance, or of channels."
+    )
     channels: bool = switch("--channels", "Each channel is one speaker.")
     no_resume: bool = switch(
         "--no-resume", "Start afresh, even if an earlier run stopped part way."
@@ -108,7 +112,7 @@ class Hearing:
     def options(self) -> dict[str, Any]:
         refuse_together("--channels", self.channels, speaker_count=self.speaker_count)
         count = re.fullmatch(r"([1-9]\d?)(?:-(\d\d?))?", self.speaker_count or "")
-        if self.speaker_count is not None and not count:
+        if self.speaker_count is not None and not (count and int(count[1]) <= int(count[2] or 99)):
             raise UsageError(
                 f"--speaker-count takes N or N-M, from 1 to 99, not {self.speaker_count!r}."
             )
@@ -194,7 +198,8 @@ class Saving(Writing):
 
     @property
     def naming(self) -> Naming:
-        return Naming(self.output_dir, self.beside, self.output_file, self.suffix)
+        file = None if str(self.output_file) == "-" else self.output_file
+        return Naming(self.output_dir, self.beside, file, self.suffix)
 
     def layout(self, speakers: bool) -> Layout:
         rules = CueRules(self.max_line_width, self.max_line_count, self.max_cps)

@@ -46,9 +46,9 @@ class Chat:
             said, [line.split()[0] for line in HELP.splitlines()[:-1]], signals.interrupt
         )
         write_stderr(f"{self.backend.name}. /help lists the commands, and Ctrl-D leaves.\n")
-        while (text := keyboard.read()) is not None:
+        while (text := keyboard.read()) not in (None, "/exit", "/quit", "/bye"):
             try:
-                self._take(text)
+                self._take(text or "")
             except (StreamersError, OSError) as error:
                 write_stderr(f"streamgen: error: {explain(error)}\n")
             except (Failed, Interrupted):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamers import GenerationRequest
-from streamers.events import End, Event
+from streamers.events import End, Error, Event
 
 from ..inputs.messages import Message, without_last_exchange
 from ..jobs.answers import Question
@@ -22,7 +22,9 @@ class Conversing:
     conversation: Path | None = flag(
         None, "FILE", "Go on from this JSON Lines file, and add to it."
     )
-    resume: bool = switch("--continue", "Go on from the last exchange made in a terminal.")
+    resume: bool = switch(
+        "--continue", "Go on from the last exchange made in a terminal.", allow_from_autoenv=False
+    )
 
     def __post_init__(self) -> None:
         refuse_together("--continue", self.resume, conversation=self.conversation)
@@ -48,6 +50,7 @@ class Thread:
     _unwritten: list[Message] = field(default_factory=list)
     _asked: str = ""
     _again: bool = False
+    _failed: bool = False
 
     def set_system(self, text: str) -> None:
         system, rest = (
@@ -64,15 +67,16 @@ class Thread:
         """With `again`, it takes the place of the last exchange."""
         history = without_last_exchange(self.messages) if again else self.messages
         question = Question(request, history, text, prompt)
-        self._asked, self._again = question.joined(text), again
+        self._asked, self._again, self._failed = question.joined(text), again, False
         return question
 
     def __call__(self, event: Event) -> None:
+        self._failed = self._failed or isinstance(event, Error)
         if not isinstance(event, End) or not (event.answer or event.finish_reason == "stop"):
             return
         asked: list[Message] = [{"role": "user", "content": self._asked}] * bool(self._asked)
         answer: Message = {"role": "assistant", "content": event.answer}
-        if event.finish_reason in ("interrupted", "error"):
+        if self._failed or event.finish_reason == "interrupted":
             answer["interrupted"] = True
         earlier = without_last_exchange(self.messages) if self._again else self.messages
         self.messages = [*earlier, *asked, answer]

@@ -1,7 +1,7 @@
 """`generate`'s flags for a request a line or a record."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from streamers import GenerationRequest, StreamersError
@@ -53,11 +53,15 @@ class Many:
 
         records = Records(self.records)
         template, outputs = Template(question.prompt, records.names), list[Output]()
+        rows = iter(records)
         if writing.format == "text":
             request, into = question.request, self.into or "answer"
-            outputs.append(AnsweredRecords(console.write, records, request, into, _keys(request)))
+            outputs = [
+                table := AnsweredRecords(console.write, records, request, into, _keys(request))
+            ]
+            rows = map(table.checked, rows)
         shared = len(question.text + template.lead)
-        filled = ((template.fill(record), record) for record in records)
+        filled = ((template.fill(record), record) for record in rows)
         lines = (
             Line(
                 question.text + text if text and isinstance(text, str) else text,
@@ -70,6 +74,9 @@ class Many:
         return lines, outputs
 
     def job(self, backend: Backend, question: Question, lines: Iterator[Line]) -> Iterator[Event]:
+        if self.records in ("csv", "tsv") and _keys(request := question.request):
+            closed = request.schema() | {"additionalProperties": False}  # they'd have no column
+            question = replace(question, request=replace(request, json_schema=closed))
         yield Planned("record" if self.records else "line")
         yield from answer_lines(backend, question, lines, self.parallel, interrupt)
 

@@ -106,10 +106,10 @@ class _Run:
         try:
             if not interrupt.wait_for(lambda: is_transcript(request)):
                 return self.job.events(request, name), request.labels_speakers
-            start, chunks = interrupt.wait_for(lambda: read_transcript(request))
+            saved = interrupt.wait_for(lambda: read_transcript(request))
         except (StreamersError, OSError) as error:
             return failure(StreamersError(explain(error)), request.index), False
-        return replay(start, chunks, request), any(chunk.speaker for chunk in chunks)
+        return replay(saved, request), any(chunk.speaker for chunk in saved.chunks)
 
     def _play(
         self, events: Iterable[Event], request: TranscriptionRequest, outputs: list[Output]

@@ -1,5 +1,6 @@
 """Files that go into a prompt."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -15,7 +16,7 @@ _RECORDING = re.compile(
 
 def attached(paths: list[Path]) -> str:
     """Each file under its name."""
-    text = ""
+    text, empty = "", bool(paths)
     for path in paths:
         try:
             content = read_file(path)
@@ -26,9 +27,10 @@ def attached(paths: list[Path]) -> str:
                 f"{path} is a recording, not text. Pipe its words in:\n"
                 f'streamgen transcribe {shlex.quote(str(path))} | streamgen generate "..."'
             ) from None
-        text = checked(
-            f"{text}File: {path}\n\n{content.strip(chr(10))}\n\n", "the text of the files"
-        )
+        name, empty = os.fsencode(path).decode(errors="replace"), empty and not content.strip()
+        text = checked(f"{text}File: {name}\n\n{content.strip(chr(10))}\n\n", "the files' text")
+    if empty:
+        raise StreamersError(f"{paths[0]} is empty, so there is nothing to ask about.")
     return text
 
 

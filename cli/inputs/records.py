@@ -29,8 +29,13 @@ class Records:
     """Making one reads the header, or the first object."""
 
     def __init__(self, kind: str) -> None:
-        lines = map(_sound, lines_of(text_blocks(open_stdin(), exact=True)))
+        lines: Iterator[str] = map(_sound, lines_of(text_blocks(open_stdin(), exact=True)))
         first = next((line for line in lines if line.strip(" \t\r\n,;")), "")
+        if re.search("\r[^\n]", first):  # rows end in CR, and only a cell has an LF
+            lines = (
+                row for line in chain([first], lines) for row in re.findall(".*?\r|.+", line, re.S)
+            )
+            first = next(lines)
         self.delimiter = "" if kind == "jsonl" else "\t" if kind == "tsv" else _delimiter(first)
         if stated := re.fullmatch(r'"?sep=(.)"?\s*', first):  # Excel's own hint
             self.delimiter, first = stated[1], next(lines, "")

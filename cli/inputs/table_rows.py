@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from streamers import StreamersError
 
@@ -30,9 +31,10 @@ def table_rows(lines: Iterator[str], delimiter: str, width: int, name: str) -> I
             continue
         taken = [line]
         try:
-            cells = next(
-                csv.reader(_more(taken, waiting, lines), delimiter=delimiter, skipinitialspace=True)
-            )
+            read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+            cells = next(read(_more(taken, waiting, lines)))
+            if len(taken) > 1:  # a stray quote swallows rows, up to one that opens a cell
+                next(read(taken, strict=True))
         except csv.Error as error:
             raise StreamersError(f"{name}: the row {bare[:30]!r} can't be read: {error}.") from None
         yield TableRow(cells, "".join(taken).rstrip("\r\n"))

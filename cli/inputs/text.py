@@ -88,8 +88,9 @@ def text_blocks(file: io.BufferedReader, exact: bool = False, guess: bool = Fals
             data = file.read1(_BLOCK_BYTES)
         yield decode(b"", True)
     except UnicodeDecodeError as error:
+        name = file.name if isinstance(getattr(file, "name", 0), str) else "the text"
         raise StreamersError(
-            f"the text is damaged {marked.upper()}: {error.reason}. Save it as UTF-8."
+            f"{name} is damaged {marked.upper()}: {error.reason}. Save it as UTF-8."
         ) from None
 
 
@@ -121,6 +122,6 @@ def checked(text: str, name: str) -> str:
         text.encode()
     except UnicodeEncodeError as error:
         raise StreamersError(
-            f"{name} is not UTF-8 text, at character {error.start}. Save it as UTF-8."
+            f"{name} is not UTF-8 text, at character {error.start}. Save it as plain UTF-8."
         ) from None
     return text

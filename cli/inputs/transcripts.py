@@ -5,7 +5,7 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from streamers.events import ChunkEnd, Start
 from .text import text_blocks
 
 _MAX_CHARACTERS = 200_000_000
+_SAME_SECONDS = 0.1
 _OPENS_JSON = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{[\s\0]*\"")
 
 
@@ -35,7 +36,33 @@ def is_transcript(request: TranscriptionRequest) -> bool:
     return False
 
 
-def read_transcript(request: TranscriptionRequest) -> tuple[Start, list[ChunkEnd]]:
+@dataclass
+class Saved:
+    """The text is there up to three times. A segment's own counts, and its words give the times."""
+
+    start: Start
+    chunks: list[ChunkEnd] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    def add(self, fields: dict[str, Any], **more: Any) -> None:
+        start, end, text = _time(fields["start"]), _time(fields["end"]), _text(fields["text"])
+        if end < start:
+            raise ValueError(f"the segment at {start} s ends before it starts")
+        words = [
+            Word(_text(w["word"]), _time(w["start"]), _time(w["end"]), w.get("probability", 1.0))
+            for w in fields.get("words") or ()
+        ]
+        if "".join(word.word for word in words) != text:
+            if words:
+                self.doubts.append(f"at {start} s the text differs from its words, and is used")
+            words = _retimed(text, words or [Word(text, start, end, 1.0)])
+        speaker = " ".join(_text(fields.get("speaker") or "").split()) or None
+        timed = tuple(replace(word, speaker=speaker) for word in _within(words, start, end))
+        more |= {"speaker": speaker, "language": fields.get("language", self.start.language)}
+        self.chunks.append(ChunkEnd(start, end, text, timed, **more))
+
+
+def read_transcript(request: TranscriptionRequest) -> Saved:
     audio, text = request.audio, ""
     with audio if isinstance(audio, io.BufferedReader) else Path(str(audio)).open("rb") as file:
         for block in text_blocks(file):
@@ -48,9 +75,7 @@ def read_transcript(request: TranscriptionRequest) -> tuple[Start, list[ChunkEnd
         first, end = json.JSONDecoder().raw_decode(text := text.strip())
         if "segments" in first and end == len(text):
             return _from_whole(first, request.label)
-        return _from_events(
-            [json.loads(line) for line in text.split("\n") if line.strip()], request.label
-        )
+        return _from_events(_objects(text))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         reason = "it is not UTF-8" if isinstance(error, UnicodeError) else reason
@@ -60,62 +85,48 @@ def read_transcript(request: TranscriptionRequest) -> tuple[Start, list[ChunkEnd
         ) from None
 
 
-def _from_whole(whole: dict[str, Any], name: str) -> tuple[Start, list[ChunkEnd]]:
-    first, chunks = str(whole.get("text", "")), []
+def _from_whole(whole: dict[str, Any], name: str) -> Saved:
+    saved = Saved(Start("", file=name, language=whole.get("language")))
     for each in whole["segments"]:
         scores = Scores(**{key: each[key] for key in vars(Scores()) if key in each})
-        chunk = _chunk(
-            {"language": whole.get("language")} | each,
-            each["text"] if each["text"] in first else "",
-        )
-        chunks.append(
-            replace(
-                chunk,
-                chunk_tokens=tuple(each.get("tokens", ())),
-                scores=scores,
-                offset=each.get("seek", 0) / 100,
-            )
-        )
-    return Start("", file=name, language=whole.get("language")), chunks
+        ids, offset = tuple(each.get("tokens", ())), each.get("seek", 0) / 100
+        saved.add(each, chunk_tokens=ids, scores=scores, offset=offset)
+    return saved
 
 
-def _from_events(events: list[dict[str, Any]], name: str) -> tuple[Start, list[ChunkEnd]]:
+def _objects(text: str) -> list[dict[str, Any]]:
+    objects = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            objects += [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{error.msg}: line {number} column {error.colno}") from None
+    return objects
+
+
+def _from_events(events: list[dict[str, Any]]) -> Saved:
     starts = [each for each in events if each["type"] == "start" and "file" in each]
     if len(starts) != 1:
         raise ValueError(f"it has the events of {len(starts)} recordings, not of one")
-    chunks, streamed = [], ""
-    for event in events:
-        if event["type"] == "text":
-            streamed += event["text"]
-        elif event["type"] == "chunk_end":
-            chunks.append(_chunk(event, streamed))
-            streamed = ""
     known = {key: starts[0].get(key) for key in ("file", "language", "duration")}
-    return Start(starts[0].get("model", ""), **known), chunks
+    saved = Saved(Start(starts[0].get("model", ""), **known))
+    for event in events:
+        if event["type"] == "chunk_end":
+            saved.add(event)
+    if events[-1].get("finish_reason") != "stop":
+        saved.doubts.append("the run that wrote it did not finish")
+    return saved
 
 
-def _chunk(fields: dict[str, Any], witness: str) -> ChunkEnd:
-    """The text is there up to three times. The copy that differs is the correction."""
-    start, end, text = _time(fields["start"]), _time(fields["end"]), fields["text"]
-    words = [
-        Word(each["word"], _time(each["start"]), _time(each["end"]), each.get("probability", 1.0))
-        for each in fields.get("words") or ()
+def _within(words: list[Word], start: float, end: float) -> list[Word]:
+    """Stretched to a segment whose times have been changed."""
+    if not words or max(abs(words[0].start - start), abs(words[-1].end - end)) < _SAME_SECONDS:
+        return words
+    first, pace = words[0].start, (end - start) / max(0.01, words[-1].end - words[0].start)
+    return [
+        replace(w, start=start + (w.start - first) * pace, end=start + (w.end - first) * pace)
+        for w in words
     ]
-    spoken = "".join(word.word for word in words)
-    if words and witness == text:
-        text = spoken
-    elif words and spoken == text and witness.strip():
-        text = witness
-    speaker = " ".join(fields["speaker"].split()) if fields.get("speaker") else None
-    timed = (
-        _retimed(text, words or [Word(text, start, max(start, end), 1.0)])
-        if text != spoken
-        else words
-    )
-    timed = [replace(word, speaker=speaker) for word in timed]
-    return ChunkEnd(
-        start, end, text, tuple(timed), speaker=speaker, language=fields.get("language")
-    )
 
 
 def _retimed(text: str, old: list[Word]) -> list[Word]:
@@ -143,3 +154,9 @@ def _time(value: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value < 1e9:
         raise ValueError(f"{value!r:.30} is not a time in seconds")
     return float(value)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{json.dumps(value):.30} is not text")
+    return value

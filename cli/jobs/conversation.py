@@ -17,7 +17,8 @@ _TURN_TOKENS = 8  # that a template puts around a message
 def converse(backend: Backend, question: Question, interrupt: Interrupt) -> Iterator[Event]:
     history = question.history
     starts = [at for at, each in enumerate(history) if each["role"] == "user"]
-    room = backend.context_limit - question.room_to_answer(backend.context_limit)
+    limit = backend.context_limit
+    room = limit - min(question.room_to_answer(limit), limit // 2)  # -n is only an upper bound
 
     def without(count: int) -> Question:
         cut = [*starts, len(history)][count] if count else 0
@@ -37,7 +38,7 @@ def converse(backend: Backend, question: Question, interrupt: Interrupt) -> Iter
         exchanges = [history[start:end] for start, end in pairwise([*starts, len(history)])]
         sizes = [_tokens(backend, question, each, interrupt) for each in exchanges]
         bare = length(replace(without(len(starts)), text="", prompt="-"))
-        dropped = _to_drop(sizes, room - bare)
+        dropped = _to_drop(sizes, max(0, room - bare))
         while dropped < len(starts) and length(without(dropped)) > room:
             dropped += 1  # for a long question
         what = "exchange is" if dropped == 1 else f"{dropped} exchanges are"

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from streamers import Interrupt, StreamersError, TranscriptionRequest
-from streamers.events import ChunkEnd, ChunkStart, End, Event, Notice, Start, Text
+from streamers.events import ChunkStart, End, Event, Notice, Progress, Start, Text
 
 from ..events import failure
+from ..inputs.transcripts import Saved
 from ..loading import Backend, probe
+
+_MOST_DOUBTS = 3
 
 
 class Recordings:
@@ -38,22 +41,30 @@ class Recordings:
             yield replace(event, file=name) if isinstance(event, Start) else event
 
 
-def replay(start: Start, chunks: list[ChunkEnd], request: TranscriptionRequest) -> Iterator[Event]:
+def replay(saved: Saved, request: TranscriptionRequest) -> Iterator[Event]:
     """A transcript's events again, for the part and with the names that the request has."""
-    index, numbers = request.index, dict[str, int]()
-    yield replace(start, index=index)
+    index, chunks = request.index, sorted(saved.chunks, key=lambda chunk: chunk.start)
+    labels = list(dict.fromkeys(chunk.speaker for chunk in chunks if chunk.speaker))
+    names = {f"Speaker {at}": name for at, name in enumerate(request.speaker_names, 1)}
+    names = dict(zip(labels, request.speaker_names, strict=False)) | names
+    end = max((chunk.end for chunk in chunks), default=0)
+    if request.task == "translate" or (request.labels_speakers and chunks and not labels):
+        problem = "is a transcript. To translate, or to find its speakers, give the recording."
+    else:
+        problem = f"ends at {end:.1f} s, before the start asked for." * (request.start > end)
+    if problem:
+        yield from failure(StreamersError(f"{request.label} {problem}"), index)
+        return
+    yield replace(saved.start, index=index)
+    for doubt in saved.doubts[:_MOST_DOUBTS]:
+        yield Notice(f"{request.label}: {doubt}", index=index)
     for chunk in chunks:
-        if chunk.speaker and (number := numbers.setdefault(chunk.speaker, len(numbers))) < len(
-            request.speaker_names
-        ):
-            name = request.speaker_label(number)
-            chunk = replace(
-                chunk,
-                speaker=name,
-                words=tuple(replace(w, speaker=name) for w in chunk.words or ()),
-            )
+        if name := names.get(chunk.speaker or ""):
+            words = tuple(replace(word, speaker=name) for word in chunk.words or ())
+            chunk = replace(chunk, speaker=name, words=words)
         if request.start <= (chunk.start + chunk.end) / 2 < (request.end or math.inf):
             yield ChunkStart(chunk.start, chunk.speaker, index=index)
             yield from [Text(chunk.text, index=index)] * bool(chunk.text)
             yield replace(chunk, index=index)
+    yield Progress(end, None, index=index)
     yield End((), "stop", 0, 0, 0, 0, None, 0.0, index=index)

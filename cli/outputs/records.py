@@ -1,6 +1,7 @@
 """Each record as it came in, with its answer added."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from streamers import GenerationRequest
@@ -21,7 +22,7 @@ class AnsweredRecords:
         self._write, self._delimiter = write, records.delimiter
         self._is_json, self._scored = request.json_schema is not None, bool(request.choices)
         self._keys = keys if records.delimiter else []
-        clash = {*self._keys} & {*records.names}
+        clash = into != "answer" or {*self._keys} & {*records.names}
         self._names = [f"{into}_{key}" if clash else key for key in self._keys] or [into]
         self._names += ["probability" if into == "answer" else f"{into}_probability"] * self._scored
         if taken := [name for name in self._names if name in records.names]:
@@ -29,6 +30,13 @@ class AnsweredRecords:
         self._record, self._failed = Record({}, ""), False
         if records.header:
             write(f"{records.header}{self._delimiter}{table_line(self._names, self._delimiter)}\n")
+
+    def checked(self, record: Record) -> Record:
+        """Each object has its own fields, and one may have the answer's name."""
+        taken = [name for name in self._names if name in record.fields]
+        return (
+            replace(record, problem=f"it already has {taken[0]!r}. Use --into") if taken else record
+        )
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Row):
@@ -67,5 +75,5 @@ class AnsweredRecords:
         added = json.dumps(dict(zip(self._names, values, strict=True)), ensure_ascii=False)
         added = added.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
         if record.problem:
-            return record.source  # it is no object, so nothing can be added
+            return record.source  # to which nothing can be added
         return record.source[:-1].rstrip() + ", " * bool(record.fields) + added[1:]

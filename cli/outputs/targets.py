@@ -49,12 +49,11 @@ def plan_targets(inputs: list[str], formats: list[str], naming: Naming) -> list[
     for name, paths in zip(inputs, targets, strict=True):
         for target in paths.values():
             if other := owners.get(_identity(target)):
-                clash = (
-                    f"{name} would replace itself"
+                raise UsageError(
+                    f"{name} would replace itself. Use --suffix."
                     if other == name
-                    else f"{name} and {other} both need {target}"
+                    else f"{name} and {other} both need {target}. Rename one, or run them apart."
                 )
-                raise UsageError(f"{clash}. Rename one, run them apart, or use --suffix.")
             owners[_identity(target)] = name
     return targets
 

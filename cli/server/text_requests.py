@@ -71,6 +71,8 @@ def _request(fields: Fields, prompt: Any, **options: Any) -> GenerationRequest:
     options |= {name: value for name in _NUMBERS if (value := fields.take(name, float)) is not None}
     options |= {name: fields.take(name, int) for name in ("top_k", "seed")}
     options["json_schema"] = _schema(Fields(fields.take("response_format", dict, default={})))
+    if stop and options["json_schema"] is not None:
+        raise Refusal("stop can't be used with a response_format, which it would cut.", "stop")
     fields.finish(_NEUTRAL)
     try:
         return GenerationRequest(prompt, stop=stop or (), chunk="token", **options)

@@ -14,6 +14,7 @@ from .breaks import break_cost, columns, phrase_starts
 MIN_SECONDS, MAX_SECONDS = 0.834, 7.0
 _FLASH_SECONDS = 0.2
 _MAX_PAUSE_SECONDS = 1.5
+_MAX_LATE_SECONDS = 5
 _ORPHAN = 1.5
 
 
@@ -72,7 +73,12 @@ class Cues:
         # Where the silence after it is too short, a little of that before it is used.
         lacking = MIN_SECONDS - (following - start)
         start = max(self._time, start - min(0.25, max(0, lacking)))
-        end = min(max(self._wanted_end(words, start), words[-1].end), following)
+        wanted, late = self._wanted_end(words, start), start - words[0].start
+        if words[-1].end > following + _FLASH_SECONDS or late > _FLASH_SECONDS:
+            # Two talk at once. Each gets most of its time, and the later waits, within a bound.
+            patience = words[0].start + _MAX_LATE_SECONDS + wanted - start
+            following = max(following, min(start + (wanted - start) * 0.8, patience))
+        end = min(max(wanted, words[-1].end), following)
         self._time = min(max(end, start + _FLASH_SECONDS), start + MAX_SECONDS - 0.001)
         return Cue(start, self._time, self._wrap(words), self._speaker)
 

@@ -28,6 +28,7 @@ def generator(gguf):
         ({"name": "mood", "strict": True, "schema": MOOD}, "happy"),
         ({"type": "json_schema", "json_schema": {"name": "mood", "schema": MOOD}}, "happy"),
         ({"type": "function", "function": {"name": "f", "parameters": MOOD}}, "happy"),
+        ({"items": MOOD, "minItems": 1, "maxItems": 1}, ["happy"]),
         ({"const": 9007199254740993}, 9007199254740993),
         (
             {
@@ -48,11 +49,15 @@ def test_a_schema_is_enforced(generator, schema, answer):
     ("options", "words"),
     [
         ({"json_schema": {"Enum": ["a"]}}, "'Enum' is no keyword"),
+        ({"json_schema": {"type": "string", "Enum": ["a"]}}, "'Enum' is no keyword"),
         ({"json_schema": {"name": "string"}}, "'name' is no keyword"),
         ({"json_schema": {"properties": {"a": {"Type": "string"}}}}, "'Type' is no keyword"),
         ({"json_schema": {"items": {"const": 2**60}}}, "rounded"),
         ({"json_schema": CHAIN}, "limit of 200"),
         ({"grammar": "root ::= " + "(" * 9000 + '"a"' + ")" * 9000}, "limit"),
+        ({"grammar": 'root ::= "a'}, "open quote"),
+        ({"grammar": 'root ::= ("a"'}, "pair up"),
+        ({"grammar": 'main ::= "a"'}, "no rule named 'root'"),
         ({"grammar": 'start: "a"\nb = @'}, "line 2, column"),
     ],
 )
@@ -128,3 +133,16 @@ def test_text_that_is_not_what_it_seems(toy):
     for encoding in ("utf-16-le", "utf-16-be"):
         assert "NUL" in refusal("generate", "-m", toy, stdin="Hello".encode(encoding))
     assert "UTF-16" in refusal("generate", "-m", toy, stdin="Hello".encode("utf-16")[:-1])
+
+
+def test_nothing_is_never_summarised(toy, tmp_path):
+    (tmp_path / "empty.txt").touch()
+    assert "no text" in run("generate", "-m", toy, "--split", "Sum up", stdin="\n", status=1).err
+    assert "empty" in refusal("generate", "-m", toy, "--merge", "--file", tmp_path / "empty.txt")
+
+
+def test_a_conversation_without_room_ends(toy, tmp_path):
+    ask = ("generate", "-m", toy, "-c", 256, "--conversation", tmp_path / "c.jsonl", "Hi")
+    run(*ask, "-n", 2)
+    assert "left out" not in run(*ask, "-n", 9999, "--choice", "a").err
+    assert "the prompt has" in run(*ask, "--system", "x" * 300, status=1).err

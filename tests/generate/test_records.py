@@ -16,7 +16,7 @@ def label(toy, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_every_field_is_unchanged_and_a_formula_stays_text(label, encoding, ending):
     done = run(*label, "csv", "Label {text}", stdin=TABLE.replace("\n", ending).encode(encoding))
     assert list(csv.reader(io.StringIO(done.out, newline=""))) == [
@@ -35,6 +35,7 @@ def test_every_field_is_unchanged_and_a_formula_stays_text(label, encoding, endi
             'text\tn\n"\t1\n5" nail\t2\n"a\nb"\t3\n',
             'text\tn\tto\n"\t1\t!\n5" nail\t2\t!\n"a\nb"\t3\t!\n',
         ),
+        ("csv", 'id,text\r1,"a\nb"\r2,c\r', 'id,text,to\n1,"a\nb",!\n2,c,!\n'),
         ("jsonl", '{"text": [1], "n": 1.50 }\n\n', '{"text": [1], "n": 1.50, "to": "=1+1"}\n'),
     ],
 )
@@ -68,7 +69,7 @@ def test_the_prompt_is_filled_once_and_its_lead_is_shared(toy):
 
 
 def test_schemas_and_choices_become_fields(toy):
-    write_gguf(toy, allowed=range(32, 127))
+    write_gguf(toy, allowed=[*range(32, 127), 256])  # the last is its space
     go, schema = (
         ("generate", "-m", toy, "{text}", "--records"),
         {"n": {"const": -3}, "tags": {"const": ["a"]}},
@@ -110,3 +111,19 @@ def test_mistakes(label):
     assert "--into" in refusal(*label, "csv", "{answer}", stdin="answer\n", status=2)
     assert "not closed" in refusal(*label, "csv", "{text}", stdin='text\n"a\nb\n')
     assert "UTF-8" in refusal(*label, "csv", "{text}", stdin=TABLE.encode("cp1252"))
+    assert "'1,\"a'" in refusal(*label, "csv", "{text}", stdin='id,text\n1,"a\n2,b\n3,"c"\n')
+
+
+def test_a_later_record_keeps_its_own_answer(label):
+    given = '{"text": "a"}\n{"text": "b", "answer": "gold"}\n'
+    done = run(*label, "jsonl", "{text}", stdin=given, status=1)
+    assert [row["answer"] for row in events(done.out)] == ["=1+1", "gold"] and "--into" in done.err
+
+
+def test_a_table_gets_only_the_keys_that_have_columns(gguf):
+    schema = '{"properties": {"zzz": {"enum": [1]}}, "required": ["zzz"]}'
+    flags = ("--records", "csv", "--temp", 0, "-n", 9, "--json-schema", schema, "--into", "to")
+    done = run(
+        "generate", "-m", gguf, *flags, "Give name and age: {text}", stdin="text\nBob is 3\n"
+    )
+    assert done.out == "text,to_zzz\nBob is 3,1\n"

@@ -207,5 +207,5 @@ def test_stops_apply_to_the_answer_only_and_the_last_flush_passes_every_filter()
 
 
 def test_options_in_the_place_of_skip_prompt_are_refused(smol):
-    with pytest.raises(TypeError, match="skip_prompt"):
+    with pytest.raises(TypeError, match="as keywords"):
         TextStreamer(smol, {"skip_prompt": False})

@@ -15,6 +15,8 @@ import pyte
 
 
 class Terminal:
+    opened = []  # noqa: RUF012
+
     def __init__(self, command, rows=24, columns=80, env=None, cwd=None):
         self.screen = pyte.HistoryScreen(columns, rows, history=100_000)
         self.raw = b""
@@ -31,6 +33,7 @@ class Terminal:
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
         os.close(slave)
+        self.opened.append(self)
 
     @property
     def lines(self):

@@ -114,7 +114,7 @@ def test_two_jobs_share_a_folder(tmp_path):
         start(*GO, "-t", 1, "--stats", "--skip-existing", "-o", tmp_path / "out", *inputs)
         for _ in range(2)
     ]
-    done = [job.communicate(timeout=300)[1].count(b"\n") for job in jobs]
+    done = [job.communicate(timeout=300)[1].count(b"done: ") for job in jobs]
     assert (sum(done), [job.returncode for job in jobs]) == (6, [0, 0])
     assert names(tmp_path / "out") == [f"{number}.txt" for number in range(6)]
 

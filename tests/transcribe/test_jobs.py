@@ -28,7 +28,7 @@ def test_a_part_keeps_the_recordings_clock(tmp_path):
         assert heard(chunk["text"], HARBOUR_WORDS + GARDEN_WORDS) == GARDEN_WORDS
         assert chunk["start"] == pytest.approx(70, abs=0.3)
     assert "before the start" in refusal(*GO, "--start", "1:00:00", path)
-    assert "after start" in refusal(*GO, "--start", 9, "--end", 5, path, status=2)
+    assert "after the start" in refusal(*GO, "--start", 9, "--end", 5, path, status=2)
 
 
 CODECS = {"wav": "pcm_s16le", "flac": "flac", "m4a": "aac", "mp3": "mp3"}
@@ -98,15 +98,24 @@ def test_a_transcript_is_cut_again_without_a_model(made, kind, tmp_path):
     assert " ".join(lines).split() == made.with_suffix(".txt").read_text().split()
 
 
-@pytest.mark.parametrize("where", ["text", "word"])
-def test_a_correction_in_either_place_is_taken(made, tmp_path, where):
+@pytest.mark.parametrize("kind", [".json", ".jsonl"])
+@pytest.mark.parametrize(("old", "new"), [("the island", "the Isle of Mull"), ("island", "cape")])
+def test_a_replacement_throughout_is_taken(made, tmp_path, kind, old, new):
+    (path := tmp_path / f"a{kind}").write_text(made.with_suffix(kind).read_text().replace(old, new))
+    cue = next(srt.parse(run(*NO_MODEL, "-f", "srt", path).out))
+    assert " ".join(cue.content.split()).endswith(f"{new}.")
+
+
+def test_a_segments_text_and_times_count_and_its_words_do_not(made, tmp_path):
     whole = json.loads(made.with_suffix(".json").read_text())
-    segment = whole["segments"][0]
-    for each in [segment] if where == "text" else segment["words"]:
-        each[where] = each[where].replace("island", "Isle of Mull")
+    first, second = whole["segments"][:2]
+    first |= {"text": " The old lighthouse.", "start": 1, "end": 2.5}
+    second["words"][0]["word"] = " Some"
     (tmp_path / "a.json").write_text(json.dumps(whole))
-    cue = next(srt.parse(run(*NO_MODEL, "-f", "srt", tmp_path / "a.json").out))
-    assert " ".join(cue.content.split()).endswith("end of the Isle of Mull.")
+    done = run(*NO_MODEL, "-f", "vtt", tmp_path / "a.json")
+    assert "00:01.000 --> 00:02.500\nThe old lighthouse.\n" in done.out and "Some" not in done.out
+    assert f"at {second['start']} s the text differs from its words" in done.err
+    assert "give the recording" in refusal(*NO_MODEL, "--speakers", tmp_path / "a.json")
 
 
 def test_a_broken_transcript_names_its_fault(made, tmp_path):
@@ -119,4 +128,6 @@ def test_a_broken_transcript_names_its_fault(made, tmp_path):
 @pytest.mark.parametrize("kind", [".json", ".jsonl"])
 def test_decoding_a_transcripts_ids_gives_its_times(made, kind):
     timed = run("decode-tokens", "-m", "tiny", "--timestamps", "-i", made.with_suffix(kind)).out
+    keyed = ("-m", "tiny", "--timestamps", "--key", "tokens", "-i", made.with_suffix(kind))
+    assert timed == run("decode-tokens", *keyed).out
     assert timed == run(*NO_MODEL, "--timestamps", made.with_suffix(kind)).out

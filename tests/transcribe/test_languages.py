@@ -3,7 +3,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 from support.running import GARDEN, GERMAN, HARBOUR, MARKET, events, run
-from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, write
+from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, silence, write
 
 from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.recognition.model import WhisperModel
@@ -54,3 +54,9 @@ def test_events_say_the_language(tmp_path, whisper_folder):
     done = run("transcribe", "-m", "tiny", "-f", "jsonl", write(tmp_path / "a.wav", MIXED))
     found = [event["language"] for event in events(done.out, "start", "chunk_end")]
     assert [code for code, _ in groupby(found)] == ["en", "de", "en"]
+
+
+def test_a_passage_that_a_glance_does_not_tell_is_heard_alone_at_a_change(transcriber):
+    audio = np.r_[samples_of(MARKET), silence(1.2), samples_of(GERMAN)]
+    (_, english), (_, german) = passages(transcriber.transcribe(audio))
+    assert english.endswith("evening.") and "Berlin" in german

@@ -97,11 +97,13 @@ def test_without_voice_detection_and_with_a_beam(transcriber):
 def test_the_initial_prompt_holds_for_every_window(transcriber, monkeypatch):
     prompts, decode = [], WhisperModel.decode
     monkeypatch.setattr(
-        WhisperModel, "decode", lambda self, *a, **k: prompts.append(a[1]) or decode(self, *a, **k)
+        WhisperModel,
+        "decode",
+        lambda self, *a, **k: prompts.append(a[1:3]) or decode(self, *a, **k),
     )
     listen(transcriber, SPEECH, silence(9), SPEECH, language="en", initial_prompt="Zebedee")
-    assert len(prompts) == 2
-    assert all("Zebedee" in transcriber.tokenizer.decode(prompt) for prompt in prompts)
+    assert [beam for _, beam in prompts].count(2) == 2  # any others are second tries
+    assert all("Zebedee" in transcriber.tokenizer.decode(prompt) for prompt, _ in prompts)
 
 
 def spoil_first_guess(monkeypatch, spoil):
@@ -261,3 +263,18 @@ def test_a_clip_gets_a_short_context_and_the_full_one_if_that_loops(transcriber,
     spoil_first_guess(monkeypatch, lambda g: Guess(g.ids[:4] * 30, Scores(compression_ratio=9)))
     assert heard(transcriber.transcribe(SPEECH).text + clean, GARDEN_WORDS) == GARDEN_WORDS * 2
     assert seconds == [15, 15, 30]
+
+
+def test_a_sentence_that_only_whisper_repeats_is_written_once(transcriber, monkeypatch):
+    align, decode = WhisperModel.align, WhisperModel.decode
+
+    def twice(self, *arguments, **options):
+        return [replace(each, ids=each.ids * 2) for each in decode(self, *arguments, **options)]
+
+    def crowded(self, encoded, prompt, ids, seconds):
+        times, probabilities = align(self, encoded, prompt, ids[: len(ids) // 2], seconds)
+        return times + times[-1:] * len(probabilities), probabilities * 2
+
+    monkeypatch.setattr(WhisperModel, "decode", twice)
+    monkeypatch.setattr(WhisperModel, "align", crowded)
+    assert heard(transcriber.transcribe(SPEECH).text, GARDEN_WORDS) == GARDEN_WORDS

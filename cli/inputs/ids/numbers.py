@@ -41,4 +41,4 @@ def parse_id(text: str) -> int:
         raise ValueError("is an ellipsis: the printout left ids out. Print .tolist() instead")
     if re.fullmatch(r"[-+]?[0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?", text):
         raise ValueError("is a fraction, is rounded or has a thousands separator. Give whole ids")
-    raise ValueError("is not a token id. Give whole numbers")
+    raise ValueError("is not a token id. Give whole numbers, or name the ids with --key")

@@ -2,20 +2,22 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from streamers import StreamersError
 
 from ..text import text_blocks
 from .items import Item, names_ids
 from .literals import Literals
-from .logs import list_names, read_named, several
+from .logs import RECORDS, list_names, read_named, several
 from .scanner import Scanner
-from .tables import is_column, read_table, take_header
+from .tables import opens_with_header, read_table, take_header
 
 _SAMPLE = 16_384
 _PLAIN = re.compile(r"(?:[\d\s,;\[\]()]|(?<!\d)-)*")
-_RECORDS = re.compile(r"[\s\[]*\{")
+_OUR_OWN = re.compile(r'\{\s*"(segments":|type": "start")')  # which have times beside their ids
+_R_PRINTOUT = re.compile(r" *\[1\] +\d")
+_MASKED = -100  # in training data, a token that is not to be learnt
 _PACKED = {
     b"\x1f\x8b\x08": "compressed with gzip. Pipe it through: gzip -dc",
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it through: zstd -dc",
@@ -30,6 +32,8 @@ def read_ids(
 ) -> Iterator[Item]:
     head = file.peek(6)
     if head.startswith(b"\x93NUMPY"):
+        if key:
+            raise StreamersError(f"{name} is a NumPy array, which has no names. Drop --key.")
         from .binary import read_npy
 
         return read_npy(file, name)
@@ -46,13 +50,25 @@ def read_ids(
 def parse_text(
     blocks: Iterator[str], name: str, each_line: bool, key: str | None = None
 ) -> Iterator[Item]:
+    items = _parse(blocks, name, each_line, key)
+    return map(_unmasked, items) if key == "labels" else items
+
+
+def _unmasked(ids: Item) -> Item:
+    return [int(each) for each in ids if each != _MASKED] if isinstance(ids, Iterable) else ids
+
+
+def _parse(blocks: Iterator[str], name: str, each_line: bool, key: str | None) -> Iterator[Item]:
     scanner = Scanner(blocks, name)
     scanner.peek()
     # For plain numbers, no line's end is waited for.
     plain = not key and _PLAIN.fullmatch(scanner.ahead()[:_SAMPLE])
     sample = "" if plain else scanner.ahead(_SAMPLE)
-    names = list_names(sample)
-    if key and (names or not is_column(sample, key)):
+    is_table = opens_with_header(sample, key)
+    names = [] if is_table else list_names(sample)
+    if _R_PRINTOUT.match(scanner.ahead()):
+        raise StreamersError(f"{name} is R's printout, which numbers its lines. Use cat(ids).")
+    if key and not is_table and not (key == "tokens" and _OUR_OWN.match(sample)):
         yield from read_named(scanner, key, True, each_line)
     elif names and not _is_literal(sample[:_SAMPLE], names, each_line):
         if len(names) > 1:
@@ -74,7 +90,7 @@ def _is_literal(sample: str, names: list[str], each_line: bool) -> bool:
             for _ in Literals(scanner, each_line):
                 pass
     except StreamersError:
-        return not scanner.peek() or bool(_RECORDS.match(sample))  # which then fail for good
+        return not scanner.peek() or bool(RECORDS.match(sample))  # which then fail for good
     return True
 
 

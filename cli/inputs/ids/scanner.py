@@ -103,7 +103,8 @@ class Scanner:
 
     def place(self) -> str:
         self._drop()
-        return f"{self._name}, line {self._line}"
+        is_part = ", line " in self._name  # a cell or a value, which has its own scanner
+        return self._name if is_part else f"{self._name}, line {self._line}"
 
     def _read(self) -> bool:
         block = next(self._blocks, None)

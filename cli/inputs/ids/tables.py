@@ -51,12 +51,15 @@ def _has_number(line: str) -> bool:
     return any(cell.strip(" \"'").lstrip("-").isdecimal() for cell in re.split(r"[,;\t]", line))
 
 
-def is_column(sample: str, name: str) -> bool:
-    return name in (
-        cell.strip(" \"'")
-        for line in sample.split("\n")[:_MAX_TITLE_LINES]
-        for cell in re.split("[,;\t]", line)
-    )
+def opens_with_header(sample: str, key: str | None) -> bool:
+    """Whether a column of ids is named before any data comes."""
+    for line in sample.split("\n")[:_MAX_TITLE_LINES]:
+        if re.search(r"[\[{]", line) or _LABELLED.search(line):
+            break
+        cells = [cell.strip(" \"'") for cell in re.split("[,;\t]", line)]
+        if key in cells or (not key and len(cells) > 1 and any(map(_is_id_column, cells))):
+            return True
+    return False
 
 
 def read_table(

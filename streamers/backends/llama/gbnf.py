@@ -22,12 +22,23 @@ def is_gbnf(grammar: str) -> bool:
 def tidied(grammar: str) -> str:
     """Without comments, and with each line that starts with a bar joined to the one before."""
     grammar = re.sub(rf"({_QUOTED})|#[^\n]*", lambda found: found[1] or "", grammar)
-    bare = re.sub(_QUOTED, "", grammar)
-    depth = max(accumulate((each == "(") - (each == ")") for each in bare), default=0)
-    if depth > _MAX_DEPTH or bare.count("::=") > _MAX_RULES:
+    bare = re.sub(_QUOTED, " ", grammar)
+    depths = [0, *accumulate((each == "(") - (each == ")") for each in bare)]
+    if max(depths) > _MAX_DEPTH or bare.count("::=") > _MAX_RULES:
         raise ValueError(
             f"it is over the limit of {_MAX_RULES} rules or {_MAX_DEPTH} nested brackets"
         )
+    # llama.cpp only prints its reason, so the usual slips are named here.
+    names = re.sub(r"<[^<>\n]*>|\{[\d,\s]*\}", " ", bare)
+    if stray := re.search(r"(?m)^\s*(.*[^-\w\s:=|()*+?.!].*)", names):
+        raise ValueError(f"there is an open quote or bracket, or a stray sign, in {stray[1]!r:.60}")
+    if depths[-1] or min(depths):
+        raise ValueError("its round brackets don't pair up")
+    defined = {*re.findall(r"([-\w]++)\s*::=", names)}
+    if undefined := [
+        name for name in ["root", *re.findall(r"[-\w]+", names)] if name not in defined
+    ]:
+        raise ValueError(f"it has no rule named {undefined[0]!r}")
     return re.sub(r"\n[ \t\r\n]*\|", " |", grammar)
 
 

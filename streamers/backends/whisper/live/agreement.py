@@ -104,7 +104,7 @@ class Agreement:
         latest = window[max(0, self._decided - window.first) :].passages(PASSAGE_SECONDS / 2)[-1]
         if not (self._languages and latest.has_speech):
             return current, False
-        if self._languages.suspects(window, states, [latest], current) == [current]:
+        if self._languages.suspects(window, states, [latest])[0] in (current, None):
             return current, False
         if latest.speech_seconds < PASSAGE_SECONDS:
             return current, True

@@ -110,4 +110,6 @@ class Listener:
         speakers = self._tracker.timeline.speakers_of([each.word for each in ready], self._speaker)
         self._speaker = speakers[-1] if speakers else self._speaker
         partial = "".join(each.word.word for each in self._unlabelled) + made.partial
-        return Update(self._heard, replace(made, words=ready, partial=partial), tuple(speakers))
+        paused = made.paused and not self._unlabelled
+        made = replace(made, words=ready, partial=partial, paused=paused)
+        return Update(self._heard, made, tuple(speakers))

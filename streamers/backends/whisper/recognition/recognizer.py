@@ -19,6 +19,7 @@ _SOME_LANGUAGE = 0.8
 _MAX_DEPTH = 8
 _MAX_MISS_DEPTH = 3  # what is still missed then is song or laughter more often than speech
 _LONG_CHUNK_SECONDS = 8
+_FASTEST_WORD = 0.04  # in seconds
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,15 @@ class Segment:
     @property
     def end(self) -> float:
         return self.words[-1].word.end
+
+    @property
+    def letters(self) -> str:
+        return "".join(filter(str.isalnum, "".join(each.word.word for each in self.words).lower()))
+
+    @property
+    def takes_no_time(self) -> bool:
+        """As a sentence does that Whisper says again, and the speaker did not."""
+        return len(self.words) > 2 and self.end - self.start < _FASTEST_WORD * len(self.words)
 
 
 @dataclass(frozen=True)
@@ -121,6 +131,13 @@ class Recognizer:
             self._warn_of(window, "made the model repeat itself, so its text is doubtful")
         words = self.words_of(window, states, guess.ids)
         segments = _segments(window, words, guess.scores, self.language)
+        if timeless := [each for each in segments if each.takes_no_time]:
+            if _is_short(states):
+                return [], [window]
+            said = "".join(each.letters for each in segments if each not in timeless)
+            segments = [
+                each for each in segments if each not in timeless or each.letters not in said
+            ]
         overflows = len(guess.ids) >= cap - 1
         missed = words[-1].word.start if words and overflows else first_miss(window, words)
         if missed is None:

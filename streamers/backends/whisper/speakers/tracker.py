@@ -5,7 +5,6 @@ before, so an early mistake does not last. Older speech is kept only as a sum fo
 """
 
 from collections import Counter
-from itertools import takewhile
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from .timeline import Timeline
 from .voices import group
 
 _RECENT, _AHEAD, _LONGEST_WAIT = (round(seconds * FRAMES_A_SECOND) for seconds in (30, 180, 6))
+_FAMILIAR = 3  # the log of the odds from which live words need not wait
 _MOST = 32
 _NOBODY = -1
 _QUIET = 1e-4  # a frame's power at -64 dB
@@ -49,7 +49,7 @@ class Tracker:
     def settle(self, seconds: float, waits: bool = False) -> float:
         """Put all before `seconds` on the timeline. Gives how far that is.
 
-        If it `waits`, it stops short of last words that sound like nobody so far.
+        If it `waits`, it stops short of recent words that are not clearly in a known voice.
         """
         frame = min(round(seconds * FRAMES_A_SECOND), self._end)
         if frame <= self._first + len(self._given):
@@ -60,9 +60,9 @@ class Tracker:
             spans.append((self._from, self._segmenter.activity(last)))
         pieces = list(cut(self._first, self._frames, spans))
         groups, fits = group([*self._known.values()], pieces, self._count) if pieces else ([], [])
-        strange = takewhile(lambda each: each[1] < 0, zip(pieces[::-1], fits[::-1], strict=True))
-        for piece, _ in strange if waits else ():
-            if self._end - _LONGEST_WAIT < piece.first < frame:
+        for piece, fit in zip(pieces, fits, strict=True) if waits else ():
+            is_new = piece.end > self._first + len(self._given) and piece.first < frame
+            if is_new and fit < _FAMILIAR and piece.first > self._end - _LONGEST_WAIT:
                 frame, seconds = piece.first, piece.first / FRAMES_A_SECOND
         numbers = self._numbers(groups, pieces, frame)
         self._give(pieces, numbers[len(self._known) :], frame)
