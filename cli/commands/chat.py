@@ -52,8 +52,9 @@ class Chat:
             except (StreamersError, OSError) as error:
                 write_stderr(f"streamgen: error: {explain(error)}\n")
             except (Failed, Interrupted):
-                signals.carry_on()
-                signals.interrupt.check()
+                pass
+            signals.carry_on()  # also if Ctrl-C came just as the answer ended
+            signals.interrupt.check()
 
     def _take(self, text: str) -> None:
         name, _, rest = text.strip().partition(" ")

@@ -198,7 +198,7 @@ def test_ctrl_c_stops_the_answer_and_not_the_chat(gguf, cache, tmp_path, both_wa
         terminal.type("\x03")
     terminal.wait_until(lambda: terminal.lines[-1] == ">")
     terminal.process.terminate()
-    assert terminal.finish().status == -signal.SIGTERM
+    assert terminal.finish().status == -signal.SIGTERM, terminal.text
 
 
 def test_files_lead_the_question_and_are_cached(toy, tmp_path):
