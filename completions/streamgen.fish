@@ -112,7 +112,7 @@ complete -c streamgen -n '__streamgen_at transcribe' -l beam-size -x -d '5 is sl
 complete -c streamgen -n '__streamgen_at transcribe' -l no-vad -d 'Transcribe all sound, also what does not seem speech.'
 complete -c streamgen -n '__streamgen_at transcribe' -l speakers -d 'Say who spoke.'
 complete -c streamgen -n '__streamgen_at transcribe' -l speaker-count -x -d 'How many speakers there are, if that is known.'
-complete -c streamgen -n '__streamgen_at transcribe' -l speaker-names -x -d 'Their names, in order of first appearance.'
+complete -c streamgen -n '__streamgen_at transcribe' -l speaker-names -x -d 'Their names, in order of first appearance, or of channels.'
 complete -c streamgen -n '__streamgen_at transcribe' -l channels -d 'Each channel is one speaker.'
 complete -c streamgen -n '__streamgen_at transcribe' -l no-resume -d 'Start afresh, even if an earlier run stopped part way.'
 complete -c streamgen -n '__streamgen_at transcribe' -s f -l format -x -a 'text jsonl srt vtt tsv json' -d 'Several, with commas, when writing files.'
