@@ -150,7 +150,7 @@ class Screen:
             up = f"\x1b[{len(region) - 1}A" if len(region) > 1 else ""
             out += _HIDE + _CLIP + "\n".join(region) + _WRAP + up + "\r"
         elif self._region:
-            out += _SHOW
+            out += _WRAP + _SHOW  # Ctrl-C discards output, which may cut a frame short
         self._region = region
         write_all(STDERR, out)
 

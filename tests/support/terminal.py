@@ -9,6 +9,7 @@ import subprocess
 import sys
 import termios
 import time
+import tty
 from pathlib import Path
 
 import pyte
@@ -23,6 +24,10 @@ class Terminal:
         self.stream = pyte.ByteStream(self.screen)
         self._master, slave = os.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+        # Ctrl-C discards what is unread, and this terminal, unlike a real one, reads only at times.
+        modes = termios.tcgetattr(slave)
+        modes[tty.LFLAG] |= termios.NOFLSH
+        termios.tcsetattr(slave, termios.TCSANOW, modes)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.process = subprocess.Popen(
             ["bash", "-c", command],

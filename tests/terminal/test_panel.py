@@ -168,10 +168,26 @@ def test_ctrl_c_during_a_download(hub):
     interrupt(terminal)
 
 
+STUCK_LOADER = """
+import ctypes, pathlib
+from streamers.backends.libllama.native import LlamaModel
+from streamgen.app import main
+
+def load(*arguments, **options):
+    pathlib.Path("loading").touch()
+    while True:
+        ctypes.CDLL(None).sleep(600)
+
+LlamaModel.__init__ = load
+main()
+"""
+
+
 def test_ctrl_c_during_a_load(tmp_path):
-    """A pipe in the place of the weights holds the native loader for ever."""
-    command = "mkdir m; mkfifo m/model.gguf; exec streamgen generate -m m Hi"
-    interrupt(Terminal(command, cwd=tmp_path).wait_for("Loading"))
+    (tmp_path / "stuck.py").write_text(STUCK_LOADER)
+    terminal = Terminal(f"exec python stuck.py generate -m {CHAT} Hi", cwd=tmp_path)
+    terminal.wait_for("Loading").wait_until((tmp_path / "loading").exists)
+    interrupt(terminal)
 
 
 def test_live_shows_a_level():

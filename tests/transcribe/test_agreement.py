@@ -1,6 +1,7 @@
 """The rule for committing live words, with a scripted recogniser and seeded arrivals."""
 
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -71,3 +72,19 @@ def test_every_word_is_committed_once_in_order_and_the_buffer_is_bounded(seed):
         assert len(committed) >= heard
     assert committed == list(range(1, 121))
     assert recognizer.longest * FRAME_SECONDS < 20
+
+
+def test_punctuation_waits_for_the_word_after_it():
+    class Hasty(Scripted):
+        def words_of(self, window, states, ids):
+            words = super().words_of(window, states, ids)
+            if ids[-1] > WRONG and len(words) > 1:
+                words[-2] = replace(words[-2], word=replace(words[-2].word, word=" wrong,"))
+            return words
+
+    agreement, recognizer, committed = Agreement(), Hasty(1), []
+    for number in [1, 2, 3, 4, 0]:
+        block = np.full(20, number, np.float32)
+        agreement.hear(np.repeat(block, FRAME), (block > 0).astype(np.float32))
+        committed += [each.word.word for each in agreement.decide(recognizer, False).words]
+    assert committed == [" w1", " w2", " w3", " w4"]

@@ -5,6 +5,7 @@ once it is clear of the buffer's edge and either the model is sure of it or two 
 """
 
 import math
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -180,7 +181,9 @@ class Agreement:
                 break
             if not (agrees or timed.word.probability >= _SURE or clear >= _OVERDUE_SECONDS):
                 break
-            count += 1
+            # Punctuation depends on the next word, and once forced it bends that word to fit.
+            if not _ends_in_punctuation(timed) or clear >= _OVERDUE_SECONDS:
+                count = index + 1
         return count
 
     def _trim(self) -> None:
@@ -206,6 +209,10 @@ class Agreement:
 
 def _plain(timed: TimedWord) -> str:
     return "".join(filter(str.isalnum, timed.word.word.lower()))
+
+
+def _ends_in_punctuation(timed: TimedWord) -> bool:
+    return unicodedata.category(timed.word.word[-1:] or " ").startswith("P")
 
 
 def _already_said(words: list[TimedWord], said: list[TimedWord]) -> int:
