@@ -21,7 +21,7 @@ parser.add_argument("--live", action="store_true")
 parser.add_argument("--cost", action="store_true", help="also time a run without --speakers")
 options = parser.parse_args()
 PLAIN = [STREAMGEN, "transcribe", "-m", options.model, "-f", "jsonl", "--word-timestamps"]
-PLAIN += ["--live"] * options.live
+PLAIN += ["--live" if options.live else "--no-resume"]
 FRAMES = 100  # in a second
 
 

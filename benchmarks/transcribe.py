@@ -27,7 +27,7 @@ MODEL, THREADS = whisper_model(options.model), usable_cores()
 
 
 def ours(audio):
-    return [STREAMGEN, "transcribe", "-m", MODEL, "-t", THREADS, audio]
+    return [STREAMGEN, "transcribe", "-m", MODEL, "-t", THREADS, "--no-resume", audio]
 
 
 def theirs(audio, mode="plain"):

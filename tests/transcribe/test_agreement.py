@@ -88,3 +88,21 @@ def test_punctuation_waits_for_the_word_after_it():
         agreement.hear(np.repeat(block, FRAME), (block > 0).astype(np.float32))
         committed += [each.word.word for each in agreement.decide(recognizer, False).words]
     assert committed == [" w1", " w2", " w3", " w4"]
+
+
+def test_a_sentence_that_a_pause_ended_is_not_forced_on_the_next():
+    class Finishing(Scripted):
+        def decode(self, encoded, prompt, *rest, **options):
+            return [Guess(prompt, Scores())] if prompt else super().decode(encoded, prompt)
+
+        def words_of(self, window, states, ids):
+            words = super().words_of(window, states, ids)
+            return [replace(each, word=replace(each.word, word=" yes.")) for each in words]
+
+    agreement, recognizer = Agreement(), Finishing(1)
+    for number in [1, 2, 3]:
+        block = np.array([number] * 12 + [0] * 20, np.float32)
+        agreement.hear(np.repeat(block, FRAME), (block > 0).astype(np.float32))
+        assert [each.ids[0] % WRONG for each in agreement.decide(recognizer, False).words] == [
+            number
+        ]

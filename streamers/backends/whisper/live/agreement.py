@@ -16,7 +16,7 @@ from ..audio.windows import Window, frames
 from ..recognition.languages import PASSAGE_SECONDS, Languages
 from ..recognition.model import FULL_SECONDS, SHORT_SECONDS, TICK_SECONDS, Guess
 from ..recognition.recognizer import Recognizer, first_miss, token_cap
-from ..recognition.words import TimedWord
+from ..recognition.words import TimedWord, ends_sentence
 
 _PADDING_SECONDS = 2
 _EDGE_SECONDS = 0.4
@@ -95,6 +95,9 @@ class Agreement:
         self._guessed = [_plain(each) for each in fresh[count:]]
         if paused:
             self._decided = window.first + len(window)
+            if self._fixed and ends_sentence(self._fixed[-1].word):
+                # Given a finished text as its start, Whisper often adds nothing to it.
+                self._drop(len(self._fixed), len(window))
         if self.buffer.seconds > _TRIM_SECONDS:
             self._trim()
         partial = "".join(each.word.word for each in fresh[count:])
