@@ -1,5 +1,6 @@
 """Whisper models as people have them."""
 
+import errno
 import json
 import shutil
 
@@ -9,6 +10,7 @@ from support.running import GARDEN, run
 from support.sound import noise
 
 from streamers import Scores, StreamersError
+from streamers.backends.models import catalog, locate
 from streamers.backends.models.tokenizer_files import load_tokenizer
 from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.recognition import devices, model
@@ -84,3 +86,35 @@ def test_a_model_that_never_reports_silence_gives_noise_no_text(whisper_folder, 
 
     monkeypatch.setattr(model.WhisperModel, "decode", invents)
     assert transcriber.transcribe(noise(20), vad=False).text == ""
+
+
+@pytest.fixture
+def stored(whisper_folder, tmp_path, monkeypatch):
+    """The model alone, in a store of its own."""
+    monkeypatch.setenv("STREAMGEN_CACHE_DIR", str(tmp_path / "cache"))
+    return shutil.copytree(whisper_folder, tmp_path / "cache/models" / whisper_folder.name)
+
+
+def kinds():
+    return sorted(each.kind for each in catalog.stored())
+
+
+def test_the_int8_copy_gives_the_same_result_and_goes_with_its_model(stored, folder):
+    def words(place, **options):
+        return Transcriber(place, **options).transcribe(GARDEN, word_timestamps=True).words
+
+    own = words(folder)
+    words(stored, compute_type="float32")
+    assert kinds() == ["whisper"]
+    assert words(stored) == own and words(stored) == own and kinds() == ["int8", "whisper"]
+    assert locate.tokenizer_file("tiny") == stored / "tokenizer.json"
+    catalog.remove("tiny")
+    assert kinds() == []
+
+
+def test_without_room_for_the_int8_copy(stored, monkeypatch):
+    def full(source, target):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("streamers.backends.models.int8_copy.write_int8", full)
+    assert "garden" in Transcriber(stored).transcribe(GARDEN).text and kinds() == ["whisper"]

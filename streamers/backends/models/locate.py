@@ -64,7 +64,7 @@ def tokenizer_file(
             return found
         raise StreamersError(f"{name.given} has no tokenizer.json and no GGUF file.")
     for entry in store.entries():
-        if entry.kind not in ("unknown", "damaged") and _is_of(entry, name):
+        if entry.kind not in ("unknown", "damaged", "int8") and _is_of(entry, name):
             if not chat:
                 return _vocabulary_in(entry.folder) or entry.path
             if entry.path.suffix == ".gguf" or (entry.folder / "tokenizer_config.json").exists():

@@ -20,7 +20,7 @@ from ...errors import StreamersError
 
 FORMAT = 1
 MANIFEST = "streamgen.json"
-Kind = Literal["chat", "whisper", "tokenizer", "template", "speakers", "unknown", "damaged"]
+Kind = Literal["chat", "whisper", "int8", "tokenizer", "template", "speakers", "unknown", "damaged"]
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 """How a file system says that it has none."""
 _OUR_FILE = re.compile(r"model\.(gguf|bin|onnx)|(\w+_)?config\.json|(tokenizer|vocabulary)\.\w+")

@@ -16,6 +16,7 @@ from ....chunk import Scores
 from ....errors import StreamersError
 from ...hardware import check_fits
 from ...models.checkpoint import read_json
+from ...models.int8_copy import int8_copy
 from ...models.tokenizer_files import VOCABULARY_FILES, load_tokenizer
 from ..audio.samples import RATE, Samples
 from .devices import REMEDIES, free_memory
@@ -109,13 +110,15 @@ class WhisperModel:
         self.workers = workers if device == "cpu" else min(workers, 2)
         wanted = "int8" if device == "cpu" else "float16"
         supported = wanted in ctranslate2.get_supported_compute_types(name)
+        chosen = compute_type or (wanted if supported else "auto")
         if device == "cpu":
             check_fits(folder, self.shape.weights * (4 if compute_type == "float32" else 2))
+            folder = int8_copy(folder) if chosen == "int8" else folder
         self._whisper = ctranslate2.models.Whisper(
             str(folder),
             name,
             files=self._mended(folder),
-            compute_type=compute_type or (wanted if supported else "auto"),
+            compute_type=chosen,
             inter_threads=self.workers,
             intra_threads=max(1, threads // self.workers),
         )

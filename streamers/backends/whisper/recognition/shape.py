@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...models.integrity import tensor_shapes
+from ...models.whisper_weights import tensor_shapes
 
 _FRAMES = 1500
 _HEAD_WIDTH = 64
