@@ -71,7 +71,7 @@ def lines():
     things = ["boat", "fox", "clock", "river", "baker", "storm", "garden", "train"]
     file = saved("".join(f"A {one} and a {other}\n" for one in things for other in things))
     each = [*OURS, "--each-line", "-n", 48, "Write a long story with this title:"]
-    ours, theirs = alternate(1, each, [*each, "--parallel", 1], stdin=file)
+    ours, theirs = alternate(3, each, [*each, "--parallel", 1], stdin=file)
     report("64 lines of 48 tokens, against --parallel 1", ours.seconds, theirs.seconds)
 
 
