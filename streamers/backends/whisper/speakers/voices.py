@@ -64,7 +64,8 @@ def group(
     moments /= (np.linalg.norm(means - means[:, None], axis=2) < _REPEAT).sum(axis=1)[:, None, None]
     voices = [0 * pieces[0].voices] * len(known) + [piece.voices for piece in pieces]
     sounds, rows = _Sounds(moments, np.array(voices)), len(known) + np.arange(len(pieces))
-    groups = _merged(sounds, np.arange(len(moments)), count)
+    settled = [row for row, each in enumerate(known) if each[0, 0] >= _ENOUGH_SECONDS]
+    groups = _merged(sounds, np.arange(len(moments)), count, settled)
     for _ in range(2):
         members = groups == np.unique(groups)[:, None]
         # Each piece is compared with the rest of a group, without itself.
@@ -72,12 +73,17 @@ def group(
         fits = np.array([sounds[rows].likeness(rest) for rest in rests]).T
         path = _best_path(fits, pieces)
         groups[rows] = np.unique(groups)[path]
-        groups = _merged(sounds, groups, count)
+        groups = _merged(sounds, groups, count, settled)
     return groups.tolist(), fits[np.arange(len(path)), path].tolist()
 
 
-def _merged(sounds: _Sounds, groups: np.ndarray, count: tuple[int, int]) -> np.ndarray:
-    """The likest two are joined, for as long as two are one voice or one is too short to tell."""
+def _merged(
+    sounds: _Sounds, groups: np.ndarray, count: tuple[int, int], settled: list[int]
+) -> np.ndarray:
+    """The likest two are joined, for as long as two are one voice or one is too short to tell.
+
+    The rows that are `settled` are voices long known, which stay apart unless `count` forbids.
+    """
     groups = np.unique(groups, return_inverse=True)[1]
     alive = np.arange(groups.max() + 1)
     sums, odds = sounds.summed(groups == alive[:, None]), np.full((len(alive),) * 2, -np.inf)
@@ -85,8 +91,10 @@ def _merged(sounds: _Sounds, groups: np.ndarray, count: tuple[int, int]) -> np.n
     def compare(one: int, others: np.ndarray) -> None:
         found = sums[one].likeness(sums[others])
         short = np.minimum(sums.seconds[one], sums.seconds[others]) < _NEW_SECONDS
-        least = 1e-3 / (1 + np.abs(found))
-        odds[one, others] = odds[others, one] = np.where(short & (found <= 0), least, found)
+        found = np.where(short & (found <= 0), 1e-3 / (1 + np.abs(found)), found)
+        # Two voices as one would be broad enough to draw in a third, and in time all.
+        apart = np.isin(others, groups[settled]) & (one in groups[settled])
+        odds[one, others] = odds[others, one] = np.where(apart, np.minimum(found, 0), found)
 
     for one in range(1, len(alive)):
         compare(one, alive[:one])
