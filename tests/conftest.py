@@ -26,6 +26,7 @@ from support.terminal import Terminal  # noqa: E402
 
 from streamers.backends.models import locate  # noqa: E402
 from streamers.backends.models.tokenizer_files import load_tokenizer  # noqa: E402
+from streamers.backends.whisper import Transcriber  # noqa: E402
 from streamgen.resident.control import stop_all  # noqa: E402
 
 settings.register_profile(
@@ -54,6 +55,12 @@ def gguf():
 @pytest.fixture(scope="session")
 def whisper_folder():
     return locate.whisper_model("tiny")
+
+
+@pytest.fixture(scope="module")
+def transcriber(whisper_folder):
+    with Transcriber(whisper_folder) as loaded:
+        yield loaded
 
 
 @pytest.fixture(scope="session")

@@ -5,16 +5,9 @@ import pytest
 from support.running import GARDEN, GERMAN, HARBOUR, MARKET, events, run
 from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, silence, write
 
-from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.recognition.model import WhisperModel
 
 MIXED = np.concatenate(list(map(samples_of, (HARBOUR, GERMAN, GARDEN))))
-
-
-@pytest.fixture(scope="module")
-def transcriber(whisper_folder):
-    with Transcriber(whisper_folder) as loaded:
-        yield loaded
 
 
 def passages(result):

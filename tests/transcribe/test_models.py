@@ -89,10 +89,9 @@ def test_a_model_that_never_reports_silence_gives_noise_no_text(whisper_folder, 
 
 
 @pytest.fixture
-def stored(whisper_folder, tmp_path, monkeypatch):
+def stored(whisper_folder, cache):
     """The model alone, in a store of its own."""
-    monkeypatch.setenv("STREAMGEN_CACHE_DIR", str(tmp_path / "cache"))
-    return shutil.copytree(whisper_folder, tmp_path / "cache/models" / whisper_folder.name)
+    return shutil.copytree(whisper_folder, cache / "models" / whisper_folder.name)
 
 
 def kinds():

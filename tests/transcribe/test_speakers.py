@@ -17,7 +17,6 @@ from support.sound import (
 
 from streamers import Word
 from streamers.backends.models import speaker_model
-from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.audio.samples import work_out
 from streamers.backends.whisper.speakers.segmenter import Segmenter
 from streamers.backends.whisper.speakers.timeline import Timeline
@@ -28,12 +27,6 @@ TALK = np.concatenate([HIM, HER, HIM, HER_AGAIN])
 WORDS = [*HARBOUR_WORDS, *MARKET_WORDS, *GARDEN_WORDS]
 TURNS = [MARKET_WORDS, HARBOUR_WORDS, MARKET_WORDS, GARDEN_WORDS]
 GO = ("transcribe", "-m", "tiny", "-l", "en")
-
-
-@pytest.fixture(scope="module")
-def transcriber(whisper_folder):
-    with Transcriber(whisper_folder) as loaded:
-        yield loaded
 
 
 def turns(result):

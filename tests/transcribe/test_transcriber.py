@@ -40,12 +40,6 @@ from streamers.backends.whisper.recognition.model import Guess, WhisperModel
 SPEECH, LONG = samples_of(GARDEN), samples_of(HARBOUR)
 
 
-@pytest.fixture(scope="module")
-def transcriber(whisper_folder):
-    with Transcriber(whisper_folder) as loaded:
-        yield loaded
-
-
 def listen(transcriber, *parts, **options):
     recorder = Recorder()
     result = transcriber.transcribe(np.concatenate(parts), listener=recorder, **options)

@@ -92,7 +92,7 @@ class Agreement:
         fresh, scores = self._new_words(recognizer, window, states, paused)
         count = len(fresh) if paused else 0 if doubted else self._settled(fresh)
         self._fixed += fresh[:count]
-        self._guessed = [_plain(each) for each in fresh[count:]]
+        self._guessed = [each.letters for each in fresh[count:]]
         if paused:
             self._decided = window.first + len(window)
             if self._fixed and ends_sentence(self._fixed[-1].word):
@@ -178,7 +178,7 @@ class Agreement:
         edge = self.buffer.offset + self.buffer.seconds
         count, agrees = 0, True
         for index, timed in enumerate(fresh):
-            agrees = agrees and self._guessed[index : index + 1] == [_plain(timed)]
+            agrees = agrees and self._guessed[index : index + 1] == [timed.letters]
             clear = edge - timed.word.end
             if clear < _EDGE_SECONDS or (index == len(fresh) - 1 and clear < _OVERDUE_SECONDS):
                 break
@@ -210,10 +210,6 @@ class Agreement:
         self._fixed, self.buffer = self._fixed[words:], self.buffer[cut:]
 
 
-def _plain(timed: TimedWord) -> str:
-    return "".join(filter(str.isalnum, timed.word.word.lower()))
-
-
 def _ends_in_punctuation(timed: TimedWord) -> bool:
     return unicodedata.category(timed.word.word[-1:] or " ").startswith("P")
 
@@ -224,7 +220,7 @@ def _already_said(words: list[TimedWord], said: list[TimedWord]) -> int:
     same = [
         (abs(each.word.end - done), at)
         for at, each in enumerate(words, 1)
-        if _plain(each) == _plain(said[-1])
+        if each.letters == said[-1].letters
     ]
     if same and min(same)[0] < 1:
         return min(same)[1]

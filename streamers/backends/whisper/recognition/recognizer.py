@@ -42,7 +42,7 @@ class Segment:
 
     @property
     def letters(self) -> str:
-        return "".join(filter(str.isalnum, "".join(each.word.word for each in self.words).lower()))
+        return "".join(each.letters for each in self.words)
 
     @property
     def takes_no_time(self) -> bool:

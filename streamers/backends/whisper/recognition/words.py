@@ -25,6 +25,11 @@ class TimedWord:
     word: Word
     starts_word: bool = True
 
+    @property
+    def letters(self) -> str:
+        """What is compared, since case and punctuation come and go."""
+        return "".join(filter(str.isalnum, self.word.word.lower()))
+
     def split(self, count: int, tokenizer: Any) -> tuple["TimedWord", "TimedWord"]:
         """Its first `count` tokens, and the rest as an ending that takes no time."""
         head, tail = self.ids[:count], self.ids[count:]
