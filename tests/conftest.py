@@ -14,9 +14,10 @@ os.environ["STREAMGEN_CACHE_DIR"] = str(Path(__file__).parent.parent / ".cache/t
 os.environ["STREAMGEN_KEEP"] = "0"  # a test that wants a resident process asks for `resident`
 os.environ["STREAMGEN_NO_HISTORY"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-# A shell starts background jobs with these ignored, which the commands would inherit.
+# Background jobs and nohup start with these ignored, which the commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 pytest.register_assert_rewrite("support")
 
 from support.ggufs import write_gguf  # noqa: E402

@@ -1,5 +1,6 @@
 """Whenever a signal comes, what was written is a clean start of the whole."""
 
+import functools
 import json
 import random
 import signal
@@ -31,6 +32,16 @@ def test_behind_a_slow_reader(tmp_path, format):
                 e.get("text", "\n" * (e["type"] == "end")) for e in events(data)
             ).encode()
         assert (b"Hello world!\n" * 40_000).startswith(data.rstrip()) and len(data) < 500_000
+
+
+def test_under_nohup_a_hangup_stops_nothing(tmp_path):
+    (path := tmp_path / "ids").write_text("[19556, 905, 17]\n" * 40_000)
+    ignore = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_IGN)
+    with start("decode-tokens", "-m", CHAT, "-i", path, preexec_fn=ignore) as process:
+        first = process.stdout.read(1)
+        process.send_signal(signal.SIGHUP)
+        assert first + process.stdout.read() == b"Hello world!\n" * 40_000
+        assert process.wait() == 0
 
 
 def test_a_second_signal_ends_a_process_that_cannot_write(tmp_path):
