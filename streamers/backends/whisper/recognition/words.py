@@ -17,6 +17,7 @@ from ..audio.windows import Window, frames
 _SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)」』]*$")
 _ABBREVIATION = re.compile(r"\s*((\w\.)+|(Jr|No)\.|\d\d?\.)")
 _PAUSE_SECONDS = 1.0
+_LAG_SECONDS = 0.3  # by which the detector hears speech begin and end late
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ def timed_words(
     words, first = list[TimedWord](), 0
     for text, count, spoken in _group(tokenizer, ids):
         opens = not words or ends_sentence(words[-1].word) or is_unspaced(text[:1] or " ")
-        leads_on = opens and spoken == count and first + count < len(ids)
-        start, end = _fit_to_speech(window, times[first], times[first + spoken], leads_on)
+        leads_on = spoken == count and first + count < len(ids)
+        start, end = _fit_to_speech(window, times[first], times[first + spoken], leads_on, opens)
         probability = sum(probabilities[first : first + spoken]) / spoken
         start, end = round(window.offset + start, 2), round(window.offset + end, 2)
         words.append(TimedWord(ids[first : first + count], Word(text, start, end, probability)))
@@ -98,16 +99,26 @@ def breaks_chunk(start: float, last: Word, following: Word, long_seconds: float)
     return last.end - start >= long_seconds and (gap >= 0.3 or not last.word[-1:].isalnum())
 
 
-def _fit_to_speech(window: Window, start: float, end: float, leads_on: bool) -> tuple[float, float]:
-    """The span less the silence at its ends, which Whisper's times tend to include."""
-    spoken = frames(start) + window[frames(start) : frames(end)].spoken
-    if not len(spoken):
+def _fit_to_speech(
+    window: Window, start: float, end: float, leads_on: bool, opens: bool
+) -> tuple[float, float]:
+    """The span less its silence. A word has no pause in it, but Whisper's times often do."""
+    runs = _runs_of_speech(window, start, end)
+    run = runs[-1] if leads_on and opens else max(runs, key=len)
+    if leads_on and max(map(len, runs)) < frames(_LAG_SECONDS) < frames(end - start) / 2:
+        # At most the tail of the word before was heard. This one comes after the pause, and may
+        # be over before the detector hears that speech has begun again.
+        run = _runs_of_speech(window, start, end + _LAG_SECONDS)[-1]
+    if not len(run):
         return start, end
-    # A word does not span a pause. It is next to the word that it leads to, or else the longest.
-    runs = np.split(spoken, np.flatnonzero(np.diff(spoken) > frames(0.5)) + 1)
-    run = runs[-1] if leads_on else max(runs, key=len)
-    first, last = int(run[0]) - 3, int(run[-1]) + 3
+    first, last = min(int(run[0]), frames(end)) - 3, int(run[-1]) + 3
     return max(start, first * FRAME_SECONDS), min(end, last * FRAME_SECONDS)
+
+
+def _runs_of_speech(window: Window, start: float, end: float) -> list[np.ndarray]:
+    """The frames of speech, split at pauses. Silence is one empty run."""
+    spoken = frames(start) + window[frames(start) : frames(end)].spoken
+    return np.split(spoken, np.flatnonzero(np.diff(spoken) > frames(0.5)) + 1)
 
 
 def _is_spoken(text: str) -> bool:
