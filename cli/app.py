@@ -95,10 +95,6 @@ def _run(arguments: list[str]) -> int:
     except (Failed, Interrupted):
         return 1
     except Exception as error:
-        if {"-v", "--verbose"} & {*arguments}:
-            import traceback
-
-            write_stderr(traceback.format_exc())
         if isinstance(error, UsageError):
             message, status = str(error), 2
         elif hasattr(error, "format_message"):  # Typer's own
@@ -108,5 +104,9 @@ def _run(arguments: list[str]) -> int:
         else:
             reason = str(error).strip().partition("\n")[0]
             message, status = f"{type(error).__name__}: {reason}\nRun with -v for a traceback.", 1
+        if status == 1 and {"-v", "--verbose"} & {*arguments}:
+            import traceback
+
+            write_stderr(traceback.format_exc())
         write_stderr(f"streamgen: error: {message}\n")
         return status
