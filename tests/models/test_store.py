@@ -29,6 +29,13 @@ def test_a_first_run_says_what_it_fetches_and_later_ones_use_no_network(hub, che
     assert hub.requests == []
 
 
+def test_files_come_from_one_commit_though_a_mirror_lists_another(hub, checkpoint):
+    hub.listed = "1" * 40
+    run(*ASK)
+    fetched = [path for verb, path in hub.requests if verb == "GET" and "/resolve/" in path]
+    assert len(fetched) > 1 and {path.split("/")[4] for path in fetched} == {REVISION}
+
+
 def test_two_first_runs_at_once_share_one_download(hub, checkpoint):
     both = [start(*ASK, "--no-stdin") for _ in range(2)]
     for process in both:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -20,6 +21,7 @@ class Hub(ThreadingHTTPServer):
         self.requests = []
         self.stalled = False
         self.broken = None
+        self.listed = REVISION
         self.halfway = threading.Event()
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -36,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
         hub.requests.append((self.command, path))
-        place = hub.root / path.removeprefix("/api/models").replace(f"/resolve/{REVISION}", "")[1:]
+        place = hub.root / re.sub(f"^/api/models|/resolve/({REVISION}|main)", "", path)[1:]
         place = place.parent.parent if place.parent.name == "revision" else place
         if place.name == hub.broken:
             self.send_error(400)
@@ -46,7 +48,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         if place.is_dir():
             files = [{"rfilename": file.name} for file in place.iterdir()]
-            body = json.dumps({"id": place.name, "sha": REVISION, "siblings": files}).encode()
+            body = json.dumps({"id": place.name, "sha": hub.listed, "siblings": files}).encode()
         else:
             body = place.read_bytes()
         self.send_response(200)

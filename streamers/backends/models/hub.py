@@ -30,7 +30,8 @@ class Repo:
         progress.on_step(f"Looking up {name}")
         with self._explained():
             info = hub.model_info(name, revision=revision or None, timeout=_ANSWER_SECONDS)
-        self._revision = info.sha
+        self._revision, self._listed = revision or None, info.sha
+        self._commit: str | None = None
         self.files = [sibling.rfilename for sibling in info.siblings or []]
 
     def fetch(self, files: list[str], announce: bool = False) -> None:
@@ -66,7 +67,7 @@ class Repo:
 
     def _link_cached(self, file: str) -> bool:
         """A file that the hub's own cache has is not fetched or stored again."""
-        cached, link = snapshot(self.name, self._revision or ""), self.folder / file
+        cached, link = snapshot(self.name, self._listed or ""), self.folder / file
         if link.is_symlink():  # from an earlier try. A download must not write through it
             link.unlink()
         if cached and (cached / file).is_file() and not link.exists():
@@ -75,8 +76,15 @@ class Repo:
                 link.symlink_to((cached / file).resolve())
         return link.is_symlink()
 
+    def _pinned(self, file: str) -> str | None:
+        """All files come from the first one's commit. A mirror may list one that it can't serve."""
+        if self._commit is None:
+            url = hub.hf_hub_url(self.name, file, revision=self._revision)
+            self._commit = hub.get_hf_file_metadata(url, timeout=_ANSWER_SECONDS).commit_hash
+        return self._commit or self._revision
+
     def _url(self, file: str) -> str:
-        return hub.hf_hub_url(self.name, file, revision=self._revision)
+        return hub.hf_hub_url(self.name, file, revision=self._pinned(file))
 
     def _size(self, file: str) -> int:
         return hub.get_hf_file_metadata(self._url(file), timeout=_ANSWER_SECONDS).size or 0
@@ -95,7 +103,7 @@ class Repo:
 
         in_background(
             lambda: hub.hf_hub_download(
-                self.name, file, revision=self._revision, local_dir=self.folder, tqdm_class=Bar
+                self.name, file, revision=self._pinned(file), local_dir=self.folder, tqdm_class=Bar
             )
         ).result()
 
