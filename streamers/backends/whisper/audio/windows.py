@@ -16,7 +16,8 @@ def frames(seconds: float) -> int:
 
 
 MAX_FRAMES = frames(29.9)
-MARGIN_FRAMES = frames(0.3)  # kept around speech, whose edges the detector hears late
+MARGIN_SECONDS = 0.3  # kept around speech, whose edges the detector hears late
+MARGIN_FRAMES = frames(MARGIN_SECONDS)
 FIRST_FRAMES = frames(8)  # a short first window gives the first text sooner
 _GAP_FRAMES = frames(4)  # Whisper's times are unsure across a longer silence
 _PAUSE_FRAMES = frames(0.7)

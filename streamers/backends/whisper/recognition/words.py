@@ -12,12 +12,11 @@ from ....filters.chunking import is_unspaced
 from ....streaming_decoder import StreamingDecoder
 from ....subtitles.breaks import binds_next
 from ..audio.voice import FRAME_SECONDS
-from ..audio.windows import Window, frames
+from ..audio.windows import MARGIN_FRAMES, MARGIN_SECONDS, Window, frames
 
 _SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)」』]*$")
 _ABBREVIATION = re.compile(r"\s*((\w\.)+|(Jr|No)\.|\d\d?\.)")
 _PAUSE_SECONDS = 1.0
-_LAG_SECONDS = 0.3  # by which the detector hears speech begin and end late
 
 
 @dataclass(frozen=True)
@@ -105,10 +104,10 @@ def _fit_to_speech(
     """The span less its silence. A word has no pause in it, but Whisper's times often do."""
     runs = _runs_of_speech(window, start, end)
     run = runs[-1] if leads_on and opens else max(runs, key=len)
-    if leads_on and max(map(len, runs)) < frames(_LAG_SECONDS) < frames(end - start) / 2:
+    if leads_on and max(map(len, runs)) < MARGIN_FRAMES < frames(end - start) / 2:
         # At most the tail of the word before was heard. This one comes after the pause, and may
         # be over before the detector hears that speech has begun again.
-        run = _runs_of_speech(window, start, end + _LAG_SECONDS)[-1]
+        run = _runs_of_speech(window, start, end + MARGIN_SECONDS)[-1]
     if not len(run):
         return start, end
     first, last = min(int(run[0]), frames(end)) - 3, int(run[-1]) + 3
