@@ -176,6 +176,9 @@ def test_a_damaged_model_gives_the_loaders_reason(gguf, tmp_path):
         (tmp_path / "cut.gguf").write_bytes(whole.read(9_000_000))
     assert "corrupted or incomplete" in refusal("generate", "-m", tmp_path / "cut.gguf", "Hi")
     assert "Traceback" in run("generate", "-v", "-m", tmp_path / "cut.gguf", "Hi", status=1).err
+
+
+def test_a_mistyped_flag_gets_no_traceback():
     assert run("generate", "-v", "--no-such", status=2).err.startswith("streamgen: error: No such")
 
 
