@@ -106,6 +106,15 @@ def test_the_entry_used_longest_ago_goes_first(cache, toy, monkeypatch):
     assert [cached(letter) for letter in "yxzxy"] == [False, True, False, True, False]
 
 
+def test_storing_and_restoring_are_timed_by_the_exact_clock(cache, toy, monkeypatch):
+    """The kernel's clock for files is too coarse to put two quick uses in order."""
+    for second in (1_700_000_000, 1_700_000_002):
+        monkeypatch.setattr("time.time_ns", lambda second=second: second * 10**9)
+        with Generator(toy) as generator:
+            generator.generate("x" * 400, raw=True, max_tokens=1)
+        assert [entry.stat().st_mtime for entry in entries(cache)] == [second]
+
+
 @pytest.mark.parametrize("kind", ["sliding", "hybrid"])
 def test_a_state_that_cannot_be_cut_is_stored_from_before_the_question(cache, tmp_path, kind):
     model = write_gguf(tmp_path / "toy.gguf", kind)

@@ -69,8 +69,7 @@ class PrefixCache:
                 with entry.path.open("rb", buffering=0) as file:
                     whole = entry.path == self._name(iter(partial(file.read, 1 << 18), b""))
                 if whole:
-                    with suppress(OSError):
-                        os.utime(entry.path)
+                    _mark_used(entry.path)
                     return entry
                 log.debug("dropping the damaged %s", entry.path)
                 entry.path.unlink()
@@ -98,6 +97,7 @@ class PrefixCache:
             try:
                 with os.fdopen(handle, "wb") as file:
                     file.writelines(parts)
+                _mark_used(Path(name))
                 Path(name).replace(self._name(parts))
             finally:
                 Path(name).unlink(missing_ok=True)
@@ -132,6 +132,13 @@ class PrefixCache:
             room -= size * whole
             if room < 0 if whole else used < time.time() - _ABANDONED_SECONDS:
                 path.unlink(missing_ok=True)
+
+
+def _mark_used(path: Path) -> None:
+    """Left to itself, the kernel gives one time to all that happens within a few milliseconds."""
+    now = time.time_ns()
+    with suppress(OSError):
+        os.utime(path, ns=(now, now))
 
 
 def _max_bytes() -> int:
