@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import StreamersError
 
-_MOST_DIFFERENCE = 0.1  # rounding gives about 0.01, and a broken kernel about 1
+_MOST_DIFFERENCE = 0.1  # rounding gives about 0.02, and a broken kernel about 1
 
 
 @dataclass(frozen=True)

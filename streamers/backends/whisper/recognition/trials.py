@@ -37,7 +37,9 @@ class _RandomWeights:
 
     def __getitem__(self, name: str) -> Any:
         shape = next(shape for end, shape in _SHAPES.items() if name.endswith(end))
-        return self._random.normal(name.endswith("norm.weight"), 0.08, shape)
+        # Long tails keep most int8 values small. An x86 CPU without VNNI clips the sum of two large
+        # products, which would put normal weights 5% off on a sound machine.
+        return name.endswith("norm.weight") + 0.046 * self._random.standard_t(3, shape)
 
 
 def trials() -> list[Trial]:
