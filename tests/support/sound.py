@@ -54,7 +54,10 @@ def encode(file, stream, samples, layout="mono", at=0.0):
 
 def write(path, samples, codec="pcm_s16le", rate=RATE, layout="mono", **options):
     with av.open(f"file:{path}", "w", **options) as file:
-        encode(file, file.add_stream(codec, rate, layout=layout), samples, layout)
+        stream = file.add_stream(codec, rate, layout=layout)
+        if codec == "mp3":  # at the default 24 kb/s, Whisper may hear "garden" as "bargain"
+            stream.bit_rate = 64_000
+        encode(file, stream, samples, layout)
     return path
 
 
