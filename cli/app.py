@@ -72,6 +72,10 @@ def _root(
 def main() -> NoReturn:
     # NumPy's matrices here are small, and its idle threads would spin against the engines'.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # On a busy machine two of an engine's threads may share a core, and OpenMP has each spin for
+    # milliseconds while it waits for the other, hundreds of times a token.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     hold_closed_descriptors()
     signals.listen()
     status = _run(sys.argv[1:])

@@ -69,3 +69,13 @@ def test_info_check_runs_both_engines():
     checks = re.findall(r"(\w+) check +cpu: ok, (\S+)%", run("info", "--check").out)
     assert [name for name, _ in checks] == ["generate", "transcribe"]
     assert 0 < float(checks[1][1]) < 5  # int8 against float32
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only GNU's OpenMP has this setting")
+@pytest.mark.parametrize(
+    ("env", "spins"),
+    [({}, "2000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "passive"}, "0")],
+)
+def test_the_engines_threads_spin_briefly_unless_the_user_has_chosen(env, spins):
+    shown = run("info", env=env | {"OMP_DISPLAY_ENV": "verbose"}).err
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", shown)) == {spins}

@@ -16,7 +16,8 @@ from streamers.backends.models import cache_dir
 
 from ..loading import ModelSpec
 
-_VARIABLES = ("STREAMGEN_PROMPT_", "STREAMGEN_MEMORY_", "CUDA_", "CT2_", "GGML_", "LLAMA_", "TZ")
+_ENGINES = ("CUDA_", "CT2_", "GGML_", "LLAMA_", "OMP_", "GOMP_")
+_VARIABLES = ("STREAMGEN_PROMPT_", "STREAMGEN_MEMORY_", "TZ", *_ENGINES)
 _LONGEST_FOLDER = 56  # a socket's whole path has at most 103 bytes
 
 
