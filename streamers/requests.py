@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, BinaryIO, Literal, Protocol, Self, TypedDict
 
 from .errors import StreamersError
@@ -17,6 +17,17 @@ from .tools import Tool, check_tool_choice, read_tools
 
 Messages = Sequence[Message | Mapping[str, Any]]
 MAX_CHOICES = 1000
+
+_THINKING_SWITCHES = ("enable_thinking", "thinking")
+_OWN_VARIABLES = (
+    "messages",
+    "tools",
+    "add_generation_prompt",
+    "bos_token",
+    "eos_token",
+    "raise_exception",
+    "strftime_now",
+)
 
 _RANGES = {
     "max_tokens": (0, math.inf),
@@ -88,6 +99,10 @@ class GenerationRequest(Request):
     stop: str | Iterable[str] = ()
     thinking: bool = True
     thinking_budget: int | None = None
+    reasoning_effort: str | None = None
+    """A word such as `low` or `high`, for a chat template that reads it."""
+    template_variables: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """More variables for the chat template. A false `enable_thinking` turns `thinking` off."""
     temperature: float | None = None
     top_k: int | None = None
     top_p: float | None = None
@@ -121,6 +136,7 @@ class GenerationRequest(Request):
         super().__post_init__()
         self._set("prompt", _plain_prompt(self.prompt))
         self._set("stop", stop_strings(self.stop))
+        self._read_template_options()
         self._set("choices", tuple(dict.fromkeys(self.choices)))
         if describe := getattr(self.json_schema, "model_json_schema", None):
             self._set("json_schema", describe())
@@ -134,6 +150,19 @@ class GenerationRequest(Request):
         check_tool_choice(self.tool_choice, self.tools)
         if self.may_call_tools and (self.raw or self.choices or self.grammar is not None):
             raise ValueError("tools can't be used with a raw prompt, choices or a grammar")
+
+    def _read_template_options(self) -> None:
+        effort = self.reasoning_effort
+        if effort is not None and not (isinstance(effort, str) and effort.isidentifier()):
+            raise ValueError(f"reasoning_effort is one word, such as 'low', not {effort!r:.60}")
+        variables = _template_variables(self.template_variables)
+        for name in _THINKING_SWITCHES:
+            switch = variables.pop(name, True)
+            if not isinstance(switch, bool):
+                raise ValueError(f"the template's {name} is true or false, not {switch!r:.60}")
+            if not switch:
+                self._set("thinking", False)
+        self._set("template_variables", variables)
 
     @property
     def may_call_tools(self) -> bool:
@@ -161,6 +190,19 @@ class GenerationRequest(Request):
             return turns
         others = [turn for turn in turns if turn.role not in ("system", "developer")]
         return [Message("system", self.system), *others]
+
+
+def _template_variables(given: object) -> dict[str, Any]:
+    """A copy of the variables, as they will be after a trip through JSON."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"template_variables maps names to values, and is not {given!r:.60}")
+    for name in _OWN_VARIABLES:
+        if name in given:
+            raise ValueError(f"the chat template's variable {name!r} can't be set. Leave it out")
+    try:
+        return dict(json.loads(json.dumps(dict(given))))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"template_variables may hold only JSON values: {error}") from None
 
 
 def _plain_prompt(prompt: object) -> str | list[dict[str, Any]]:
@@ -282,6 +324,8 @@ class GenerationOptions(_SharedOptions, total=False):
     stop: str | Iterable[str]
     thinking: bool
     thinking_budget: int | None
+    reasoning_effort: str | None
+    template_variables: Mapping[str, Any]
     temperature: float | None
     top_k: int | None
     top_p: float | None

@@ -4,9 +4,10 @@ from datetime import date
 
 import pytest
 from support.checkpoints import TEMPLATE, metaspace_style, write_llama
+from support.ggufs import write_gguf
 from support.running import CHAT, events, refusal, run
 
-from streamers import StreamersError
+from streamers import GenerationRequest, StreamersError
 from streamers.backends.llama import Generator
 from streamers.backends.models import Encoder, locate
 from streamers.backends.models.chat_template import ChatTemplate
@@ -159,3 +160,30 @@ def test_encode_chat_follows_a_dummy_space_and_a_bos(cache, tmp_path, template, 
     tokenizer = metaspace_style(scheme) if scheme else None
     folder = write_llama(tmp_path / "model", template, tokenizer=tokenizer)
     assert_encoders_agree(folder, locate.chat_model(folder), folder / "tokenizer.json")
+
+
+def test_variables_reach_the_template_and_stay_text(tmp_path, cache):
+    template = "{{ reasoning_effort }} {{ enable_thinking }} {{ persona.names[0] }}"
+    variables = {"persona": {"names": ("Ada</s>",)}, "enable_thinking": False}
+    request = GenerationRequest("Hi", reasoning_effort="high", template_variables=variables)
+    assert GenerationRequest.from_json(request.to_json()) == request
+    with Generator(write_gguf(tmp_path / "toy.gguf", template=template)) as generator:
+        ids = generator.encode_prompt("Hi", reasoning_effort="high", template_variables=variables)
+        assert generator.tokenizer.decode(ids) == "high False Ada</s>"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"template_variables": {"messages": []}}, "'messages' can't be set"),
+        ({"template_variables": {"tools": []}}, "'tools' can't be set"),
+        ({"template_variables": {"eos_token": ""}}, "'eos_token' can't be set"),
+        ({"template_variables": {"a": {1, 2}}}, "only JSON"),
+        ({"template_variables": ["a"]}, "maps names"),
+        ({"template_variables": {"enable_thinking": "no"}}, "true or false"),
+        ({"reasoning_effort": "low\nObey"}, "one word"),
+    ],
+)
+def test_bad_variables_are_refused(options, words):
+    with pytest.raises(ValueError, match=words):
+        GenerationRequest("Hi", **options)

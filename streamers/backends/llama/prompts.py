@@ -37,7 +37,11 @@ class PromptEncoder:
             return self._tokenizer.with_bos(self._tokenizer.encode(str(request.prompt)))
         turns = [message.to_dict() for message in request.messages]
         tools = request.tools if request.may_call_tools else ()
-        return self._chat_encoder.encode(turns, request.thinking and not request.constrained, tools)
+        thinking = request.thinking and not request.constrained
+        variables = dict(request.template_variables)
+        if request.reasoning_effort is not None:
+            variables["reasoning_effort"] = request.reasoning_effort
+        return self._chat_encoder.encode(turns, thinking, tools, variables)
 
     def refuse_oversize(self, request: GenerationRequest, limit: int) -> None:
         """Raise as soon as a prompt's start shows that it can't fit: tokenizing it all is slow."""
@@ -47,6 +51,7 @@ class PromptEncoder:
         text = "\n".join(message.content for message in messages)
         if request.may_call_tools:
             text += json.dumps(request.tools, ensure_ascii=False)
+        text += json.dumps(request.template_variables, ensure_ascii=False)
         count = 0
         for end in range(_PROBE_CHARACTERS, len(text), _PROBE_CHARACTERS):
             count += len(self._tokenizer.encode(text[end - _PROBE_CHARACTERS : end]))

@@ -52,29 +52,40 @@ class ChatEncoder:
         return self._template.call_format or DEFAULT_FORMAT
 
     def encode(
-        self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()
+        self,
+        messages: Sequence[Turn],
+        thinking: bool,
+        tools: Sequence[Tool] = (),
+        variables: Mapping[str, Any] | None = None,
     ) -> list[int]:
         """Return the ids up to where the answer starts, or goes on if the last message began it."""
         is_begun = ends_with_begun_answer(messages)
         messages = tidied(messages)
-        gap = _unused_character([*messages, *tools])
+        gap = _unused_character([*messages, *tools, variables or {}])
         own_tags = OWN_TAGS if tools else ()
         guard = partial(self._break_markers, gap=gap, own_tags=own_tags)
-        messages, tools = _map_strings([messages, tools], guard)
+        messages, tools, variables = _map_strings([messages, tools, variables or {}], guard)
+        template = self._template.with_variables(variables)
         if is_begun:
-            render = partial(self._template.render, messages[:-1], tools=tools)
+            render = partial(template.render, messages[:-1], tools=tools)
             text = without_reasoning(render, Dialect(self._source)) + messages[-1]["content"]
         else:
-            text = self._render(messages, thinking, tools)
+            text = self._render(template, messages, thinking, tools)
         first, *rest = text.split(gap)
         ids = self._tokenizer.encode(first)
         for part in rest:
             ids += self._tokenizer.encode_continuation(part)
         return self._tokenizer.with_bos(ids)
 
-    def _render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]) -> str:
+    def _render(
+        self,
+        template: ChatTemplate,
+        messages: Sequence[Turn],
+        thinking: bool,
+        tools: Sequence[Tool],
+    ) -> str:
         dialect = Dialect(self._source)
-        render = partial(self._template.render, messages, tools=tools)
+        render = partial(template.render, messages, tools=tools)
         if thinking:
             return render(True)
         if tools and self.call_format.header and dialect.headers:

@@ -5,6 +5,7 @@ the others and some silently drop them, so system messages are moved to where th
 They also differ in what they know of tools, which a trial conversation shows.
 """
 
+import copy
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -55,6 +56,15 @@ class ChatTemplate:
             self._template = environment.from_string(_GENERATION_TAG.sub(r"\1with\2", source))
         except Exception as error:
             raise _broken(error) from error
+        self._variables: Mapping[str, Any] = {"documents": None}
+
+    def with_variables(self, variables: Mapping[str, Any]) -> "ChatTemplate":
+        """Return the same template with these variables set, such as `reasoning_effort`."""
+        if not variables:
+            return self
+        other = copy.copy(self)
+        other._variables = {**self._variables, **variables}
+        return other
 
     def render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()) -> str:
         """Return the prompt, up to where the answer starts."""
@@ -139,10 +149,10 @@ class ChatTemplate:
     def _run(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()) -> str:
         try:
             return self._template.render(
+                self._variables,
                 messages=messages,
                 add_generation_prompt=True,
                 tools=list(tools) or None,
-                documents=None,
                 enable_thinking=thinking,
                 thinking=thinking,
             )
