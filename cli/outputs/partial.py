@@ -6,7 +6,9 @@ import shutil
 import stat
 import sys
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from ..errors import OutputError
@@ -28,16 +30,25 @@ class OutputFile:
 
     The job locks the partial file itself, so no lock file lies among the user's outputs, and a
     killed job's lock lapses. With `may_skip`, errors suggest `--skip-existing`.
+
+    A job that is not `repeatable`, such as one of live audio, has the only copy of its words. An
+    empty `NAME.partial.keep` says so. No later job touches that partial file, and such a job
+    touches no earlier one. They write `NAME.2.partial` instead, and so on.
     """
 
-    def __init__(self, path: Path, overwrite: bool, may_skip: bool = True) -> None:
+    def __init__(
+        self, path: Path, overwrite: bool, may_skip: bool = True, repeatable: bool = True
+    ) -> None:
         self.path = path
-        self.partial = beside(path, ".partial")
+        self.spared: list[Path] = []
+        """The partial files of earlier jobs that this one leaves as they are."""
+        self._repeatable = repeatable
         self._overwrite = overwrite
         self._may_skip = may_skip
         self._written = False
         self._refuse_existing()
-        self._descriptor: int | None = self._claim()
+        self._descriptor: int | None
+        self.partial, self._descriptor = self._claim()
         try:
             self._refuse_existing()  # another job may have finished it just now
         except Taken:
@@ -47,6 +58,10 @@ class OutputFile:
     def keep(self, size: int) -> None:
         """Go on after the first `size` bytes that an earlier run wrote, and drop the rest."""
         assert self._descriptor is not None
+        if self._repeatable:
+            self._unmark()  # the file that it marked has been taken away
+        else:
+            _mark_of(self.partial).touch()
         os.ftruncate(self._descriptor, size)
         os.lseek(self._descriptor, size, os.SEEK_SET)
         self._written = True
@@ -71,6 +86,7 @@ class OutputFile:
         if sys.platform == "win32":  # it can't rename an open file
             self._release()
         self.partial.replace(self.path)
+        self._unmark()
         self._release()
 
     def close(self) -> None:
@@ -79,7 +95,14 @@ class OutputFile:
             if sys.platform == "win32":  # nor can it remove one
                 self._release()
             self.partial.unlink(missing_ok=True)
+            self._unmark()
         self._release()
+
+    def _unmark(self) -> None:
+        mark = _mark_of(self.partial)
+        with suppress(FileNotFoundError):
+            if mark.stat().st_size == 0:  # any other is not ours
+                mark.unlink()
 
     def _release(self) -> None:
         if self._descriptor is not None:
@@ -95,14 +118,28 @@ class OutputFile:
             other_way = "--skip-existing" if self._may_skip else "name another file"
             raise Taken(f"{self.path} exists. Use --overwrite, or {other_way}.")
 
-    def _claim(self) -> int:
-        """Open and lock the partial file, and keep whatever is in it."""
+    def _claim(self) -> tuple[Path, int]:
+        """The first partial file that this job may write, and its locked descriptor."""
+        names = partial_names(self.path)
+        while True:
+            partial = next(names)
+            if partial.is_symlink():  # we make none, so it leads to somebody else's file
+                continue
+            descriptor = self._open_locked(partial)
+            may_replace = self._repeatable and not _mark_of(partial).exists()
+            if may_replace or os.fstat(descriptor).st_size == 0:
+                return partial, descriptor
+            os.close(descriptor)
+            self.spared.append(partial)
+
+    def _open_locked(self, partial: Path) -> int:
+        """Open and lock a partial file, and keep whatever is in it."""
         mode = 0o666
         if self.path.exists():  # the new text is as private as the file that it will replace
             mode = self.path.stat().st_mode & 0o777 | stat.S_IWUSR
-        descriptor = os.open(self.partial, os.O_WRONLY | os.O_CREAT | _BINARY, mode)
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | _BINARY, mode)
         try:
-            if not _try_lock(descriptor, self.partial):
+            if not _try_lock(descriptor, partial):
                 advice = "Use --skip-existing to pass over it" if self._may_skip else "Wait for it"
                 raise Taken(f"another job is writing {self.path}. {advice}.")
         except BaseException:
@@ -114,6 +151,17 @@ class OutputFile:
 def beside(path: Path, suffix: str) -> Path:
     """The name of a file that belongs to the output at `path`."""
     return path.with_name(_shortened(path.name) + suffix)
+
+
+def partial_names(path: Path) -> Iterator[Path]:
+    """The names that an output may have until it is whole, in the order that they are tried."""
+    yield beside(path, ".partial")
+    for number in count(2):
+        yield beside(path, f".{number}.partial")
+
+
+def _mark_of(partial: Path) -> Path:
+    return beside(partial, ".keep")
 
 
 def _try_lock(descriptor: int, path: Path) -> bool:
