@@ -40,6 +40,8 @@ class Console(ModelProgress):
         self.on_terminal = os.isatty(STDOUT)
         self._stats = stats
         self.quiet = quiet
+        self.remedies = dict(REMEDIES)
+        """What is added to an error, by its code. A command may put in advice of its own."""
         self._smaller = smaller
         self._verbose = verbose
         self._failed = self._line_open = False
@@ -81,7 +83,7 @@ class Console(ModelProgress):
                 case Error() if unit:
                     errors.append(_place(unit, event) + event.message)
                 case Error():
-                    errors.append(event.message + REMEDIES.get(event.code or "", ""))
+                    errors.append(event.message + self.remedies.get(event.code or "", ""))
                 case End() if errors:  # only now is its line of output finished
                     self.error("\n".join(errors))
                     errors = []
