@@ -8,18 +8,16 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-for name in [name for name in os.environ if name.startswith("STREAMGEN_")]:
-    del os.environ[name]
+pytest.register_assert_rewrite("support")
+
+from support.environment import isolate  # noqa: E402
+
+isolate()
 os.environ["STREAMGEN_CACHE_DIR"] = str(Path(__file__).parent.parent / ".cache/tests")
-os.environ["STREAMGEN_CONFIG"] = os.devnull  # the developer's own settings are never read
-os.environ["STREAMGEN_KEEP"] = "0"  # a test that wants a resident process asks for `resident`
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-os.environ["GOMP_SPINCOUNT"] = "2000"  # as the command sets it, since tests run side by side
 # Background jobs and nohup start with these ignored, which the commands would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
-pytest.register_assert_rewrite("support")
 
 from support.ggufs import write_gguf  # noqa: E402
 from support.hub import Hub  # noqa: E402

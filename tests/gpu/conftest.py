@@ -1,15 +1,14 @@
 """These tests need a GPU or its stand-in, and no network. Run them with scripts/check-gpu."""
 
-import os
 import tempfile
 
 import pytest
 
-for name in [name for name in os.environ if name.startswith("STREAMGEN_")]:
-    del os.environ[name]
-os.environ["STREAMGEN_CONFIG"] = os.devnull
-os.environ |= {"STREAMGEN_KEEP": "0", "OPENBLAS_NUM_THREADS": "1", "GOMP_SPINCOUNT": "2000"}
 pytest.register_assert_rewrite("support", "generate")
+
+from support.environment import isolate  # noqa: E402
+
+isolate()
 
 from support.ggufs import write_gguf  # noqa: E402
 from support.gpus import Ballast, write_heavy_gguf  # noqa: E402
