@@ -43,7 +43,6 @@ class BatchReader:
     options: BatchOptions
     question: Question
     events: EventForm | None
-    limit_is_ours: bool
 
     def open(self) -> Batch:
         match kind := self.options.records:
@@ -92,7 +91,7 @@ class BatchReader:
 
     def _cues(self, cues: Cues, template: Template) -> Batch:
         width = self.options.max_line_width or DEFAULT_LINE_WIDTH
-        form = self.events or CueForm(cues, self.source.mark, width, self.limit_is_ours)
+        form = self.events or CueForm(cues, self.source.mark, width, False)
         return Batch("cue", self.question, cues, template.lead, form)
 
     @property

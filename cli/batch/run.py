@@ -22,10 +22,10 @@ from ..options.batch import BatchOptions
 from ..options.chat_model import ChatModelOptions
 from ..options.cluster import ClusterOptions
 from ..options.shared import OutputOptions
+from ..outputs.clashes import refuse_writing_inputs
 from ..outputs.partial import beside
-from ..outputs.records.cues import CueForm
 from ..outputs.records.form import EventForm, Form
-from ..outputs.records.job_file import JobFile, Numbered, failures_of
+from ..outputs.records.job_file import SIDE_SUFFIXES, JobFile, Numbered, failures_of
 from ..outputs.records.progress import Job
 from ..outputs.records.retry import FinishedOutput, GoodRecords
 from ..outputs.streams import write_stdout
@@ -64,7 +64,7 @@ def answer_each(
         console.note(f"no failures are recorded for {path}, so there is nothing to retry.")
         return
 
-    reader = BatchReader(source, options, question, events, limit_is_ours)
+    reader = BatchReader(source, options, question, events)
     total, digest = None, ""
     if source.is_file:
         console.on_step(f"Reading {source.name}")
@@ -111,6 +111,7 @@ class _Run:
         batch, options = self.batch, self.options
         with JobFile(path, batch.form, batch.unit, options.overwrite, options.retry_failed) as file:
             spec = self._spec()
+            refuse_writing_inputs([path], [spec.path], SIDE_SUFFIXES)  # it may be in the store
             job = describe_job(batch, options, spec, input_digest)
             try:
                 if options.retry_failed:
@@ -170,15 +171,14 @@ class _Run:
         self, spec: ModelSpec, records: Numbered, panel: BatchPanel, outputs: list[Output]
     ) -> None:
         batch, console = self.batch, self.console
-        # A cue whose answer is cut off fails, which says more than a warning would.
-        warns_of_cuts = self.limit_is_ours and not isinstance(batch.form, CueForm)
+        question = batch.question
+        if self.limit_is_ours and self.options.retry_failed:  # or a long answer would fail again
+            question = replace(question, settings=replace(question.settings, max_tokens=None))
         with self.runtime.chat_backend(spec, console) as backend:
             if self.runtime.stats and not console.screen:
                 outputs = [*outputs, ProgressLines(panel, console.say)]
-            lines = LineJob(
-                backend, batch.question, self.options.parallel, interrupt, warns_of_cuts
-            )
-            job = RecordJob(lines.events, batch.question.text, len(batch.lead), batch.form)
+            lines = LineJob(backend, question, self.options.parallel, interrupt, self.limit_is_ours)
+            job = RecordJob(lines.events, question.text, len(batch.lead), batch.form)
             console.play(chain([Planned(batch.unit)], job.events(records)), panel, outputs)
 
     def _counted(self, number: int) -> str:

@@ -8,14 +8,14 @@ from functools import partial
 from queue import SimpleQueue
 
 from streamers import GenerationRequest, Interrupt, Interrupted, StreamersError
-from streamers.events import End, Event, Notice, Progress, Start
+from streamers.events import End, Error, Event, Progress, Start
 
 from ..backends import BackendLost, BlockBackend, ChatBackend
 from ..events import failure
 from .question import Question, explained
 
 DEFAULT_MAX_TOKENS = 256
-"""Without -n, so that one answer that rambles does not hold up all the lines after it."""
+"""Without -n, a longer answer fails, so that one that rambles does not hold up the job."""
 _READ_AHEAD = 8  # lines for each slot, so that one long answer does not idle the others
 
 
@@ -41,6 +41,7 @@ class LineJob:
     """One thread reads the lines. Each is answered on a thread of its own, or by a cluster.
 
     They all report to one queue, which the caller of `events` puts back in order.
+    If the `limit_is_ours`, and not the user's, a line whose answer reaches it fails.
     """
 
     def __init__(
@@ -49,14 +50,14 @@ class LineJob:
         question: Question,
         slots: int,
         interrupt: Interrupt,
-        warns_of_cuts: bool,
+        limit_is_ours: bool,
     ) -> None:
         self._backend = backend
         self._blocks = backend if isinstance(backend, BlockBackend) else None
         self._question = question.with_thinking_capped(question.settings.max_tokens)
         self._slots = 1 if question.settings.exclusive else slots
         self._interrupt = interrupt
-        self._warns_of_cuts = warns_of_cuts
+        self._limit_is_ours = limit_is_ours
         self._may_read = threading.Semaphore(0)
         self._allowed = 0  # how many lines the reader has been allowed so far
         self._arrived: SimpleQueue[Event | Line | _InputOver] = SimpleQueue()
@@ -156,12 +157,15 @@ class LineJob:
     def _answer(
         self, request: GenerationRequest, get_events: Callable[[], Iterable[Event]]
     ) -> Iterator[Event]:
+        has_failed = False
         for event in explained(get_events(), request, self._backend.info):
-            if self._warns_of_cuts and not request.constrained and _is_cut(event):
-                cut = f"the answer is cut off at {request.max_tokens} tokens. Raise -n"
-                yield Notice(cut, index=request.index)
+            has_failed = has_failed or isinstance(event, Error)
+            is_cut = isinstance(event, End) and event.finish_reason == "length"
+            if is_cut and self._limit_is_ours and not has_failed:
+                yield Error(
+                    f"the answer had not ended after {request.max_tokens} tokens. "
+                    "Raise -n, or lift the limit with -n -1.",
+                    "length",
+                    index=request.index,
+                )
             yield event
-
-
-def _is_cut(event: Event) -> bool:
-    return isinstance(event, End) and event.finish_reason == "length" and bool(event.answer)

@@ -20,7 +20,7 @@ class BatchOptions:
     each_line: bool = switch(
         "--each-line",
         help="Ask PROMPT about each line of the input, and write one line for each. "
-        f"-n is then {DEFAULT_MAX_TOKENS} unless you give it.",
+        f"Without -n, a line fails if its answer is over {DEFAULT_MAX_TOKENS} tokens.",
     )
     records: Literal["csv", "tsv", "jsonl", "json", "srt", "vtt"] | None = option(
         "--records",

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from ..events import ChunkEnd, Event, Start
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
+# A formula needs an operator after a number, so `-5 °C` is none. What follows the unit is still
+# kept free of all that calls a function or another program.
+_QUANTITY = re.compile(
+    r"""
+    [-+] [$€£¥]? \.? \d [\d.,]*+ (?:[eE][-+]?\d+)?+ \s*+ %?+ \s*+  # a number
+    (?: [\w°℃℉‰$€£¥] (?: \s\( | [^=+*^&<>|!@("\[{] )* )?         # its unit, and other words
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass
@@ -35,7 +43,7 @@ class Tsv:
 
 def as_text_cell(text: str) -> str:
     """`text` with an apostrophe before it, if a spreadsheet would run it as a formula."""
-    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+    if _FORMULA.match(text) and text not in ("+", "-") and not _QUANTITY.fullmatch(text):
         return "'" + text
     return text
 

@@ -86,10 +86,14 @@ def test_an_answer_spent_on_thinking_is_an_error(cache, tmp_path):
         assert len(found[-1]["answer"]) >= 30 - budget - 13
 
 
-@pytest.mark.parametrize("flags", [["--each-line"], ["--split", "-c", 256, "-n", 60]])
-def test_many_answers_keep_room_by_default(cache, tmp_path, flags):
+@pytest.mark.parametrize(
+    ("flags", "status"), [(["--each-line"], 1), (["--split", "-c", 256, "-n", 60], 0)]
+)
+def test_many_answers_keep_room_by_default(cache, tmp_path, flags, status):
+    """The toy never ends an answer, which fails a line unless -n was given."""
     model = write_gguf(tmp_path / "toy.gguf", template=OPENS)
-    ends = events(run("generate", "-m", model, *flags, "-f", "jsonl", "Hi", stdin="a\n").out, "end")
+    done = run("generate", "-m", model, *flags, "-f", "jsonl", "Hi", stdin="a\n", status=status)
+    ends = events(done.out, "end")
     assert len(ends[0]["answer"]) > 15 < ends[0]["thinking_tokens"]
 
 

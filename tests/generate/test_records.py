@@ -153,9 +153,9 @@ def test_ctrl_c_writes_no_row_that_was_not_answered(toy, flags):
 @pytest.mark.parametrize(
     ("flags", "where"), [(["--records", "csv", "{text}"], "record"), (["--each-line"], "line")]
 )
-def test_an_answer_cut_by_a_limit_that_nobody_gave_is_told(toy, flags, where):
-    unasked = run("generate", "-m", toy, *flags, stdin="text\nsoup\n")
-    assert f"warning: {where} 1: the answer is cut off at 256 tokens. Raise -n" in unasked.err
+def test_an_answer_cut_by_a_limit_that_nobody_gave_fails(toy, flags, where):
+    unasked = run("generate", "-m", toy, *flags, stdin="text\nsoup\n", status=1)
+    assert f"error: {where} 1: the answer had not ended after 256 tokens. Raise -n" in unasked.err
     assert run("generate", "-m", toy, "-n", 5, *flags, stdin="text\nsoup\n").err == ""
 
 

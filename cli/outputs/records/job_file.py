@@ -28,13 +28,15 @@ from .progress import (
     refuse_foreign,
 )
 
+_PROGRESS, _FAILURES = ".progress", ".failures"
+SIDE_SUFFIXES = (_PROGRESS, _FAILURES)
 Numbered = Iterator[tuple[int, Record]]
 """Records, each with its place in the input."""
 
 
 def failures_of(path: Path) -> Path:
     """Where the progress of a finished output is kept, if any of its records failed."""
-    return beside(path, ".failures")
+    return beside(path, _FAILURES)
 
 
 class JobFile:
@@ -53,7 +55,7 @@ class JobFile:
         self._unit = unit
         self._overwrite = overwrite
         self._retrying = retrying
-        self._progress_path = beside(path, ".progress")
+        self._progress_path = beside(path, _PROGRESS)
         self._progress: FileIO | None = None
         self._kept_size = 0  # of the output that an earlier run wrote
         self._progress_size = self._size_at_last_success = 0
