@@ -12,6 +12,8 @@ from ..loading import ModelSpec
 
 TOPIC = "streamgen"
 """The Dask topic that carries `Status`."""
+PART_BYTES = 4 << 20
+"""How much of a recording travels at once."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Status(NamedTuple):
     key: str
     worker: str
     wants_from: int | None = None
-    """While the recording is being sent, the offset of the bytes that the worker needs next."""
+    """The offset of a part of the recording, if the worker is asking for one."""
     done: float = 0
     total: float | None = None
     generated_tokens: int = 0

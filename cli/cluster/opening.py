@@ -23,6 +23,7 @@ class Cluster:
     place: str | int
     """A scheduler's address, or how many workers to start on this machine."""
     timeout: float
+    insecure: bool
     shows_logs: bool
     on_step: Callable[[str], None]
 
@@ -62,7 +63,8 @@ class Cluster:
         from .scheduler import Scheduler
 
         if local is None:
-            return Connection(Scheduler(str(self.place), self.timeout), spec)
+            scheduler = Scheduler(str(self.place), self.timeout, insecure=self.insecure)
+            return Connection(scheduler, spec)
         certificate = str(local.folder / CERTIFICATE_FILE)
         security = Security(
             require_encryption=True,

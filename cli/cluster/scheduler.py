@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from distributed import Client, Security
 
 from ..backends import BackendLost
+from .addresses import is_exposed, needs_tls
 
 _POLL_SECONDS = 0.5
 _TLS_SETTINGS = "DASK_DISTRIBUTED__COMM__TLS__CA_FILE, __CLIENT__CERT and __CLIENT__KEY"
@@ -20,6 +21,8 @@ class Scheduler:
     timeout: float
     security: Security | None = None
     """By default, Dask's own settings."""
+    insecure: bool = False
+    """Whether it and its workers may be beyond loopback without TLS."""
 
     async def connect(self) -> Client:
         try:
@@ -52,6 +55,10 @@ class Scheduler:
         # Polls are counted, and not seconds, so that Ctrl-Z does not use the time up.
         for _ in range(round(self.timeout / _POLL_SECONDS) + 1):
             if running := await self._ask(client, "ncores_running"):
+                # A scheduler that we reach on loopback may also listen on the network.
+                self._refuse_exposed("the scheduler", client.scheduler_info()["address"])
+                for address in running:
+                    self._refuse_exposed("the worker", address)
                 return list(running)
             await asyncio.sleep(_POLL_SECONDS)
         if await self._ask(client, "ncores"):
@@ -61,13 +68,17 @@ class Scheduler:
             )
         raise BackendLost(
             f"the cluster at {self.address} has had no workers for {self.timeout:g} s.\n"
-            f"Start one with `dask worker {self.address} --nthreads 1`, or raise --cluster-timeout."
+            "Start one as docs/scale.md shows, or raise --cluster-timeout."
         )
 
     def lost(self) -> BackendLost:
         return BackendLost(
             f"lost the scheduler at {self.address}.\nRun this again once it is back."
         )
+
+    def _refuse_exposed(self, what: str, address: str) -> None:
+        if is_exposed(address) and not self.insecure:
+            raise BackendLost(needs_tls(f"{what} at {address}"))
 
     async def _ask(self, client: Client, question: str) -> dict[str, int]:
         if client.status != "running":

@@ -145,8 +145,10 @@ class ClusterSpeech:
     ) -> list[list[Event]]:
         key = self._connection.new_key()
         self._by_key[key] = recording
+        [request] = requests
+        size = recording.upload.size if recording.upload else None
         try:
-            return await self._connection.call(transcribe, requests, key=key)
+            return [await self._connection.call(transcribe, request, size, key=key)]
         finally:
             del self._by_key[key]
 
@@ -190,6 +192,7 @@ def _copy_of_stream(audio: Any) -> IO[bytes]:
         if isinstance(audio, str):
             audio = opened.enter_context(Path(audio).open("rb"))
         shutil.copyfileobj(audio, copy)
+    copy.flush()
     return copy
 
 

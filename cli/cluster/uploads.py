@@ -1,16 +1,16 @@
 """Gives workers the parts of recordings that they ask for. They go by way of the scheduler."""
 
 import asyncio
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
 from distributed import Client
 
-from .messages import Status
+from .messages import PART_BYTES, Status
 from .worker.speech import receive
 
-_PART_BYTES = 4 << 20
 _PARTS_AT_ONCE = 4  # which is all that the command and the scheduler ever hold
 
 
@@ -21,10 +21,14 @@ class Upload:
     file: IO[bytes]
     error: OSError | None = None
 
+    @property
+    def size(self) -> int:
+        return os.fstat(self.file.fileno()).st_size
+
     def part_at(self, offset: int) -> bytes:
         try:
             self.file.seek(offset)
-            return self.file.read(_PART_BYTES)
+            return self.file.read(PART_BYTES)
         except OSError as error:
             self.error = error
             return b""

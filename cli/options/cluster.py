@@ -14,11 +14,12 @@ from streamers import GenerationRequest, StreamersError, TranscriptionRequest
 from streamers.backends import usable_cores
 
 from ..backends import ChatBackend, SpeechBackend
+from ..cluster.addresses import is_exposed, needs_tls
 from ..console import Console
 from ..errors import UsageError
 from ..loading import ModelSpec
 from .chat_model import DEFAULT_PARALLEL, ChatModelOptions
-from .declaring import option
+from .declaring import option, switch
 from .recognition import SpeechModelOptions
 from .runtime import RuntimeOptions
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from ..cluster.opening import Cluster
 
 _LOCAL = re.compile(r"local:(\d{1,9})")
-_ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5})/?")
+_ADDRESS = re.compile(r"((?P<scheme>tcp|tls)://)?([\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5})/?")
 _LAST_PORT = 65535
 _WORKERS_ON_ANY_MACHINE = 8  # a machine with more CPUs may have a worker for each
 
@@ -38,7 +39,7 @@ class ClusterOptions(RuntimeOptions):
     cluster: str | None = option(
         "--cluster",
         metavar="ADDRESS|local:N",
-        help="Spread the work over a Dask cluster, such as tcp://HOST:8786, or over N workers on "
+        help="Spread the work over a Dask cluster, such as tls://HOST:8786, or over N workers on "
         "this machine.",
     )
     cluster_timeout: int = option(
@@ -48,6 +49,11 @@ class ClusterOptions(RuntimeOptions):
         min=1,
         max=10**6,
         help="How long to wait while the cluster has no scheduler or no worker. Default: 30.",
+    )
+    cluster_insecure: bool = switch(
+        "--cluster-insecure",
+        help="Use a cluster beyond this machine without TLS. Anyone on its network can then read "
+        "your data and run code.",
     )
 
     def __post_init__(self) -> None:
@@ -114,7 +120,7 @@ class ClusterOptions(RuntimeOptions):
 
     @cached_property
     def _place(self) -> str | int | None:
-        return _parse_place(self.cluster) if self.cluster else None
+        return _parse_place(self.cluster, self.cluster_insecure) if self.cluster else None
 
     def _for_workers(self, spec: ModelSpec, threads: int | None, **more: int) -> ModelSpec:
         if threads is None and isinstance(self._place, int):
@@ -125,10 +131,12 @@ class ClusterOptions(RuntimeOptions):
     def _cluster(self, place: str | int, console: Console) -> "Cluster":
         from ..cluster.opening import Cluster
 
-        return Cluster(place, self.cluster_timeout, self.verbose, console.on_step)
+        return Cluster(
+            place, self.cluster_timeout, self.cluster_insecure, self.verbose, console.on_step
+        )
 
 
-def _parse_place(given: str) -> str | int:
+def _parse_place(given: str, insecure: bool) -> str | int:
     """A scheduler's address, or the N of `local:N`."""
     given = given.strip()
     if local := _LOCAL.fullmatch(given):
@@ -139,9 +147,16 @@ def _parse_place(given: str) -> str | int:
     address = _ADDRESS.fullmatch(given)
     if not (address and 1 <= int(address["port"]) <= _LAST_PORT):
         raise UsageError(
-            f"--cluster takes tcp://HOST:PORT, tls://HOST:PORT or local:N, not {given!r}."
+            f"--cluster takes tls://HOST:PORT, tcp://HOST:PORT or local:N, not {given!r}."
         )
-    return given.removesuffix("/")
+    given = given.removesuffix("/")
+    if insecure:
+        return given
+    if not address["scheme"]:
+        return f"tls://{given}" if is_exposed(f"tcp://{given}") else given
+    if is_exposed(given):
+        raise UsageError(needs_tls(f"the cluster at {given}"))
+    return given
 
 
 def _require_dask(for_local_workers: bool) -> None:

@@ -1,29 +1,35 @@
 """The command's side of a cluster, with no Dask process."""
 
 import asyncio
+import io
 import threading
 from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
 from distributed import KilledWorker
+from distributed.spill import SpillBuffer
 from support.running import wait_for
 
-from streamers import GenerationRequest, Interrupt
+from streamers import GenerationRequest, Interrupt, TranscriptionRequest
 from streamers.events import End, Error
 from streamgen.backends import BackendLost, ChatInfo
+from streamgen.cluster.build import installed_build
 from streamgen.cluster.isolation import Isolation
+from streamgen.cluster.scheduler import Scheduler
+from streamgen.cluster.worker import entry, model, remote_file, speech
 from streamgen.console import Console
 from streamgen.errors import UsageError
 from streamgen.jobs.lines import Line, LineJob
 from streamgen.jobs.question import Question
+from streamgen.loading import load
 from streamgen.options import cluster as cluster_options
 from streamgen.options.chat_model import ChatModelOptions
 from streamgen.options.cluster import ClusterOptions
 from streamgen.options.recognition import SpeechModelOptions
 
 
-@pytest.mark.parametrize("address", ["tcp://head:8786", "tls://10.0.0.1:1/", "head:80", "[::1]:80"])
+@pytest.mark.parametrize("address", ["tls://head:8786", "tls://10.0.0.1:1/", "head:80", "[::1]:80"])
 def test_an_address_is_a_remote_cluster(address):
     assert ClusterOptions(cluster=address).is_remote
 
@@ -34,6 +40,76 @@ def test_an_address_is_a_remote_cluster(address):
 def test_anything_else_is_refused(given):
     with pytest.raises(UsageError, match=f"--cluster takes .*{given}"):
         ClusterOptions(cluster=given)
+
+
+@pytest.mark.parametrize(
+    "host", ["head", "10.0.0.1", "0.0.0.0", "[2001:db8::1]", "127.0.0.1.example", "[head]"]
+)
+def test_beyond_loopback_needs_tls_unless_the_user_says_otherwise(host):
+    with pytest.raises(UsageError, match=r"(?s)has no TLS.*--cluster-insecure"):
+        ClusterOptions(cluster=f"tcp://{host}:1")
+    assert ClusterOptions(cluster=f"tcp://{host}:1", cluster_insecure=True).is_remote
+    assert ClusterOptions(cluster=f"{host}:1")._place == f"tls://{host}:1"
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.2:1", "tcp://[::1]:1", "localhost:1"])
+def test_loopback_needs_no_tls(address):
+    assert ClusterOptions(cluster=address)._place == address
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "worker"),
+    [("tcp://10.0.0.1:1", "tcp://127.0.0.1:2"), ("tls://10.0.0.1:1", "tcp://10.0.0.1:2")],
+)
+def test_the_rule_holds_for_the_addresses_that_the_cluster_reports(scheduler, worker):
+    async def ncores_running():
+        return {worker: 1}
+
+    client = SimpleNamespace(
+        status="running",
+        scheduler=SimpleNamespace(ncores_running=ncores_running),
+        scheduler_info=lambda: {"address": scheduler},
+    )
+    with pytest.raises(BackendLost, match=r"at tcp://10\.0\.0\.1:. has no TLS"):
+        asyncio.run(Scheduler("tcp://127.0.0.1:1", 1).workers(client))
+    assert asyncio.run(Scheduler("tcp://127.0.0.1:1", 1, insecure=True).workers(client)) == [worker]
+
+
+def test_a_worker_that_would_spill_gets_no_work(tmp_path, monkeypatch):
+    worker = SimpleNamespace(address="tcp://127.0.0.1:1", data=SpillBuffer(str(tmp_path), 1))
+    monkeypatch.setattr(entry, "get_worker", lambda: worker)
+    assert "--memory-limit 0" in entry.run(installed_build(), b"")
+
+
+def test_a_worker_stores_no_prompt(toy, cache):
+    def stored_by(spec):
+        backend = load(spec)
+        list(backend.events(GenerationRequest("x" * 400, max_tokens=1), Interrupt()))
+        backend.close()
+        return list(cache.rglob("*.state"))
+
+    spec = chat_spec("local:1", str(toy), threads=1)
+    assert not stored_by(model._on_this_machine(spec, worker=None))
+    assert stored_by(spec)
+
+
+def test_a_worker_stores_no_progress(monkeypatch):
+    monkeypatch.setattr(speech, "_events", lambda task, request: request)
+    assert speech.transcribe(None, TranscriptionRequest("a.ogg", resume=True), None).resume is None
+
+
+def test_a_recording_is_read_from_the_command_in_any_order(monkeypatch):
+    monkeypatch.setattr(remote_file, "PART_BYTES", 10)
+    data, asked = bytes(range(95)), []
+
+    def fetch(offset):
+        asked.append(offset)
+        return data[offset : offset + 10]
+
+    file = remote_file.RemoteFile("audio", len(data), fetch)
+    assert (file.seek(-3, io.SEEK_END), file.read(8), file.read(8)) == (92, data[92:], b"")
+    assert (file.seek(4), file.read(2), file.tell(), file.read()) == (4, data[4:6], 6, data[6:])
+    assert asked == [90, *range(0, 100, 10)]  # it holds only the last few
 
 
 def chat_spec(cluster, name, **model):

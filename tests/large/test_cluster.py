@@ -196,6 +196,11 @@ def test_workers_that_dask_has_paused_are_an_error(toy, cluster):
     assert "--memory-limit 0" in message
 
 
+def test_workers_that_would_spill_are_an_error(toy, cluster):
+    cluster.add_workers(memory_limit="4GB")
+    assert "write your results to its disk" in refusal(*each_line(toy, cluster.address), stdin="a")
+
+
 def test_no_scheduler_is_an_error(toy):
     with socket.socket() as ours:  # which holds a port, and does not listen on it
         ours.bind(("127.0.0.1", 0))

@@ -35,6 +35,11 @@ def run(build: str, pickled_order: bytes) -> bytes | str:
             f"the worker at {worker.address} has streamgen {installed_build()}, and this is "
             f"version {build}.\nInstall the same one everywhere, and restart the workers."
         )
+    if hasattr(worker.data, "evict"):  # which is how Dask tells a store that spills
+        return (
+            f"the worker at {worker.address} has a memory limit, near which Dask would write "
+            "your results to its disk.\nStart it with --memory-limit 0."
+        )
     order: Order = pickle.loads(pickled_order)
     warnings = library_warnings()
     key = worker.get_current_task()

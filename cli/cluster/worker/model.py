@@ -50,6 +50,7 @@ def _on_this_machine(spec: ModelSpec, worker: Worker) -> ModelSpec:
     settings = spec.settings
     if spec.kind == "chat":
         path = models.chat_model(spec.path, settings["offline"])
+        settings = settings | {"cache": False}  # a worker stores no prompt
     else:
         path = models.speech_model(
             spec.path,

@@ -1,20 +1,18 @@
 """Transcribes a recording on a worker, which fetches it from the command a part at a time."""
 
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO
 
-from streamers import StreamersError, TranscriptionRequest
+from streamers import TranscriptionRequest
 from streamers.events import Event, Progress
 
-from ...errors import explain
-from ...events import failure
 from ...loading import LocalSpeech
 from ..messages import TOPIC, Status
+from .remote_file import RemoteFile
 from .task import RunningTask
 
 _STATUS_SECONDS = 0.5
@@ -24,53 +22,39 @@ _inboxes: dict[str, SimpleQueue[tuple[int, bytes] | None]] = {}
 """Where the parts of each recording arrive, by its task's key."""
 
 
-def transcribe(task: RunningTask, requests: list[TranscriptionRequest]) -> list[list[Event]]:
-    """Each request's events. The audio of one that has none is asked of the command."""
-    return [
-        _events(task, request) if request.audio else _fetched_events(task, request)
-        for request in requests
-    ]
+def transcribe(task: RunningTask, request: TranscriptionRequest, size: int | None) -> list[Event]:
+    """The request's events. Given its `size` in bytes, the audio is read from the command."""
+    request = replace(request, resume=None)  # a worker stores no progress
+    if size is None:
+        return _events(task, request)
+    # FFmpeg knows some formats only by their extension.
+    audio = RemoteFile("audio" + Path(request.label).suffix, size, partial(_fetch, task))
+    inbox = _inboxes[task.key] = SimpleQueue()
+    try:
+        with task.interrupt.waking(lambda: inbox.put(None)):
+            return _events(task, replace(request, audio=audio))
+    finally:
+        del _inboxes[task.key]
 
 
 def receive(key: str, offset: int, part: bytes) -> None:
-    """The command calls this with each part that is asked for. An empty one ends the recording."""
+    """The command calls this with each part that is asked for."""
     if inbox := _inboxes.get(key):
         inbox.put((offset, part))
 
 
-def _fetched_events(task: RunningTask, request: TranscriptionRequest) -> list[Event]:
-    # The copy has no name on disk, so not even a killed worker leaves it behind.
-    with tempfile.TemporaryFile(dir=task.worker.local_directory, buffering=0) as copy:
-        try:
-            _fetch(task, copy)
-        except OSError as error:
-            reason = f"the worker at {task.worker.address} can't hold {request.label}"
-            return failure(StreamersError(f"{reason}: {explain(error)}"), request.index)
-        # FFmpeg knows some formats only by their extension.
-        copy.name = "audio" + Path(request.label).suffix
-        return _events(task, replace(request, audio=copy))
+def _fetch(task: RunningTask, offset: int) -> bytes:
+    """Ask until the part comes, since a connection may fail without ending the task.
 
-
-def _fetch(task: RunningTask, copy: IO[bytes]) -> None:
-    inbox = _inboxes[task.key] = SimpleQueue()
-    try:
-        with task.interrupt.waking(lambda: inbox.put(None)):
-            while part := _next_part(task, copy.tell()):
-                copy.write(part)
-    finally:
-        del _inboxes[task.key]
-    copy.seek(0)
-
-
-def _next_part(task: RunningTask, offset: int) -> bytes:
-    """Ask until the part comes, since a connection may fail without ending the task."""
-    while True:
-        task.interrupt.check()
+    Once the task is over or not wanted, the recording seems to end here.
+    """
+    while (inbox := _inboxes.get(task.key)) and not task.interrupt.requested:
         _report(task, Status(task.key, task.worker.address, wants_from=offset))
         with suppress(Empty):
-            while arrived := _inboxes[task.key].get(timeout=_ASK_AGAIN_SECONDS):
+            while arrived := inbox.get(timeout=_ASK_AGAIN_SECONDS):
                 if arrived[0] == offset:
                     return arrived[1]
+    return b""
 
 
 def _events(task: RunningTask, request: TranscriptionRequest) -> list[Event]:
