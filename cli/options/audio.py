@@ -53,6 +53,8 @@ class AudioOptions:
     def uses_microphone(self) -> bool:
         if "mic_device" in self.typed:
             return True
+        if "mic" in self.typed:
+            return self.mic
         # A default only says which microphone is meant when no other audio is given.
         has_other_audio = bool(self.audio) or (self.live and stdin_has_data())
         return self.mic or (self.mic_device is not None and not has_other_audio)

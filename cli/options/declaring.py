@@ -24,6 +24,8 @@ class _Declaration:
     make: Callable[..., Any]
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
+    unlisted: str | None = None
+    """A flag that the help leaves out."""
 
 
 def option(*names: str, help: str, default: Any = None, **more: Any) -> Any:
@@ -33,8 +35,25 @@ def option(*names: str, help: str, default: Any = None, **more: Any) -> Any:
 
 
 def switch(*names: str, help: str, default: bool | None = False, **more: Any) -> Any:
-    """A field that is an option without a value."""
-    return option(*names, help=help, default=default, **more)
+    """A field that is an option without a value.
+
+    Each has an opposite, to overrule a setting. Help lists it only if it is declared, as in
+    `--panel/--no-panel`.
+    """
+    flags = list(names)
+    unlisted = None
+    if not any("/" in name for name in names):
+        long_name = max(names, key=len)
+        unlisted = _opposite(long_name)
+        flags[names.index(long_name)] = f"{long_name}/{unlisted}"
+    declaration = _Declaration(typer.Option, (default, *flags), {"help": help, **more}, unlisted)
+    return field(default=default, metadata={"declaration": declaration})
+
+
+def _opposite(flag: str) -> str:
+    if flag.startswith("--no-"):
+        return "--" + flag.removeprefix("--no-")
+    return "--no-" + flag.removeprefix("--")
 
 
 def argument(metavar: str, help: str, required: bool = False) -> Any:
@@ -109,7 +128,16 @@ def add_command(
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {}
     run.__doc__ = function.__doc__
-    app.command(name, cls=command_with_help(sections), context_settings=settings)(run)
+    command = command_with_help(sections, set(_unlisted_flags(groups)))
+    app.command(name, cls=command, context_settings=settings)(run)
+
+
+def _unlisted_flags(groups: list[Any]) -> Iterator[str]:
+    for group in groups:
+        for each in fields(group):
+            declared = each.metadata.get("declaration")
+            if declared and declared.unlisted:
+                yield declared.unlisted
 
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY

@@ -10,7 +10,7 @@ Sections = dict[str, str]
 _NAME_COLUMNS = 24
 
 
-def command_with_help(sections: Sections) -> type[TyperCommand]:
+def command_with_help(sections: Sections, unlisted: set[str]) -> type[TyperCommand]:
     """The class for a command with these sections. Options that none names come last."""
 
     class Command(TyperCommand):
@@ -18,7 +18,8 @@ def command_with_help(sections: Sections) -> type[TyperCommand]:
             for heading, parameters in _arranged(self.get_params(ctx), sections).items():
                 if parameters:
                     rows = [
-                        (_spelling(each).ljust(_NAME_COLUMNS), each.help) for each in parameters
+                        (_spelling(each, unlisted).ljust(_NAME_COLUMNS), each.help)
+                        for each in parameters
                     ]
                     with formatter.section(heading):
                         formatter.write_dl(rows, col_max=_NAME_COLUMNS)
@@ -38,11 +39,12 @@ def _arranged(parameters: list[Any], sections: Sections) -> dict[str, list[Any]]
     return arranged
 
 
-def _spelling(parameter: Any) -> str:
+def _spelling(parameter: Any, unlisted: set[str]) -> str:
     """Such as `-m, --model MODEL` or `--panel / --no-panel`."""
     if parameter.param_type_name == "argument":
         return str(parameter.metavar)
     names = ", ".join(sorted(parameter.opts, key=len))
     if parameter.is_flag:
-        return " / ".join([names, *parameter.secondary_opts])
+        opposites = [flag for flag in parameter.secondary_opts if flag not in unlisted]
+        return " / ".join([names, *opposites])
     return f"{names} {parameter.metavar or '|'.join(parameter.type.choices)}"

@@ -122,8 +122,8 @@ def check_keys(table: Table, keys: dict[str, Key]) -> None:
             raise no_such_key(name, keys, f"in {table}")
         if name == PRESET and table.is_preset:
             raise UsageError(f"{table} names another preset. Copy that one's options instead.")
-        if name == "continue" and not table.is_preset:
-            raise UsageError(f"continue can't be a default, as in {table}. Put it in a preset.")
+        if name in ("continue", "no-continue") and not table.is_preset:
+            raise UsageError(f"{name} can't be a default, as in {table}. Put it in a preset.")
         first_name = names_by_field.setdefault(keys[name].field, name)
         if first_name != name:
             raise UsageError(f"{first_name} and {name} are one option. Drop one from {table}.")

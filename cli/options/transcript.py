@@ -78,7 +78,7 @@ class TranscriptOptions(OutputOptions):
     suffix: str = option(
         "--suffix", metavar="TEXT", default="", help="Add this to names: .en gives talk.en.srt."
     )
-    beside: bool = switch("--beside", help="Write files next to each input.")
+    beside: bool = switch("--beside/--no-beside", help="Write files next to each input.")
     skip_existing: bool = switch(
         "--skip-existing", help="Skip files that are done, or that another job is writing."
     )
