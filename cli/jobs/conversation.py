@@ -10,7 +10,7 @@ from ..backends import ChatBackend
 from .question import Question, answer
 
 Exchange = list[Message]
-"""A user's message, and all that follows it up to the next."""
+"""What the user said, and all that follows it up to their next message after an answer."""
 
 _TURN_TOKENS = 8  # that a template puts around a message
 # A request takes only so many messages. Even the largest context has no use for more than these.
@@ -20,22 +20,25 @@ _MOST_MESSAGES = 8_000
 def converse(backend: ChatBackend, question: Question, interrupt: Interrupt) -> Iterator[Event]:
     history = _History(backend, question, interrupt)
     dropped = history.exchanges_to_drop()
-    if dropped:
+    request = history.without(dropped).request()
+    if dropped and not history.is_refused(dropped):
         oldest = "exchange is" if dropped == 1 else f"{dropped} exchanges are"
         yield Notice(f"the conversation has outgrown the context, so its oldest {oldest} left out")
-    yield from answer(backend, history.without(dropped).request(), interrupt)
+    yield from answer(backend, request, interrupt)
 
 
 class _History:
-    """Works out how much of a question's history fits the context."""
+    """Works out how much of a question's history fits the context.
+
+    The exchange that is being answered always stays, though it may have begun in the history, as
+    it has when a tool's result comes last.
+    """
 
     def __init__(self, backend: ChatBackend, question: Question, interrupt: Interrupt) -> None:
         self._backend = backend
         self._question = question
         self._interrupt = interrupt
-        messages = question.history
-        self._starts = [at for at, message in enumerate(messages) if message.role == "user"]
-        self._starts.append(len(messages))
+        self._starts = _exchange_starts(question)
         limit = backend.info.context_limit
         # -n is only an upper bound, so it never takes more than half of the context.
         self._room = limit - min(question.room_to_answer(limit), limit // 2)
@@ -48,17 +51,24 @@ class _History:
         system = [message for message in messages[:cut] if message.role == "system"]
         return replace(self._question, history=system + messages[cut:])
 
+    def is_refused(self, dropped: int) -> bool:
+        """Whether the backend will refuse the prompt as too long, even without these exchanges."""
+        if dropped < len(self._starts) - 1:
+            return False
+        return self._count(self.without(dropped)) >= self._backend.info.context_limit
+
     def exchanges_to_drop(self) -> int:
-        total = len(self._starts) - 1
+        total = len(self._starts) - 1  # the last is the current one
         exchanges = [self._exchange(number) for number in range(total)]
         too_old = _steady_cut([len(exchange) for exchange in exchanges], _MOST_MESSAGES)
         if total == 0 or self._fits(self.without(too_old)):
             return too_old
-        bare = self._count(replace(self.without(total), text="", prompt="-"))
+        system = [message for message in self._question.history if message.role == "system"]
+        bare = self._count(Question(self._question.settings, system, "", "-"))
         sizes = [self._tokens_of(exchange) for exchange in exchanges[too_old:]]
         dropped = too_old + _steady_cut(sizes, max(0, self._room - bare))
         while dropped < total and not self._fits(self.without(dropped)):
-            dropped += 1  # the new message is a long one
+            dropped += 1  # the current exchange is a long one
         return dropped
 
     def _exchange(self, number: int) -> Exchange:
@@ -81,6 +91,21 @@ class _History:
         settings = replace(self._question.settings, raw=True, tools=(), tool_choice="auto")
         alone = Question(settings, [], text or "-", "")
         return self._count(alone) + _TURN_TOKENS * len(exchange)
+
+
+def _exchange_starts(question: Question) -> list[int]:
+    """Where each exchange starts in the history. The last is the one that is being answered."""
+    roles = [message.role for message in question.history]
+    if question.message:
+        roles.append("user")
+    starts: list[int] = []
+    is_answered = True
+    for at, role in enumerate(roles):
+        if role == "user" and is_answered:
+            starts.append(at)
+        if starts and role != "system":
+            is_answered = role == "assistant"
+    return starts or [0]
 
 
 def _text_of(message: Message) -> str:

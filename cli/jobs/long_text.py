@@ -13,6 +13,7 @@ from .question import Question, answer
 
 _DEFAULT_CONTEXT = 8192
 _JOINING_TOKENS = 8  # what an answer may gain when it is tokenized again beside another
+_HALF = 0.6  # of a piece that is cut in two, with a margin for finding a break
 _MERGE_PROMPT = (
     "Those are answers about the parts of one long text, in order. Combine them into one answer "
     "about the whole text, without speaking of the parts."
@@ -30,6 +31,7 @@ class LongText:
         self._limit = min(backend.info.context_limit, size or _DEFAULT_CONTEXT)
         self._answer_room = question.room_to_answer(self._limit)
         self._question = question.with_thinking_capped(self._answer_room)
+        self._cut_off: list[str] = []  # where answers to merge met a limit that was not the user's
 
     def each_piece(self) -> Iterator[Event]:
         pieces = self._pieces()
@@ -57,7 +59,19 @@ class LongText:
             texts = self._grouped(merging, answers)
         yield Planned("", 1)
         request = replace(question.about(texts[0]).request(), index=0, reusable=0)
-        yield from answer(self._backend, request, self._interrupt)
+        for event in answer(self._backend, request, self._interrupt):
+            if isinstance(event, End) and self._cut_off:
+                yield Error(self._incompleteness(), "length", index=event.index)
+            yield event
+
+    def _incompleteness(self) -> str:
+        places = self._cut_off[0]
+        if others := len(self._cut_off) - 1:
+            places += f", and {others} more"
+        return (
+            f"the result may lack a part: an answer to merge outgrew its room ({places}).\n"
+            "Ask for a shorter answer, or raise -c."
+        )
 
     def _merging_question(self) -> Question:
         prompt = _MERGE_PROMPT
@@ -68,8 +82,8 @@ class LongText:
     def _longest_partial_answer(self, merging: Question) -> int:
         """Any two answers must fit one request, or the rounds would never end."""
         spare = self._limit - self._answer_room - self._count(merging.about("-"))
-        longest = min(self._answer_room, spare // 2 - _JOINING_TOKENS)
-        if longest < 1:
+        longest = spare // 2 - _JOINING_TOKENS
+        if min(longest, self._answer_room) < 1:
             raise StreamersError(
                 "the context leaves no room to merge answers. Raise -c, or lower -n."
             )
@@ -82,23 +96,47 @@ class LongText:
         ends = []
         for place, text in enumerate(texts, 1):
             where = f"round {number}, piece {place} of {len(texts)}"
-            request = _partial_request(question.about(text), longest)
-            for event in answer(self._backend, request, self._interrupt):
-                if isinstance(event, Error):
-                    raise StreamersError(f"{where}: {event.message}")
-                if isinstance(event, End):
-                    ends.append(event)
-                    yield Step(event, f"answered {where}")
-                elif isinstance(event, Progress):
-                    yield event
-            self._interrupt.check()
-        if cut := [end for end in ends if end.finish_reason == "length"]:
-            remedy = "-n" if longest == self._answer_room else "-c"
+            end = yield from self._partial_answer(question.about(text), longest, where)
+            parts = [end]
+            # Later rounds must make fewer answers, or they would never end.
+            if self._outgrew_its_room(end) and number == 1:
+                parts = []
+                for half in _halves(text):
+                    end = yield from self._partial_answer(question.about(half), longest, where)
+                    parts.append(end)
+            if any(map(self._outgrew_its_room, parts)):
+                self._cut_off.append(where)
+            yield Step(end, f"answered {where}")
+            ends += parts
+        cut = [e for e in ends if e.finish_reason == "length" and not self._outgrew_its_room(e)]
+        if cut:
             yield Notice(
                 f"in round {number}, {len(cut)} of the {len(ends)} answers to merge were cut off "
-                f"at {longest} tokens, so the result may lack their ends. Raise {remedy}"
+                f"at {self._answer_room} tokens, so the result may lack their ends. Raise -n"
             )
         return [(end.answer or "").strip() for end in ends]
+
+    def _partial_answer(
+        self, question: Question, longest: int, where: str
+    ) -> Generator[Event, None, End]:
+        """Without -n, the answer has all the room that its text leaves, up to `longest`."""
+        room = question.settings.max_tokens or self._limit - self._count(question) - 1
+        request = _partial_request(question, min(longest, room))
+        ends = []
+        for event in answer(self._backend, request, self._interrupt):
+            if isinstance(event, Error):
+                raise StreamersError(f"{where}: {event.message}")
+            if isinstance(event, End):
+                ends.append(event)
+            elif isinstance(event, Progress):
+                yield event
+        self._interrupt.check()
+        return ends[-1]
+
+    def _outgrew_its_room(self, end: End) -> bool:
+        """Whether the answer was cut off by a limit of ours, and not by the user's -n."""
+        users_limit = self._question.settings.max_tokens
+        return end.finish_reason == "length" and end.generated_tokens != users_limit
 
     def _grouped(self, merging: Question, answers: list[str]) -> list[str]:
         """The answers joined into as few texts as fit, with at least two in each but the last."""
@@ -122,6 +160,11 @@ class LongText:
     def _count(self, question: Question) -> int:
         self._interrupt.check()
         return self._backend.count(question.request())
+
+
+def _halves(text: str) -> list[str]:
+    longest = max(1, int(len(text) * _HALF))
+    return [half for half in cut_to_fit(text, lambda piece: len(piece) <= longest) if half.strip()]
 
 
 def _partial_request(question: Question, longest: int) -> GenerationRequest:
