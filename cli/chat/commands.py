@@ -65,10 +65,13 @@ def _exit(session: Session, _: str) -> None:
 
 def _clear(session: Session, _: str) -> str:
     path = session.conversation.path
+    is_listed = session.conversation.is_in_history
     session.conversation.clear()
     session.files = ""
     if path:
         return f"Cleared. {path} stays as it is, and is no longer added to."
+    if is_listed:
+        return "Cleared. It stays in the history. To delete it there, see: streamgen history"
     return "Cleared."
 
 
@@ -137,6 +140,9 @@ def _unset(session: Session, name: str) -> str:
 def _key(session: Session, name: str) -> Key:
     if not name:
         raise StreamersError("name an option, such as temp. Tab lists them.")
+    for key in session.keys.values():
+        if name in key.parameter.opts:  # errors give advice by the short flags, such as -c
+            return key
     if name not in session.keys:
         raise no_such_key(name, session.keys, "that can be changed here")
     return session.keys[name]

@@ -8,7 +8,7 @@ from typing import Any
 from streamers import GenerationRequest
 
 from .. import signals
-from ..backends import ChatBackend
+from ..backends import ChatBackend, ChatInfo
 from ..console import Console
 from ..inputs.attachments import attached
 from ..jobs.conversation import converse
@@ -63,6 +63,7 @@ class Session:
         self.conversation.begin_exchange(question.message, replacing)
         with self._runtime.console() as console:
             backend = self._backend or self._load(self._model, console)
+            console.remedies["prompt_too_long"] = _advice_on_length(backend.info)
             outputs = self._answering.text_outputs(console)
             outputs.append(self.conversation)
             console.play(converse(backend, question, signals.interrupt), AnswerPanel(), outputs)
@@ -95,6 +96,12 @@ class Session:
         self._model = model
         self.conversation.model = model.model
         return self._backend
+
+
+def _advice_on_length(info: ChatInfo) -> str:
+    if info.context_limit < info.trained_length:
+        return ".\nSend less, or type /set ctx-size N and then /retry."
+    return ".\nSend less. For a long text, leave the chat and run: streamgen generate --merge"
 
 
 def _field_names(group: Any) -> set[str]:

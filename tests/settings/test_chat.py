@@ -15,7 +15,7 @@ from streamgen.chat.commands import COMMANDS, completions
 from streamgen.chat.loop import take
 from streamgen.chat.session import Session
 from streamgen.commands import load_command
-from streamgen.errors import UsageError
+from streamgen.errors import Failed, UsageError
 from streamgen.inputs.typed_paths import is_only_dragged_files, typed_path, typed_paths
 from streamgen.options.answer import AnswerOptions
 from streamgen.options.chat_model import ChatModelOptions
@@ -133,6 +133,20 @@ def test_model_keeps_the_conversation_and_a_failed_change_keeps_the_model(sessio
         assert enter("B", "/model") == f"The model is {toy}.\n"
     assert enter(f"/model '{other}'", "C") == f"The model is {other}.\n"
     assert session.conversation.said_by("user") == ["A", "B", "B", "C"]
+
+
+def test_the_advice_on_a_long_message_works_in_a_chat(session, enter):
+    with pytest.raises(Failed):
+        enter("/set -c 64", "x" * 99)
+    said = enter()
+    assert "/set ctx-size N and then /retry" in said and "--" not in said
+    enter("/set ctx-size 256", "/retry")
+    assert session.conversation.said_by("user") == ["x" * 99]
+
+
+def test_a_capped_context_is_explained(enter):
+    assert "16384 tokens and not 20000, because the model was trained" in enter("/set -c 20000")
+    assert enter("/set -c 16384") == "ctx-size is 16384.\n"
 
 
 def test_help_has_every_command(enter):
