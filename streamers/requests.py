@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, BinaryIO, Literal, Protocol, Self, TypedDict
 
-from .errors import StreamersError
+from .errors import RequestError, StreamersError
 from .filters.chunking import Chunking, chunker_for
 from .languages import language_code
 from .messages import Message
@@ -70,7 +70,7 @@ class Request:
         for name, (lowest, highest) in _RANGES.items():
             value = getattr(self, name, None)
             if value is not None and not (lowest <= value <= highest and math.isfinite(value)):
-                raise ValueError(f"{name} must be from {lowest} to {highest}, not {value}")
+                raise RequestError(f"{name} must be from {lowest} to {highest}, not {value}", name)
 
     def to_json(self) -> str:
         return json.dumps(vars(self), default=os.fspath)
@@ -137,6 +137,8 @@ class GenerationRequest(Request):
         self._set("prompt", _plain_prompt(self.prompt))
         self._set("stop", stop_strings(self.stop))
         self._read_template_options()
+        if self.seed == -1:  # how llama.cpp and vLLM ask for a random one
+            self._set("seed", None)
         self._set("choices", tuple(dict.fromkeys(self.choices)))
         if describe := getattr(self.json_schema, "model_json_schema", None):
             self._set("json_schema", describe())
@@ -154,13 +156,14 @@ class GenerationRequest(Request):
     def _read_template_options(self) -> None:
         effort = self.reasoning_effort
         if effort is not None and not (isinstance(effort, str) and effort.isidentifier()):
-            raise ValueError(f"reasoning_effort is one word, such as 'low', not {effort!r:.60}")
-        variables = _template_variables(self.template_variables)
+            problem = f"reasoning_effort is one word, such as 'low', not {effort!r:.60}"
+            raise RequestError(problem, "reasoning_effort")
+        try:
+            variables = _template_variables(self.template_variables)
+        except ValueError as error:
+            raise RequestError(str(error), "template_variables") from None
         for name in _THINKING_SWITCHES:
-            switch = variables.pop(name, True)
-            if not isinstance(switch, bool):
-                raise ValueError(f"the template's {name} is true or false, not {switch!r:.60}")
-            if not switch:
+            if not variables.pop(name, True):
                 self._set("thinking", False)
         self._set("template_variables", variables)
 
@@ -199,6 +202,9 @@ def _template_variables(given: object) -> dict[str, Any]:
     for name in _OWN_VARIABLES:
         if name in given:
             raise ValueError(f"the chat template's variable {name!r} can't be set. Leave it out")
+    for name in _THINKING_SWITCHES:
+        if not isinstance(given.get(name, True), bool):
+            raise ValueError(f"the template's {name} is true or false, not {given[name]!r:.60}")
     try:
         return dict(json.loads(json.dumps(dict(given))))
     except (TypeError, ValueError, RecursionError) as error:

@@ -12,6 +12,8 @@ from typing import Any, Literal
 
 NAME = "NAME"
 """In a head, it stands for the tool's name."""
+TEXT = "TEXT"
+"""In a preamble, it stands for the assistant's words."""
 ID = "ID"
 """In `before_arguments` or a tail, it stands for nine letters and digits of the model's choice."""
 
@@ -39,8 +41,8 @@ class CallFormat:
     """Plain text that starts a call only if a whole head follows."""
     header: str = ""
     """If the head is part of a message's header, the text that leads up to it."""
-    hides_text: bool = False
-    """Whether the template has no place for text before a call, other than as reasoning."""
+    preamble: str = TEXT
+    """How text that comes before the calls is written, if the template has no place for it."""
 
     @property
     def has_ids(self) -> bool:
@@ -82,6 +84,7 @@ FORMATS = {
     "gpt-oss": CallFormat(
         opener="to=functions",
         header="<|channel|>commentary ",
+        preamble="<|channel|>commentary<|message|>TEXT<|end|><|start|>assistant",
         heads=(
             "to=functions.NAME <|constrain|>json<|message|>",
             "to=functions.NAME json<|message|>",
@@ -98,7 +101,6 @@ FORMATS = {
         tail="}<tool_call|>",
         closer="<tool_call|>",
         between="",
-        hides_text=True,
     ),
     "llama 3": CallFormat(
         opener="<|python_tag|>",

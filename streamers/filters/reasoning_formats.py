@@ -91,8 +91,9 @@ class Dialect:
     @property
     def opening(self) -> str:
         """The text with which the template's model would open its reasoning, if it may."""
-        if self.opens and self.span:
-            return self.span[0]
+        tags = [tag for tag, end in self.spans.items() if end in self.template]
+        if self.opens and tags:
+            return tags[0]
         if self.opens and self.headers == _HARMONY:
             return HARMONY_REASONING
         return ""
@@ -133,8 +134,15 @@ class Dialect:
 
     @property
     def span(self) -> tuple[str, str] | None:
-        """The span that the template knows of."""
-        return next(((tag, end) for tag, end in self.spans.items() if end in self.template), None)
+        """The span that the template writes.
+
+        A closing tag alone is no sign of one: models that never reason share templates that cut
+        earlier answers at that tag.
+        """
+        for tag, end in self.spans.items():
+            if end in self.template and (tag in self.template or tag in _WORDED_SPANS):
+                return tag, end
+        return None
 
 
 def headers_of(header: str) -> Headers | None:

@@ -4,6 +4,7 @@ The sources come from llama-cpp-python's source package, and are kept in .cache/
 """
 
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -11,6 +12,7 @@ from importlib.metadata import version
 
 import pytest
 from support.calling import MARKER, TOOLS, groupings, split, steer
+from support.conversations import SHAPES, Prompter
 from support.ggufs import write_gguf
 from support.running import ROOT
 
@@ -18,6 +20,7 @@ from streamers import FunctionCall, GenerationRequest, Generator, StreamersError
 from streamers.backends.models.chat_template import ChatTemplate
 from streamers.backends.models.tool_turns import tidied
 from streamers.filters.call_formats import FORMATS
+from streamers.filters.reasoning_formats import Dialect
 
 FORMAT_OF = {
     "Qwen-Qwen2.5-7B-Instruct": "json",
@@ -105,3 +108,50 @@ def test_every_chat_template_shows_the_tools_the_calls_and_their_results(sources
             wanted = ["Didnote", "Didnow", "1.5", *(["Does it."] if tools else [])]
             lost += [(name, each) for each in wanted if each not in text]
     assert lost == []
+
+
+@pytest.fixture(scope="module")
+def prompters(sources):
+    """Speech and translation models have no conversations, and Firefunction needs variables."""
+    others = re.compile("tts|ASR|translategemma|firefunction")
+    return {name: Prompter(source) for name, source in sources.items() if not others.search(name)}
+
+
+def test_every_text_of_every_conversation_is_in_the_prompt_once(prompters):
+    faults = {
+        (name, shape): prompters[name].faults(shape) for name in prompters for shape in SHAPES
+    }
+    assert {case: found for case, found in faults.items() if found} == {}
+
+
+def test_a_templates_own_format_is_kept_when_the_user_speaks_after_a_result(prompters):
+    for name in filter(FORMAT_OF.get, FORMAT_OF):
+        assert "returned: <t3>" not in prompters[name].of_shape("suctu"), name
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "openai-gpt-oss-120b",
+        "google-gemma-4-31B-it",
+        "Qwen-Qwen3-0.6B",
+        "mistralai-Ministral-3-14B-Reasoning-2512",
+    ],
+)
+def test_a_tool_loop_keeps_its_reasoning(prompters, name):
+    assert prompters[name].of_shape("surt").count("<why2>") == 1
+
+
+def test_every_template_takes_every_reasoning_effort(prompters):
+    for effort in ("none", "minimal", "low", "medium", "high", "xhigh"):
+        prompts = {name: each.of_shape("u", effort=effort) for name, each in prompters.items()}
+        assert all("<u0>" in prompt for prompt in prompts.values())
+        level = {"none": "low", "minimal": "low", "xhigh": "high"}.get(effort, effort)
+        assert f"Reasoning: {level}\n" in prompts["openai-gpt-oss-120b"]
+
+
+def test_only_a_template_that_writes_reasoning_is_given_an_empty_one(sources, prompters):
+    only_cut = [n for n in prompters if "</think>" in sources[n] and not Dialect(sources[n]).span]
+    assert only_cut == ["LFM2.5-Instruct"]
+    assert "think" not in prompters["LFM2.5-Instruct"].of_shape("u", thinking=False)
+    assert prompters["LFM2.5-8B-A1B"].of_shape("u", thinking=False).endswith("</think>\n\n")

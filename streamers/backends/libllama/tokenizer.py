@@ -37,6 +37,11 @@ class GgufTokenizer:
         return self._model.metadata("tokenizer.chat_template") or ""
 
     @property
+    def tool_use_template(self) -> str:
+        """The source of a separate template for conversations with tools, if it has one."""
+        return self._model.metadata("tokenizer.chat_template.tool_use") or ""
+
+    @property
     def bos_token(self) -> str:
         return self._model.spelling(self._model.bos) if self._model.bos >= 0 else ""
 

@@ -30,7 +30,7 @@ class PromptEncoder:
     def __init__(self, model: LlamaModel, tokenizer: GgufTokenizer) -> None:
         self._path = model.path
         self._tokenizer = tokenizer
-        self._template = tokenizer.chat_template
+        self._template = tokenizer.chat_template or tokenizer.tool_use_template
 
     def encode(self, request: GenerationRequest) -> list[int]:
         if request.raw:
@@ -38,10 +38,9 @@ class PromptEncoder:
         turns = [message.to_dict() for message in request.messages]
         tools = request.tools if request.may_call_tools else ()
         thinking = request.thinking and not request.constrained
-        variables = dict(request.template_variables)
-        if request.reasoning_effort is not None:
-            variables["reasoning_effort"] = request.reasoning_effort
-        return self._chat_encoder.encode(turns, thinking, tools, variables)
+        return self._chat_encoder.encode(
+            turns, thinking, tools, request.template_variables, request.reasoning_effort
+        )
 
     def refuse_oversize(self, request: GenerationRequest, limit: int) -> None:
         """Raise as soon as a prompt's start shows that it can't fit: tokenizing it all is slow."""
@@ -64,17 +63,18 @@ class PromptEncoder:
         A tag from a model that does not reason, or has been told not to, is just text.
         """
         calls = self._calls(request) if request.may_call_tools else None
+        template = self._chat_encoder.tool_source if calls else self._template
         if request.constrained:
-            return Dialect(self._template, False, calls) if calls else None
-        known = Dialect(self._template)
+            return Dialect(template, False, calls) if calls else None
+        known = Dialect(template)
         template_reasons = bool(known.span or known.headers)
         if request.raw:
-            opens = template_reasons or self._has_tag_token
+            opens = template_reasons or self._knows_tags
         elif template_reasons:
             opens = request.thinking and not _continues_an_answer(request)
         else:
-            opens = self._has_tag_token or _asks_for_tags(request)
-        return Dialect(self._template, opens, calls)
+            opens = self._knows_tags or _asks_for_tags(request)
+        return Dialect(template, opens, calls)
 
     def call_opener(self) -> int | None:
         """Return the token with which the model opens a call, if it has one."""
@@ -119,8 +119,12 @@ class PromptEncoder:
         return shared_length(ids, later)
 
     @cached_property
-    def _has_tag_token(self) -> bool:
-        return any(self._tokenizer.token_to_id(closer) is not None for closer in SPANS.values())
+    def _knows_tags(self) -> bool:
+        """Whether the model may reason though its template never writes reasoning."""
+        return any(
+            closer in self._template or self._tokenizer.token_to_id(closer) is not None
+            for closer in SPANS.values()
+        )
 
     @cached_property
     def _chat_encoder(self) -> "ChatEncoder":
@@ -129,7 +133,7 @@ class PromptEncoder:
         if not self._template:
             raise StreamersError(
                 f"{self._path} has no chat template.\n"
-                "Use an instruction-tuned model, or have this one continue a raw prompt (--raw)."
+                "Use a chat model, or have this one continue a raw prompt (generate --raw)."
             )
         return ChatEncoder(self._tokenizer)
 

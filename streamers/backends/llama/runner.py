@@ -92,11 +92,7 @@ class RequestRunner:
         if request.show_prompt:
             text = self._tokenizer.decode(prompt, skip_special_tokens=False)
             call.events.add(Prompt, text, tuple(prompt))
-        dialect = self._builder.prompts.dialect(request)
-        if dialect and dialect.opens and not request.thinking:
-            where = "a raw prompt" if request.raw else "this model's chat template"
-            call.events.on_warning(f"{where} can't turn thinking off. Try a thinking budget of 0")
-        call.put_prompt(prompt, dialect)
+        call.put_prompt(prompt, self._builder.prompts.dialect(request))
 
     def _logprob(self, scored: Scored) -> Logprob:
         chosen = self._candidate(scored.chosen)

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 from typing import Any, Protocol
 
+from ...errors import StreamersError
 from ...filters.call_formats import DEFAULT_FORMAT, CallFormat
 from ...filters.reasoning_formats import HARMONY_REASONING, Dialect, closing
 from ...filters.thinking import ThinkingSplitter
@@ -21,6 +23,8 @@ class ChatTokenizer(Protocol):
 
     @property
     def chat_template(self) -> str: ...
+    @property
+    def tool_use_template(self) -> str: ...
     @property
     def bos_token(self) -> str: ...
     @property
@@ -42,14 +46,19 @@ class ChatEncoder:
 
     def __init__(self, tokenizer: ChatTokenizer) -> None:
         self._tokenizer = tokenizer
-        self._source = tokenizer.chat_template
-        self._template = ChatTemplate(self._source, tokenizer.bos_token, tokenizer.eos_token)
+        self._sources = tokenizer.chat_template + tokenizer.tool_use_template
+        self._template = self._compile(tokenizer.chat_template or tokenizer.tool_use_template)
         self._markers_in = lru_cache(_REMEMBERED_TEXTS)(self._find_markers)
 
     @property
     def call_format(self) -> CallFormat:
         """The format in which the prompts ask the model to call tools."""
-        return self._template.call_format or DEFAULT_FORMAT
+        return self._tool_template.call_format or DEFAULT_FORMAT
+
+    @property
+    def tool_source(self) -> str:
+        """The source of the template that is used when there are tools."""
+        return self._tool_template.source
 
     def encode(
         self,
@@ -57,6 +66,7 @@ class ChatEncoder:
         thinking: bool,
         tools: Sequence[Tool] = (),
         variables: Mapping[str, Any] | None = None,
+        effort: str | None = None,
     ) -> list[int]:
         """Return the ids up to where the answer starts, or goes on if the last message began it."""
         is_begun = ends_with_begun_answer(messages)
@@ -65,10 +75,12 @@ class ChatEncoder:
         own_tags = OWN_TAGS if tools else ()
         guard = partial(self._break_markers, gap=gap, own_tags=own_tags)
         messages, tools, variables = _map_strings([messages, tools, variables or {}], guard)
-        template = self._template.with_variables(variables)
+        template = (self._tool_template if tools else self._template).with_variables(variables)
+        if effort is not None:
+            template = template.with_effort(effort)
         if is_begun:
             render = partial(template.render, messages[:-1], tools=tools)
-            text = without_reasoning(render, Dialect(self._source)) + messages[-1]["content"]
+            text = without_reasoning(render, Dialect(template.source)) + messages[-1]["content"]
         else:
             text = self._render(template, messages, thinking, tools)
         first, *rest = text.split(gap)
@@ -77,6 +89,19 @@ class ChatEncoder:
             ids += self._tokenizer.encode_continuation(part)
         return self._tokenizer.with_bos(ids)
 
+    @cached_property
+    def _tool_template(self) -> ChatTemplate:
+        """The model's separate template for tools, if it has one whose calls we can read."""
+        if source := self._tokenizer.tool_use_template:
+            with suppress(StreamersError):
+                template = self._compile(source)
+                if template.call_format:
+                    return template
+        return self._template
+
+    def _compile(self, source: str) -> ChatTemplate:
+        return ChatTemplate(source, self._tokenizer.bos_token, self._tokenizer.eos_token)
+
     def _render(
         self,
         template: ChatTemplate,
@@ -84,7 +109,7 @@ class ChatEncoder:
         thinking: bool,
         tools: Sequence[Tool],
     ) -> str:
-        dialect = Dialect(self._source)
+        dialect = Dialect(template.source)
         render = partial(template.render, messages, tools=tools)
         if thinking:
             return render(True)
@@ -107,7 +132,7 @@ class ChatEncoder:
                 markers.add(tokenizer.id_to_token(token_id) or "")
             elif tokenizer.is_user_defined(token_id):  # these can also be runs of spaces, or HTML
                 name = tokenizer.id_to_token(token_id) or ""
-                if name.startswith(("<", "[")) and name in self._source:
+                if name.startswith(("<", "[")) and name in self._sources:
                     markers.add(name)
         return markers
 

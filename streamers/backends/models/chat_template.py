@@ -1,41 +1,33 @@
 """Renders a conversation in a model's chat template, as transformers does, but in a sandbox.
 
-Templates differ in where they take a system message: anywhere, only first, or nowhere. Some refuse
-the others and some silently drop them, so system messages are moved to where they will be read.
-They also differ in what they know of tools, which a trial conversation shows.
+Templates differ in which turns they take, and in what order. Some refuse the others and some
+silently drop them, so a conversation is first changed as little as lets all of its text be read.
 """
 
 import copy
 import json
 import re
-from collections.abc import Mapping, Sequence
+import secrets
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import partial
 from typing import Any, NoReturn
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...errors import StreamersError
-from ...filters.call_formats import CallFormat, format_shown_in
-from ...messages import FunctionCall
-from ...tools import Tool, read_tools
-from . import tool_turns
+from ...filters.call_formats import CallFormat
+from ...tools import Tool
+from . import tool_turns, turn_order
+from .template_traits import TemplateTraits
 from .tool_turns import Turn
 
 # These blocks mark the assistant's text for training, and render as their content.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})")
-_SYSTEM_ROLES = ("system", "developer")
-_SEPARATOR = "\n\n"
-_TRIAL_CALL = FunctionCall("QzTool", {"QzKey": "QzValue"}, "QzCallId1")
-_TRIAL_TOOLS = read_tools([{"name": _TRIAL_CALL.name, "description": "QzDescription"}])
-_TRIAL_TURNS = tool_turns.tidied(
-    [
-        {"role": "user", "content": "Hello"},
-        {"role": "assistant", "tool_calls": [_TRIAL_CALL.to_dict()]},
-        {"role": "tool", "content": "QzResult"},
-    ]
-)
+_USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
+_EFFORTS = ("max", "xhigh", "high", "medium", "low", "minimal", "none")
+_USUAL_EFFORTS = ("low", "medium", "high")
 
 
 class ChatTemplate:
@@ -56,26 +48,47 @@ class ChatTemplate:
             self._template = environment.from_string(_GENERATION_TAG.sub(r"\1with\2", source))
         except Exception as error:
             raise _broken(error) from error
+        self.source = source
         self._variables: Mapping[str, Any] = {"documents": None}
+        self._traits = TemplateTraits(partial(self._run_as_given, thinking=False))
+
+    @property
+    def call_format(self) -> CallFormat | None:
+        """The format of the template's own calls, if it takes tools and the format is known."""
+        return self._traits.call_format
 
     def with_variables(self, variables: Mapping[str, Any]) -> "ChatTemplate":
-        """Return the same template with these variables set, such as `reasoning_effort`."""
-        if not variables:
-            return self
+        """Return the same template with these variables set."""
         other = copy.copy(self)
         other._variables = {**self._variables, **variables}
         return other
+
+    def with_effort(self, effort: str) -> "ChatTemplate":
+        """Return the same template, set to the nearest reasoning effort that it knows."""
+        for level in _nearest_efforts(effort):
+            if level in _USUAL_EFFORTS or re.search(rf"""['"]{level}['"]""", self.source):
+                other = self._with_exact_effort(level)
+                with suppress(StreamersError):
+                    other.render([{"role": "user", "content": "Hello"}], thinking=True)
+                    return other
+        return self._with_exact_effort(effort)
+
+    def _with_exact_effort(self, level: str) -> "ChatTemplate":
+        return self.with_variables({"reasoning_effort": level, "reasoning_strength": level})
 
     def render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()) -> str:
         """Return the prompt, up to where the answer starts."""
         if not tools and not tool_turns.has_tool_turns(messages):
             return self._render(messages, thinking, tools)
+        traits = self._traits
+        if traits.writes_tool_turns and not traits.writes_lone_results:
+            messages = tool_turns.with_lone_results_as_text(messages)
         if self.call_format:
-            with suppress(StreamersError):  # such as for a result that follows no call
+            with suppress(StreamersError):  # such as for arguments that are no JSON object
                 fitted = tool_turns.fitted(messages, self.call_format)
                 return self._render_with_tools(fitted, thinking, tools)
             return self._render_with_tools(tool_turns.as_plain_turns(messages), thinking, tools)
-        if not tools and self._writes_tool_turns:
+        if not tools and traits.writes_tool_turns and traits.writes_text_before_calls:
             with suppress(StreamersError):
                 return self._render(messages, thinking, tools)
         plain = tool_turns.as_plain_turns(messages)
@@ -83,76 +96,67 @@ class ChatTemplate:
             plain = tool_turns.with_instructions(plain, tools)
         return self._render(plain, thinking, ())
 
-    @cached_property
-    def call_format(self) -> CallFormat | None:
-        """The format of the template's own calls, if it takes tools and the format is known."""
-        if not self._writes_tool_turns or "QzDescription" not in self._trial:
-            return None
-        return format_shown_in(self._trial, _TRIAL_CALL.name)
-
-    @property
-    def _writes_tool_turns(self) -> bool:
-        return "QzValue" in self._trial and "QzResult" in self._trial
-
-    @cached_property
-    def _trial(self) -> str:
-        try:
-            return self._run(_TRIAL_TURNS, False, _TRIAL_TOOLS)
-        except StreamersError:
-            return ""
-
     def _render_with_tools(
         self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]
     ) -> str:
         with suppress(StreamersError):
             return self._render(messages, thinking, tools)
-        return self._render(messages, thinking, [self._as_writable(tool) for tool in tools])
-
-    def _as_writable(self, tool: Tool) -> Tool:
-        try:
-            self._run(_TRIAL_TURNS, False, [tool])
-        except StreamersError:
-            return tool_turns.with_schema_as_text(tool)
-        return tool
+        writable = [
+            tool if self._traits.writes_tool(tool) else tool_turns.with_schema_as_text(tool)
+            for tool in tools
+        ]
+        return self._render(messages, thinking, writable)
 
     def _render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]) -> str:
-        return self._run(self._arrange(messages, thinking), thinking, tools)
+        run = partial(self._run, thinking=thinking, tools=tools)
+        turns = self._arranged(messages, run)
+        text = run(turns)
+        if dropped := _first_dropped(turns, run, lambda t: t.get("role") not in _USUAL_ROLES):
+            raise StreamersError(
+                f"the model's chat template leaves out the role {dropped.get('role')!r:.40}. "
+                "Use system, user, assistant or tool."
+            )
+        return text
 
-    def _arrange(self, messages: Sequence[Turn], thinking: bool) -> Sequence[Turn]:
+    def _arranged(
+        self, messages: Sequence[Turn], run: Callable[[Sequence[Turn]], str]
+    ) -> Sequence[Turn]:
         """Move the system messages no further than this template needs."""
-        instructions = [turn for turn in messages if _is_system(turn)]
-        if not instructions:
-            return messages
-        in_place = _merge_neighbours(messages)
-        if self._shows_system_messages(in_place, thinking):
-            return in_place
-        (merged,) = _merge_neighbours(instructions)
-        others = [turn for turn in messages if not _is_system(turn)]
-        if self._shows_system_messages([merged, *others], thinking):
-            return [merged, *others]
-        return _fold_into_user_turn(_text_of(merged), others)
+        if not any(map(turn_order.is_system, messages)):
+            return self._ordered(messages)
+        for arrange in (turn_order.with_system_in_place, turn_order.with_system_first):
+            turns = self._ordered(arrange(messages))
+            with suppress(StreamersError):
+                if not _first_dropped(turns, run, turn_order.is_system):
+                    return turns
+        return self._ordered(turn_order.with_system_as_user(messages))
 
-    def _shows_system_messages(self, messages: Sequence[Turn], thinking: bool) -> bool:
-        """Render with a tag in place of each system message, and see that every tag comes out."""
-        tags = []
-        tagged = list(messages)
-        for index, turn in enumerate(messages):
-            if _is_system(turn):
-                tags.append(f"QzSystem{index}zQ")
-                tagged[index] = {**turn, "content": tags[-1]}
-        try:
-            shown = set(re.findall(r"QzSystem\d+zQ", self._run(tagged, thinking)))
-        except StreamersError:
-            return False
-        return all(tag in shown for tag in tags)
+    def _ordered(self, messages: Sequence[Turn]) -> Sequence[Turn]:
+        if len(messages) > 1 and self._traits.needs_alternation:
+            return turn_order.alternating(messages)
+        return messages
 
-    def _run(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()) -> str:
+    def _run(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]) -> str:
+        traits = self._traits
+        tool_list = list(tools) if tools or traits.needs_tool_list else None
+
+        def run(turns: Sequence[Turn]) -> str:
+            return self._run_as_given(traits.with_reasoning_in_place(turns), tool_list, thinking)
+
+        call_format = self.call_format if tool_turns.has_tool_turns(messages) else None
+        if call_format and not traits.writes_text_before_calls:
+            return tool_turns.with_text_before_calls(run, messages, call_format)
+        return run(messages)
+
+    def _run_as_given(
+        self, messages: Sequence[Turn], tools: Sequence[Tool] | None, thinking: bool
+    ) -> str:
         try:
             return self._template.render(
                 self._variables,
                 messages=messages,
                 add_generation_prompt=True,
-                tools=list(tools) or None,
+                tools=tools,
                 enable_thinking=thinking,
                 thinking=thinking,
             )
@@ -162,47 +166,32 @@ class ChatTemplate:
             raise _broken(error) from error
 
 
-def _is_system(turn: Turn) -> bool:
-    return turn.get("role") in _SYSTEM_ROLES
+def _first_dropped(
+    messages: Sequence[Turn],
+    run: Callable[[Sequence[Turn]], str],
+    is_doubtful: Callable[[Turn], bool],
+) -> Turn | None:
+    """Render with a tag as each doubtful turn's text, and find one whose tag does not come out."""
+    prefix = f"Qz{secrets.token_hex(8)}"
+    doubtful = {}
+    tagged = list(messages)
+    for index, turn in enumerate(messages):
+        if is_doubtful(turn):
+            tag = f"{prefix}{index}z"
+            doubtful[tag] = turn
+            tagged[index] = {**turn, "content": tag}
+    if not doubtful:
+        return None
+    shown = set(re.findall(rf"{prefix}\d+z", run(tagged)))
+    return next((turn for tag, turn in doubtful.items() if tag not in shown), None)
 
 
-def _merge_neighbours(messages: Sequence[Turn]) -> list[Turn]:
-    """Make one `system` message of each run of system and developer messages."""
-    merged: list[Turn] = []
-    for turn in messages:
-        if not _is_system(turn):
-            merged.append(turn)
-        elif merged and _is_system(merged[-1]):
-            merged[-1] = {**merged[-1], "content": _join(_text_of(merged[-1]), _text_of(turn))}
-        else:
-            merged.append({**turn, "role": "system"})
-    return merged
-
-
-def _fold_into_user_turn(instructions: str, messages: Sequence[Turn]) -> list[Turn]:
-    """Put the instructions at the start of the user's opening turn, making one if there is none."""
-    if not messages or messages[0].get("role") != "user":
-        return [{"role": "user", "content": instructions}, *messages]
-    first, *rest = messages
-    content = first.get("content")
-    if isinstance(content, list):
-        content = [{"type": "text", "text": instructions + _SEPARATOR}, *content]
-    else:
-        content = _join(instructions, _text_of(first))
-    return [{**first, "content": content}, *rest]
-
-
-def _text_of(turn: Turn) -> str:
-    """Return a message's content, which may be a list of parts, as one text."""
-    content = turn.get("content") or ""
-    if isinstance(content, list):
-        texts = (part.get("text", "") if isinstance(part, Mapping) else part for part in content)
-        return "\n".join(map(str, texts))
-    return str(content)
-
-
-def _join(first: str, second: str) -> str:
-    return _SEPARATOR.join(text for text in (first, second) if text)
+def _nearest_efforts(effort: str) -> list[str]:
+    """All levels, nearest first, and the higher of two as near. None for a template's own word."""
+    if effort not in _EFFORTS:
+        return []
+    wanted = _EFFORTS.index(effort)
+    return sorted(_EFFORTS, key=lambda level: abs(_EFFORTS.index(level) - wanted))
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:

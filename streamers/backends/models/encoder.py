@@ -12,6 +12,7 @@ from ...errors import StreamersError
 from .checkpoint import read_json
 from .locate import tokenizer_file
 from .progress import ModelProgress
+from .template_files import chat_templates
 from .tokenizer_files import is_gguf, load_tokenizer, load_vocabulary
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ class Encoder:
     def _chat_encoder(self) -> "ChatEncoder":
         from .chat_encoder import ChatEncoder  # Jinja is slow to load
 
-        if not self._tokenizer.chat_template:
+        if not (self._tokenizer.chat_template or self._tokenizer.tool_use_template):
             raise StreamersError(f"{self._path} has no chat template. Name a chat model.")
         return ChatEncoder(self._tokenizer)
 
@@ -135,13 +136,11 @@ class _JsonTokenizer:
 
     @property
     def chat_template(self) -> str:
-        own_file = self._folder / "chat_template.jinja"
-        if own_file.is_file():
-            return own_file.read_text("utf-8-sig")
-        source = self._config.get("chat_template") or ""
-        if isinstance(source, list):
-            return next((each["template"] for each in source if each["name"] == "default"), "")
-        return str(source)
+        return self._templates.get("default", "")
+
+    @property
+    def tool_use_template(self) -> str:
+        return self._templates.get("tool_use", "")
 
     @property
     def bos_token(self) -> str:
@@ -177,6 +176,10 @@ class _JsonTokenizer:
 
     def is_user_defined(self, token_id: int) -> bool:
         return token_id in self._added and not self._added[token_id].special
+
+    @cached_property
+    def _templates(self) -> dict[str, str]:
+        return chat_templates(self._folder)
 
     @cached_property
     def _config(self) -> dict[str, Any]:

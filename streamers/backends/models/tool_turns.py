@@ -2,15 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import re
+import secrets
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...filters.call_formats import DEFAULT_FORMAT, NAME, CallFormat
+from ...filters.call_formats import DEFAULT_FORMAT, NAME, TEXT, CallFormat
 from ...messages import FunctionCall, Message
 from ...tools import Tool
 
 Turn = Mapping[str, Any]
 """A message as a template reads it: a `role`, a `content`, and perhaps more."""
+
+REASONING = "reasoning_content"
+"""The key under which a tidied turn has the assistant's reasoning."""
+REASONING_FIELDS = (REASONING, "reasoning", "thinking")
+"""The keys under which clients send it, and templates look for it."""
+_TEXT_PART_KEYS = {"type", "text", "annotations", "cache_control", "logprobs"}
 
 OWN_TAGS = ("<tool_call>", "</tool_call>")
 """The tags with which calls are written for a template that can't write them."""
@@ -38,8 +46,10 @@ def tidied(messages: Sequence[Turn]) -> list[Turn]:
     for given in messages:
         turn = {key: value for key, value in given.items() if key != "tool_calls" or value}
         message = Message.from_dict(given)
-        if message.tool_calls or message.role == "tool" or turn.get("content") is None:
+        if message.tool_calls or message.role == "tool" or _is_only_text(turn.get("content")):
             turn["content"] = _text_of(message)
+        if message.role == "assistant":
+            _tidy_reasoning(turn)
         if message.tool_calls:
             calls = [
                 FunctionCall(call.name, _parsed(call.arguments), call.id or f"{len(turns)}-{n}")
@@ -61,9 +71,48 @@ def fitted(messages: Sequence[Turn], call_format: CallFormat) -> Sequence[Turn]:
         messages = [_with_short_ids(turn) for turn in messages]
     if call_format.between is None:
         messages = _one_call_a_turn(messages)
-    if call_format.hides_text:
-        messages = [_with_text_as_reasoning(turn) for turn in messages]
     return messages
+
+
+def with_text_before_calls(
+    render: Callable[[Sequence[Turn]], str], messages: Sequence[Turn], call_format: CallFormat
+) -> str:
+    """Render for a template that has no place for what the assistant says before a call.
+
+    A tag in the call's name shows where it was written, and the text is put in before it.
+    """
+    prefix = f"Qz{secrets.token_hex(8)}"
+    texts = {}
+    turns = list(messages)
+    for index, turn in enumerate(messages):
+        if _has_calls(turn) and turn["content"]:
+            tag = f"{prefix}{index}z"
+            texts[tag] = call_format.preamble.replace(TEXT, turn["content"])
+            first, *others = turn["tool_calls"]
+            function = {**first["function"], "name": f"{tag}{first['function']['name']}"}
+            calls = [{**first, "function": function}, *others]
+            turns[index] = {**turn, "content": "", "tool_calls": calls}
+    opener = call_format.unmarked_opener or call_format.opener
+    *pieces, last = re.split(rf"({prefix}\d+z)", render(turns))
+    written = []
+    for before, tag in zip(pieces[::2], pieces[1::2], strict=True):
+        start = len(before[: before.rfind(opener)].rstrip(" "))
+        # A result may repeat its call's name, and so the tag.
+        written += [before[:start], texts.pop(tag, ""), before[start:]]
+    return "".join([*written, last])
+
+
+def with_lone_results_as_text(messages: Sequence[Turn]) -> list[Turn]:
+    """Give the user each result that follows no call, as happens when a history is cut."""
+    turns: list[Turn] = []
+    follows_call = False
+    for turn in messages:
+        if turn.get("role") != "tool":
+            follows_call = "tool_calls" in turn
+        elif not follows_call:
+            turn = {"role": "user", "content": _written_result(turn)}
+        turns.append(turn)
+    return turns
 
 
 def as_plain_turns(messages: Sequence[Turn]) -> list[Turn]:
@@ -75,11 +124,10 @@ def as_plain_turns(messages: Sequence[Turn]) -> list[Turn]:
         is_result = message.role == "tool"
         if message.tool_calls:
             texts = [message.content, *map(_written_call, message.tool_calls)]
-            turns.append({"role": message.role, "content": "\n".join(filter(None, texts))})
+            others = {key: value for key, value in turn.items() if key != "tool_calls"}
+            turns.append({**others, "content": "\n".join(filter(None, texts))})
         elif is_result or (follows_result and message.role == "user"):
-            text = message.content
-            if is_result:  # in words, since a small model would answer by copying tags
-                text = f"The tool {turn.get('name', 'that you called')} returned: {text}"
+            text = _written_result(turn) if is_result else message.content
             if turns and turns[-1]["role"] == "user":  # some templates want the roles to alternate
                 text = f"{Message.from_dict(turns.pop()).content}\n{text}"
             turns.append({"role": "user", "content": text})
@@ -114,10 +162,27 @@ def _has_calls(turn: Turn) -> bool:
 
 def _text_of(message: Message) -> str:
     content = message.extra.get("content")
-    is_text_parts = isinstance(content, list) and content and all(map(_is_text_part, content))
+    if message.role == "tool" and content == []:
+        return "[]"
+    is_text_parts = isinstance(content, list | tuple) and all(map(_is_text_part, content))
     if content is None or is_text_parts:
         return message.content
     return _json(content)  # a result that was given as data
+
+
+def _is_only_text(content: object) -> bool:
+    """Most templates take no list of parts, so one with nothing but text in it becomes a string."""
+    if not isinstance(content, list | tuple):
+        return content is None
+    return all(_is_text_part(part) and set(part) <= _TEXT_PART_KEYS for part in content)
+
+
+def _tidy_reasoning(turn: dict[str, Any]) -> None:
+    """Keep the reasoning under one key, and only if there is some."""
+    keys = [key for key in REASONING_FIELDS if key in turn and isinstance(turn[key], str | None)]
+    given = [turn.pop(key) for key in keys]
+    if any(given):
+        turn[REASONING] = next(filter(None, given))
 
 
 def _is_text_part(part: object) -> bool:
@@ -138,6 +203,12 @@ def _parsed(arguments: Mapping[str, Any] | str) -> Mapping[str, Any] | str:
 def _written_call(call: FunctionCall) -> str:
     head = DEFAULT_FORMAT.heads[0].replace(NAME, str(call.name))
     return head + _json(call.arguments) + DEFAULT_FORMAT.tail
+
+
+def _written_result(turn: Turn) -> str:
+    """It is in words, since a small model would answer by copying tags."""
+    text = Message.from_dict(turn).content
+    return f"The tool {turn.get('name', 'that you called')} returned: {text}"
 
 
 def _with_short_ids(turn: Turn) -> Turn:
@@ -171,15 +242,9 @@ def _one_call_a_turn(messages: Sequence[Turn]) -> list[Turn]:
             turns.append(turn)
             continue
         for number, call in enumerate(calls):
-            content = turn["content"] if number == 0 else ""
-            waiting[call.get("id")] = {**turn, "content": content, "tool_calls": [call]}
+            said = turn if number == 0 else {"role": turn["role"], "content": ""}
+            waiting[call.get("id")] = {**said, "tool_calls": [call]}
     return [*turns, *waiting.values()]
-
-
-def _with_text_as_reasoning(turn: Turn) -> Turn:
-    if not (_has_calls(turn) and turn["content"]):
-        return turn
-    return {"reasoning_content": turn["content"], **turn, "content": ""}
 
 
 def _json(value: object) -> str:

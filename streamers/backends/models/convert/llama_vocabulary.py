@@ -9,6 +9,7 @@ import gguf
 from ....decoding.stages import fallback_byte
 from ...libllama.dummy_space import METADATA_KEY, DummySpace
 from ..checkpoint import read_json
+from ..template_files import chat_templates
 
 _UNMERGED_RANK = 10**7  # for a token that no merge makes. It comes after every real rank
 
@@ -60,6 +61,8 @@ def add_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre(_splitting_name(spec))
     special = gguf.SpecialVocab(folder, load_merges=not is_sentencepiece, n_vocab=size)
+    templates = chat_templates(folder).items()
+    special.chat_template = [{"name": name, "template": source} for name, source in templates]
     _add_special_tokens(writer, special, read_json(folder / "generation_config.json"))
 
 
