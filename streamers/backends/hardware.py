@@ -46,9 +46,9 @@ def memory(root: Path = Path("/")) -> Memory:
     return Memory(total, free)
 
 
-def check_fits(model: object, size: int) -> None:
-    """Refuse a model of `size` bytes if it is larger than the memory."""
-    total = memory().total
+def check_fits(model: object, size: int, gpu_bytes: int = 0) -> None:
+    """Refuse a model of `size` bytes if it is larger than the memory, with any GPUs' own."""
+    total = memory().total + gpu_bytes
     if size > total:
         raise StreamersError(
             f"{model} needs {size / 1e9:.2f} GB of memory, and there is {total / 1e9:.2f} GB.\n"

@@ -41,10 +41,17 @@ def test_a_stalled_download_ends_and_the_next_goes_on_from_there(hub, weights, s
     assert hub.weight_bytes_sent == weights.stat().st_size
 
 
-def test_a_part_of_an_older_commit_is_not_gone_on_from(hub, weights, stalled):
-    hub.commit = "1" * 40
+@pytest.mark.parametrize("states_hashes", [True, False])
+def test_a_part_of_an_older_commit_is_not_gone_on_from(hub, weights, stalled, states_hashes):
+    hub.commit, hub.states_hashes = "1" * 40, states_hashes
     weights.write_bytes(weights.read_bytes()[::-1])
     assert models.chat_model(REPO).read_bytes() == weights.read_bytes()
+
+
+def test_a_commit_that_leaves_the_weights_alone_loses_none_of_them(hub, weights, stalled):
+    hub.commit = "1" * 40
+    assert models.chat_model(REPO).read_bytes() == weights.read_bytes()
+    assert hub.weight_bytes_sent == weights.stat().st_size
 
 
 def test_a_server_that_ignores_ranges_starts_the_file_afresh(hub, weights, stalled):

@@ -25,6 +25,10 @@ class Hub(ThreadingHTTPServer):
         self.commit = REVISION
         self.listed = REVISION  # the commit that a repo's description names
         self.broken = None  # a file of this name gets HTTP 400
+        self.refusals = []  # a status and its headers for each of the next requests that match
+        self.refuses = ""  # a pattern for those, such as "GET .*gguf"
+        self.garbled = None  # a file of this name is sent with its last byte changed
+        self.states_hashes = True
         self.stalled = False  # weights stop halfway, and the connection stays open
         self.hangs_up_after = None  # each reply with weights ends after this many bytes
         self.takes_ranges = True
@@ -51,6 +55,9 @@ class Handler(BaseHTTPRequestHandler):
         place = hub.root / re.sub(route, "", path)[1:]
         if place.name == hub.broken:
             self.send_error(400)
+        elif hub.refusals and re.match(hub.refuses, f"{self.command} {path}"):
+            status, headers = hub.refusals.pop(0)
+            self.send_head(status, headers | {"Content-Length": 0})
         elif not place.exists():
             self.send_error(404)
         elif place.is_dir():
@@ -76,12 +83,26 @@ class Handler(BaseHTTPRequestHandler):
         address = f"http://localhost:{hub.server_port}/storage/{file.relative_to(hub.root)}"
         xet = {"X-Xet-Hash": "a" * 64, "X-Xet-Refresh-Route": f"{address}/xet-read-token"}
         sizes = {"X-Linked-Size": file.stat().st_size, "Content-Length": 0}
-        self.send_head(302, {"Location": address} | xet | sizes)
+        tag = {"X-Linked-ETag": self.tag_of(file)}
+        self.send_head(302, {"Location": address} | xet | sizes | tag)
+
+    def tag_of(self, file):
+        """As on the real hub: the SHA-256 of weights, and git's id of any other file."""
+        data = file.read_bytes()
+        if not self.server.states_hashes:
+            return '"5f3a-17"'
+        if file.suffix in WEIGHTS:
+            return f'"{hashlib.sha256(data).hexdigest()}"'
+        blob = b"blob %d\0%s" % (len(data), data)
+        return f'"{hashlib.sha1(blob).hexdigest()}"'
 
     def send_file(self, file):
         hub = self.server
         data = file.read_bytes()
-        headers = {"ETag": f'"{hashlib.sha256(data).hexdigest()}"'}
+        if file.name == hub.garbled:
+            data = data[:-1] + bytes([data[-1] ^ 1])
+        is_storage = self.path.startswith("/storage")
+        headers = {"ETag": f'"{"a" * 64}"' if is_storage else self.tag_of(file)}
         start, stop, status = 0, len(data), 200
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if asked and hub.takes_ranges:

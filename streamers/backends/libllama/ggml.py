@@ -25,13 +25,25 @@ class Gpu:
     handle: int = 0
     _libraries: Libraries = field(default_factory=list, repr=False, compare=False)
 
+    @property
+    def shares_memory(self) -> bool:
+        """Whether its memory is the machine's. Apple's is, whichever type ggml gives it."""
+        return self.integrated or self.name.startswith(("MTL", "Metal"))
+
     def free_bytes(self) -> int:
         """How much of its memory is free. One that can't say is taken to use the machine's."""
+        free, total = self._free_and_total()
+        return free if total else memory().free
+
+    def total_bytes(self) -> int:
+        return self._free_and_total()[1]
+
+    def _free_and_total(self) -> tuple[int, int]:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         read_memory = bind(self._libraries, "ggml_backend_dev_memory", None)
         device = ctypes.c_void_p(self.handle)
         guarded(lambda: read_memory(device, ctypes.byref(free), ctypes.byref(total)))
-        return free.value if total.value else memory().free
+        return free.value, total.value
 
 
 def list_gpus(libraries: Libraries) -> list[Gpu]:

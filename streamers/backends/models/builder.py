@@ -1,12 +1,14 @@
 """Makes the files of a store entry: it fetches a ready-made model, or converts a checkpoint."""
 
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ...background import in_background
 from ...errors import StreamersError
+from ..hardware import check_fits
 from .checkpoint import INDEX, Checkpoint, weight_files
 from .gguf_files import models_among, pick_gguf
 from .hub import Repo
@@ -15,23 +17,22 @@ from .names import DEFAULT_QUANT, PARAKEET_REPO, SPEAKER_FILE, ModelName
 from .parakeet_files import ARCHITECTURE as PARAKEET
 from .parakeet_files import NOTICE
 from .progress import ModelProgress
+from .room import check_chat_memory, check_disk, converted_size
 from .sources import open_source, read_config
 from .store import Built, Workspace
+from .template_files import TEMPLATE_FILES
 from .tokenizer_files import VOCABULARY_FILES
 
 _SMALL_FILES = (
     "config.json",
     "generation_config.json",
     "tokenizer.json",
-    "tokenizer_config.json",
-    "chat_template.jinja",
-    "chat_template.json",
+    *TEMPLATE_FILES,
     "vocabulary.json",
     "vocabulary.txt",
     INDEX,
 )
 """All that describes a model, apart from its weights."""
-_TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja")
 _PARAKEET_CREDIT = f"""\
 This is {PARAKEET_REPO}, by NVIDIA: https://huggingface.co/{PARAKEET_REPO}
 It is under the licence CC BY 4.0: https://creativecommons.org/licenses/by/4.0/
@@ -46,7 +47,6 @@ class Builder:
 
     def __init__(self, name: ModelName, workspace: Workspace, progress: ModelProgress) -> None:
         self._name = name
-        self._scratch = workspace.scratch
         self._out = workspace.out
         self._progress = progress
         self._source = open_source(name, workspace.scratch, progress)
@@ -66,7 +66,8 @@ class Builder:
         source = self._source
         if isinstance(source, Repo) and (self._name.file or models_among(source.files)):
             model = pick_gguf(self._name, source.files)
-            source.deliver(model.parts, self._out, announce=True)
+            check_chat_memory(self._name.given, source.measure(model.parts).whole)
+            self._deliver(source, model.parts, announce=True)
             return Built(Path(model.first_part).name, model.quant)
         from .convert.llama import ARCHITECTURES, LlamaConversion
 
@@ -74,23 +75,25 @@ class Builder:
         self._prepare_checkpoint(list(ARCHITECTURES))
         with self._explained():
             conversion = LlamaConversion(source.folder, quant)  # refuses before the long download
-        source.fetch(weight_files(source.folder), announce=True)
+        self._fetch_weights(quant, is_chat=True)
         self._progress.on_step(f"Converting {self._name.given} to {quant}")
         target = self._out / "model.gguf"
-        with self._explained():
-            in_background(lambda: conversion.write(self._scratch, target)).result()
+        with self._explained(), tempfile.TemporaryDirectory(dir=self._out) as temporary:
+            in_background(lambda: conversion.write(Path(temporary), target)).result()
         shutil.copyfile(source.folder / "tokenizer.json", self._out / "tokenizer.json")
         return Built(target.name, quant)
 
     def _whisper(self) -> Built:
         source = self._source
         if isinstance(source, Repo) and "model.bin" in source.files:
-            source.deliver(self._present([*_SMALL_FILES, "model.bin"]), self._out, announce=True)
+            # Weights that are stored in float32 take half of that once they are loaded.
+            check_fits(self._name.given, source.measure(["model.bin"]).whole // 2)
+            self._deliver(source, self._present([*_SMALL_FILES, "model.bin"]), announce=True)
             return Built()
         from .convert.whisper import convert_whisper
 
         self._prepare_checkpoint(["whisper"])
-        source.fetch(weight_files(source.folder), announce=True)
+        self._fetch_weights("float16")
         self._progress.on_step(f"Converting {self._name.given}")
         with self._explained():
             in_background(lambda: convert_whisper(Checkpoint(source.folder), self._out)).result()
@@ -103,7 +106,7 @@ class Builder:
         self._prepare_checkpoint([PARAKEET])
         with self._explained():
             check_parakeet(read_config(source))
-        source.fetch(weight_files(source.folder), announce=True)
+        self._fetch_weights("int8")
         self._progress.on_step(f"Converting {self._name.given} to int8")
         with self._explained():
             in_background(lambda: convert_parakeet(Checkpoint(source.folder), self._out)).result()
@@ -113,7 +116,7 @@ class Builder:
 
     def _speakers(self) -> Built:
         assert isinstance(self._source, Repo)
-        self._source.deliver([SPEAKER_FILE], self._out)
+        self._deliver(self._source, [SPEAKER_FILE])
         return Built(Path(SPEAKER_FILE).name)
 
     def _tokenizer(self) -> Built:
@@ -128,8 +131,30 @@ class Builder:
         return Built("vocabulary.gguf")
 
     def _tokenizer_and_template(self) -> Built:
-        self._copy(self._present(_TEMPLATE_FILES))
+        # The one in a subfolder is for tools, which nothing that reads this entry offers.
+        self._copy([file for file in self._present(TEMPLATE_FILES) if "/" not in file])
         return self._tokenizer()
+
+    def _deliver(self, repo: Repo, files: list[str], announce: bool = False) -> None:
+        check_disk(self._name.given, repo.measure(files).missing, self._out)
+        repo.deliver(files, self._out, announce)
+
+    def _fetch_weights(self, quant: str, is_chat: bool = False) -> None:
+        """Fetch a checkpoint's weights, if there is room to convert and run them as `quant`."""
+        source, model = self._source, self._name.given
+        if not isinstance(source, Repo):
+            return
+        files = weight_files(source.folder)
+        size = source.measure(files)
+        converted = converted_size(size.whole, read_config(source), quant)
+        on_disk = size.missing + converted
+        if is_chat:
+            check_chat_memory(model, converted)
+            on_disk += size.whole  # llama.cpp quantizes a GGUF copy of the checkpoint
+        else:
+            check_fits(model, converted)
+        check_disk(model, on_disk, self._out)
+        source.fetch(files, announce=True)
 
     def _present(self, files: Iterable[str]) -> list[str]:
         """Those of `files` that the source has."""
@@ -179,9 +204,13 @@ class Builder:
         except Exception as error:  # a damaged checkpoint can fail anywhere, in any library's way
             first_line = str(error).partition("\n")[0]
             reason = f"it lacks {error}" if isinstance(error, KeyError) else first_line
+            if isinstance(self._source, Repo):
+                advice = "`streamgen models remove unfinished` deletes any weights that arrived."
+            else:
+                advice = "If the checkpoint is damaged, fetch it again."
             raise StreamersError(
                 f"can't convert {self._name.given}: {reason}.\n"
-                "Fetch the checkpoint again, or use a GGUF or CTranslate2 copy of it."
+                f"Use a GGUF or CTranslate2 copy of it. {advice}"
             ) from error
 
 

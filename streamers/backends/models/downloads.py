@@ -6,11 +6,16 @@ the user's home, and can't resume a file. Only settings for the whole process tu
 those belong to the program that imports us.
 """
 
+import hashlib
+import logging
+import os
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import huggingface_hub as hub
@@ -23,16 +28,28 @@ _MAX_REDIRECTS = 10
 _MAX_REQUEST_BYTES = 8 << 30  # the hub serves its largest files only in ranges
 _MAX_FRUITLESS_TRIES = 3
 _RETRY_PAUSE_SECONDS = 1
+_MAX_WAIT_SECONDS = 310  # the hub counts requests in windows of five minutes
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PARTIAL_CONTENT = 206
+_HASH_TAG = re.compile(r'(?:W/)?"?([0-9a-f]{40}|[0-9a-f]{64})"?')
+_USED_UP_LIMIT = re.compile(r";\s*r=0\s*;\s*t=(\d+)")  # none remain, until a reset in t seconds
+
+Result = TypeVar("Result")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class FileInfo:
-    """What the hub says of a file. A mirror may leave out either part."""
+    """What the hub says of a file. A mirror may leave out any part."""
 
     commit: str | None
     size: int | None
+    hash: str | None
+    """In hex. It is the SHA-256 of a large file, and git's id of a small one."""
+
+
+class WrongHash(Exception):
+    """The file that arrived is not the one that the hub describes."""
 
 
 class _CutShort(Exception):
@@ -44,74 +61,165 @@ def repo_info(repo: str, revision: str) -> dict[str, Any]:
     url = f"{constants.ENDPOINT}/api/models/{repo}"
     if revision:
         url += f"/revision/{quote(revision, safe='')}"
-    reply = hub.get_session().get(url, headers=_headers(), timeout=_LOOKUP_SECONDS)
-    hub.hf_raise_for_status(reply)
-    return dict(reply.json())
+
+    def ask() -> dict[str, Any]:
+        reply = hub.get_session().get(url, headers=_headers(), timeout=_LOOKUP_SECONDS)
+        hub.hf_raise_for_status(reply)
+        return dict(reply.json())
+
+    return _patiently(ask)
 
 
 def file_info(url: str) -> FileInfo:
+    return _patiently(lambda: _file_info(url))
+
+
+def read_start(url: str, size: int, on_bytes: Callable[[int], None]) -> bytes:
+    """The first `size` bytes of a file."""
+
+    def read() -> bytes:
+        data = bytearray()
+        with _get(url, range(size)) as reply:
+            hub.hf_raise_for_status(reply)
+            for block in reply.iter_bytes():
+                data += block[: size - len(data)]
+                on_bytes(len(data))
+                if len(data) == size:
+                    break
+        return bytes(data)
+
+    return _patiently(read)
+
+
+def download(url: str, info: FileInfo, target: Path, on_bytes: Callable[[int], None]) -> None:
+    """Fetch a file and check its hash, going on from whatever an earlier run left of it.
+
+    `on_bytes` is told how much of the file there is.
+    """
+    part = part_of(target)
+    if target.exists():
+        if info.hash is None:
+            return
+        target.replace(part)  # it may be another commit's, so it is checked again
+    part.parent.mkdir(parents=True, exist_ok=True)
+    part.touch()
+    is_resumed = part.stat().st_size > 0
+    _fetch_whole(url, info.size, part, on_bytes)
+    if info.hash and not _has_hash(part, info.hash):
+        part.unlink()
+        if not is_resumed:
+            raise WrongHash(f"{target.name} arrived without the hash that the hub gives for it")
+        download(url, info, target, on_bytes)
+        return
+    with part.open("r+b") as file:
+        os.fsync(file.fileno())
+    part.replace(target)
+
+
+def part_of(target: Path) -> Path:
+    """Where a file is while it is being fetched."""
+    return target.with_name(target.name + ".part")
+
+
+def reply_of(error: BaseException) -> Any:
+    """The HTTP reply that caused an error, or None."""
+    return getattr(error, "response", None)
+
+
+def status_of(error: BaseException) -> int | None:
+    """The HTTP status that caused an error, if one did."""
+    return getattr(reply_of(error), "status_code", None)
+
+
+def wait_asked_by(error: BaseException) -> float:
+    """The seconds that the server asked us to wait. It is 0 if it did not ask."""
+    headers = getattr(reply_of(error), "headers", {})
+    waits = [0.0]
+    retry_after = headers.get("Retry-After", "")
+    if retry_after.isdecimal():
+        waits.append(int(retry_after))
+    elif date := parsedate_tz(retry_after):
+        waits.append(mktime_tz(date) - time.time())
+    if limit := _USED_UP_LIMIT.search(headers.get("RateLimit", "")):
+        waits.append(int(limit[1]) + 1)  # it is rounded to a whole second
+    return max(waits)
+
+
+def is_disk_error(error: BaseException) -> bool:
+    is_from_system = isinstance(error, OSError) and error.errno is not None
+    return is_from_system and not isinstance(error, ConnectionError)
+
+
+def _patiently(request: Callable[[], Result]) -> Result:
+    """Make a short request, and again if the hub answers that it is busy."""
+    for _ in range(_MAX_FRUITLESS_TRIES - 1):
+        try:
+            return request()
+        except Exception as error:
+            if not (status_of(error) and _may_pass(error)):
+                raise
+            _pause_after(error)
+    return request()
+
+
+def _pause_after(error: Exception) -> None:
+    seconds = wait_asked_by(error)
+    if seconds:
+        log.warning("the hub is busy, and asks for a wait of %.0f s", seconds)
+    time.sleep(seconds or _RETRY_PAUSE_SECONDS)
+
+
+def _file_info(url: str) -> FileInfo:
     """Follow the hub's redirects until one states the size, without going on to its storage."""
     session = hub.get_session()
     timeout = max(_LOOKUP_SECONDS, constants.HF_HUB_ETAG_TIMEOUT)
     request = session.build_request("HEAD", url, headers=_headers(), timeout=timeout)
-    commit = None
+    commit = tag = None
     for _ in range(_MAX_REDIRECTS):
         reply = session.send(request, follow_redirects=False)
         commit = commit or reply.headers.get("X-Repo-Commit")
+        tag = tag or reply.headers.get("X-Linked-ETag")
         size = reply.headers.get("X-Linked-Size")
         if reply.next_request is None:
             hub.hf_raise_for_status(reply)
             size = size or reply.headers.get("Content-Length")
+            if (
+                "X-Repo-Commit" in reply.headers
+            ):  # the storage has tags of its own, which look alike
+                tag = tag or reply.headers.get("ETag")
         if size or reply.next_request is None:
-            return FileInfo(commit, int(size) if size else None)
+            stated = _HASH_TAG.fullmatch(tag or "")
+            return FileInfo(commit, int(size) if size else None, stated[1] if stated else None)
         request = reply.next_request
     raise ConnectionError("there are too many redirects")
 
 
-def read_start(url: str, size: int) -> Iterator[bytes]:
-    """The first `size` bytes of a file, in blocks."""
-    with _get(url, range(size)) as reply:
-        hub.hf_raise_for_status(reply)
-        for block in reply.iter_bytes():
-            yield block[:size]
-            size -= len(block)
-            if size <= 0:
-                return
+def _has_hash(path: Path, expected: str) -> bool:
+    """The hub does not say which kind a hash is. Git's covers a header, and then the bytes."""
+    algorithm = hashlib.sha256 if len(expected) == 64 else hashlib.sha1
+
+    def hash_after(header: bytes) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, lambda: algorithm(header)).hexdigest()
+
+    return hash_after(b"") == expected or hash_after(b"blob %d\0" % path.stat().st_size) == expected
 
 
-def download(url: str, size: int | None, target: Path, on_bytes: Callable[[int], None]) -> None:
-    """Fetch a file, going on from any part of it that an earlier run left.
-
-    `on_bytes` is told how much of the file there is. A connection that stalls or breaks is made
-    again, for as long as that brings the file further.
-    """
-    part = target.with_name(target.name + ".part")
-    part.parent.mkdir(parents=True, exist_ok=True)
-    part.touch()
+def _fetch_whole(url: str, size: int | None, part: Path, on_bytes: Callable[[int], None]) -> None:
+    """A connection that stalls or breaks is made again, for as long as that brings more."""
     furthest = part.stat().st_size
     fruitless_tries = 0
     while True:
         try:
             _fetch_rest(url, size, part, on_bytes)
-            break
+            return
         except Exception as error:  # the HTTP client's own errors share no base with the hub's
             reached = part.stat().st_size
             fruitless_tries = 0 if reached > furthest else fruitless_tries + 1
             furthest = max(furthest, reached)
             if fruitless_tries == _MAX_FRUITLESS_TRIES or not _may_pass(error):
                 raise
-            time.sleep(_RETRY_PAUSE_SECONDS)
-    part.replace(target)
-
-
-def status_of(error: BaseException) -> int | None:
-    """The HTTP status that caused an error, if one did."""
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def is_disk_error(error: BaseException) -> bool:
-    is_from_system = isinstance(error, OSError) and error.errno is not None
-    return is_from_system and not isinstance(error, ConnectionError)
+            _pause_after(error)
 
 
 def _fetch_rest(url: str, size: int | None, part: Path, on_bytes: Callable[[int], None]) -> None:
@@ -162,5 +270,5 @@ def _headers() -> dict[str, str]:
 def _may_pass(error: Exception) -> bool:
     """Whether another try might succeed."""
     if status := status_of(error):
-        return status in _PASSING_STATUSES
+        return status in _PASSING_STATUSES and wait_asked_by(error) <= _MAX_WAIT_SECONDS
     return not (is_disk_error(error) or isinstance(error, OfflineModeIsEnabled))

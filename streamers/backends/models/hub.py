@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from huggingface_hub import hf_hub_url
 from huggingface_hub.errors import OfflineModeIsEnabled
@@ -11,13 +12,20 @@ from huggingface_hub.errors import OfflineModeIsEnabled
 from ...errors import StreamersError
 from . import downloads
 from .hub_cache import snapshot
+from .hub_errors import explain
 from .names import not_stored
 from .progress import ModelProgress
-from .store import Unfinished
 
 _COMMIT_FILE = ".commit"
 """In the work folder, it says which commit the files there come from."""
 _REPORT_SECONDS = 0.05
+
+
+class Size(NamedTuple):
+    """The bytes of some files, and those of them that have yet to be downloaded."""
+
+    whole: int
+    missing: int
 
 
 class Repo:
@@ -29,27 +37,32 @@ class Repo:
         self._revision = revision or "main"
         self._progress = progress
         self._commit: str | None = None
+        self._infos: dict[str, downloads.FileInfo] = {}
         progress.on_step(f"Looking up {name}")
         with self._explained():
             info = downloads.repo_info(name, revision)
             self._listed_commit: str = info.get("sha") or ""
             self.files: list[str] = [each["rfilename"] for each in info.get("siblings") or []]
 
+    def measure(self, files: list[str]) -> Size:
+        with self._explained():
+            infos = self._to_download(files)
+        linked = sum((self.folder / file).stat().st_size for file in files if file not in infos)
+        sizes = {self.folder / file: info.size or 0 for file, info in infos.items()}
+        missing = sum(max(0, size - _bytes_so_far(path)) for path, size in sizes.items())
+        return Size(linked + sum(sizes.values()), missing)
+
     def fetch(self, files: list[str], announce: bool = False) -> None:
         """Put `files` in the folder. With `announce`, say first how much is to be downloaded."""
-        for file in files:
-            _check_stays_inside(file, self.name)
-        files = [file for file in files if not self._link_from_hub_cache(file)]
         with self._explained():
-            sizes = {file: downloads.file_info(self._url(file)).size for file in files}
-            total = sum(size or 0 for size in sizes.values())
-            if announce and files:
+            infos = self._to_download(files)
+            total = sum(info.size or 0 for info in infos.values())
+            if announce and infos:
                 self._progress.on_download(self.name, total)
             meter = _Meter(self._progress, self.name, total if announce else None)
-            for file, size in sizes.items():
-                if not (self.folder / file).exists():
-                    downloads.download(self._url(file), size, self.folder / file, meter.on_bytes)
-                meter.finish_file(size or 0)
+            for file, info in infos.items():
+                downloads.download(self._url(file), info, self.folder / file, meter.on_bytes)
+                meter.finish_file(info.size or 0)
 
     def deliver(self, files: list[str], out: Path, announce: bool = False) -> None:
         """Fetch `files`, and move them into `out`."""
@@ -59,13 +72,19 @@ class Repo:
 
     def head(self, file: str, size: int) -> bytes:
         """The first `size` bytes of a file."""
-        data = bytearray()
         meter = _Meter(self._progress, self.name, size)
         with self._explained():
-            for block in downloads.read_start(self._url(file), size):
-                data += block
-                meter.on_bytes(len(data))
-        return bytes(data)
+            return downloads.read_start(self._url(file), size, meter.on_bytes)
+
+    def _to_download(self, files: list[str]) -> dict[str, downloads.FileInfo]:
+        for file in files:
+            _check_stays_inside(file, self.name)
+        return {file: self._info(file) for file in files if not self._link_from_hub_cache(file)}
+
+    def _info(self, file: str) -> downloads.FileInfo:
+        if file not in self._infos:
+            self._infos[file] = downloads.file_info(self._url(file))
+        return self._infos[file]
 
     def _link_from_hub_cache(self, file: str) -> bool:
         """Link to the file if Hugging Face's own cache has it, so that it is not stored twice."""
@@ -88,13 +107,18 @@ class Repo:
         return hf_hub_url(self.name, file, revision=self._commit)
 
     def _drop_other_commits(self, commit: str) -> None:
-        """What an earlier run downloaded is of use only if the repo has not changed since."""
+        """What an earlier run downloaded from another commit is kept only if a hash can check it.
+
+        Most commits change a repo's README, and leave its weights as they were.
+        """
         record = self.folder / _COMMIT_FILE
         if record.exists() and record.read_text() == commit:
             return
         for path in list(self.folder.rglob("*")):
             if path.is_file() and not path.is_symlink():
-                path.unlink()
+                file = path.relative_to(self.folder).as_posix().removesuffix(".part")
+                if not (file in self.files and self._info(file).hash):
+                    path.unlink()
         record.write_text(commit)
 
     @contextmanager
@@ -105,19 +129,9 @@ class Repo:
         except OfflineModeIsEnabled as error:
             raise not_stored(self.name) from error
         except Exception as error:  # the HTTP client's own errors share no base with the hub's
-            status = downloads.status_of(error)
-            if status in (401, 403, 404):
-                raise StreamersError(
-                    f"the hub has no model {self.name!r} that you may read (HTTP {status}).\n"
-                    "Check the name and revision. For a gated or private repo, set HF_TOKEN."
-                ) from error
-            if downloads.is_disk_error(error):
-                raise  # the store explains it
-            reason = str(error).strip().partition("\n")[0] or type(error).__name__
-            raise Unfinished(
-                f"can't download {self.name}: {reason}\n"
-                "Check the network, then run this again. The parts that have arrived are kept."
-            ) from error
+            if isinstance(error, StreamersError) or downloads.is_disk_error(error):
+                raise  # the store explains a disk's error
+            raise explain(error, self.name, self._revision) from error
 
 
 class _Meter:
@@ -138,6 +152,10 @@ class _Meter:
     def finish_file(self, size: int) -> None:
         self._finished += size
         self._progress.on_step(self._label, self._finished, self._total)
+
+
+def _bytes_so_far(target: Path) -> int:
+    return sum(file.stat().st_size for file in (target, downloads.part_of(target)) if file.exists())
 
 
 def _check_stays_inside(file: str, repo: str) -> None:

@@ -20,7 +20,7 @@ class Source(Protocol):
     folder: Path
     files: list[str]
 
-    def fetch(self, files: list[str], announce: bool = False) -> None: ...
+    def fetch(self, files: list[str]) -> None: ...
 
 
 class _LocalFolder:
@@ -30,7 +30,7 @@ class _LocalFolder:
         self.folder = path.parent if path.suffix == ".safetensors" else path
         self.files = [file.name for file in self.folder.glob("*")] if self.folder.is_dir() else []
 
-    def fetch(self, files: list[str], announce: bool = False) -> None:
+    def fetch(self, files: list[str]) -> None:
         """There is nothing to do."""
 
 

@@ -24,12 +24,8 @@ _MODEL_FILE = re.compile(
     r"model\.(gguf|bin|onnx)|(\w+_)?config\.json|(tokenizer|vocabulary)\.\w+"
     r"|(encoder|memory|decoder|predictor|joint)\.(onnx|weights)|parakeet\.json|NOTICE\.txt"
 )
-_PROMPT_FILE = re.compile(r"[0-9a-f]{24}-[0-9a-f]{8}\.state|tmp\w{8}\.part")
+_WEIGHTS_ENDINGS = (".part", ".gguf", ".safetensors", ".bin", ".onnx")
 _PROGRESS_FILE = re.compile(r"[0-9a-f]{24}\.(heard|said|lock)")
-
-
-class Unfinished(StreamersError):
-    """A build failed in a way that the next one can go on from."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Workspace:
     """The two folders in which an entry is built."""
 
     scratch: Path
-    """For downloads and other temporary files. It outlives an interruption."""
+    """For downloads. It outlives a build that is interrupted or fails."""
     out: Path
     """It starts empty, and whatever is put here becomes the entry."""
 
@@ -62,11 +58,6 @@ def cache_dir() -> Path:
 
 def prompts_dir() -> Path:
     return cache_dir() / "prompts/v1"
-
-
-def prompt_files() -> list[Path]:
-    """The prompt cache's own files, and none that a user has put beside them."""
-    return [file for file in prompts_dir().glob("*") if _PROMPT_FILE.fullmatch(file.name)]
 
 
 def progress_dir() -> Path:
@@ -185,7 +176,7 @@ def _our_files(entry: Entry) -> list[str]:
 
 @contextmanager
 def _workspace(folder: Path, has_lock: bool) -> Iterator[Workspace]:
-    """It is deleted afterwards, unless the build was interrupted or can be gone on from."""
+    """It is deleted afterwards, but for the downloads of a build that did not finish."""
     name = _WORK_PREFIX + folder.name
     if not has_lock:  # another process may be building the same entry
         name += f"-{os.urandom(4).hex()}"
@@ -196,12 +187,18 @@ def _workspace(folder: Path, has_lock: bool) -> Iterator[Workspace]:
     workspace.scratch.mkdir(exist_ok=True)
     try:
         yield workspace
-    except Exception as error:
-        can_go_on = isinstance(error, Unfinished) and any(workspace.scratch.iterdir())
-        if not can_go_on:
-            shutil.rmtree(work, ignore_errors=True)
+    except Exception:
+        shutil.rmtree(
+            workspace.out if _has_weights(workspace.scratch) else work, ignore_errors=True
+        )
         raise
     shutil.rmtree(work, ignore_errors=True)
+
+
+def _has_weights(scratch: Path) -> bool:
+    """Whether any were downloaded. A model's small files are not worth keeping alone."""
+    files = [file for file in scratch.rglob("*") if file.suffix in _WEIGHTS_ENDINGS]
+    return any(not file.is_symlink() and file.stat().st_size for file in files)
 
 
 def _move_into_place(files: list[str], source: Path, target: Path) -> None:
