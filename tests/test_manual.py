@@ -119,10 +119,13 @@ def test_help_version_and_info():
     assert re.search(r"generate devices .*cpu\n(.|\n)*threads +\d", run("info").out)
 
 
-def test_info_check_runs_both_engines():
-    checks = re.findall(r"(\w+) check +cpu: ok, (\S+)%", run("info", "--check").out)
-    assert [name for name, _ in checks] == ["generate", "transcribe"]
-    assert 0 < float(checks[1][1]) < 5  # int8 against float32
+def test_info_check_runs_every_engine_and_shows_no_prompt(tmp_path):
+    (tmp_path / "config.toml").write_text('[generate]\nsystem = "My diary"\nthreads = 3\n')
+    report = run("info", "--check", env={"STREAMGEN_CONFIG": str(tmp_path / "config.toml")}).out
+    checks = re.findall(r"(\w+ check +cpu|ONNX Runtime): ok, (\S+)%", report)
+    assert [name.split()[0] for name, _ in checks] == ["generate", "transcribe", "ONNX", "parakeet"]
+    assert all(0 < float(percent) < 5 for _, percent in checks[1:])  # int8 against float32
+    assert "diary" not in report and "threads = 3" in report
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only GNU's OpenMP has this setting")

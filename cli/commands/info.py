@@ -33,6 +33,7 @@ _PACKAGES = (
     "llama-cpp-python",
     "faster-whisper",
     "ctranslate2",
+    "onnxruntime",
     "av",
     "tokenizers",
 )
@@ -60,7 +61,7 @@ def info(options: InfoOptions) -> None:
         Console(panel=False).write("".join(f"{name}\n" for name in read_config().presets))
         return
     with Console(panel=False) as console:
-        facts = _facts() | {"settings": partial(_settings, console)}
+        facts = _facts() | {"settings": partial(_settings, console, hides_text=options.check)}
         if options.check:
             facts |= _checks(console)
         for label, find in facts.items():
@@ -95,8 +96,11 @@ def _settings_file() -> str:
     return str(path) if path.exists() else f"{path} (there is none)"
 
 
-def _settings(console: Console) -> str:
-    """What the file sets. All of it is checked here, where a command checks only its own part."""
+def _settings(console: Console, hides_text: bool) -> str:
+    """What the file sets. All of it is checked here, where a command checks only its own part.
+
+    `hides_text` is for output that goes into a bug report, since settings hold prompts and names.
+    """
     try:
         config = read_config()
     except UsageError as error:
@@ -105,7 +109,9 @@ def _settings(console: Console) -> str:
     rows = []
     for table in [*config.defaults.values(), *config.presets.values()]:
         rows.append(f"[{table.heading}]")
-        rows += [f"{name} = {_shown(name, value)}" for name, value in table.values.items()]
+        for name, value in table.values.items():
+            is_private = hides_text and not isinstance(value, int | float)
+            rows.append(f"{name} = {'(hidden)' if is_private else _shown(name, value)}")
         try:
             _check_table(table)
         except UsageError as error:
@@ -136,6 +142,7 @@ def _checks(console: Console) -> Facts:
         "llama.cpp build": lambda: _engine("llama").features(),
         "generate check": partial(_check, console, "llama"),
         "transcribe check": partial(_check, console, "whisper"),
+        "parakeet check": partial(_check, console, "parakeet"),
     }
 
 

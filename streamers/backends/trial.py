@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import StreamersError
-
 _MAX_DIFFERENCE = 0.1  # rounding gives about 0.02, and a broken kernel about 1
 
 
@@ -26,7 +24,7 @@ def compare(device: str, run: Callable[[], Any], expected: Any) -> Trial:
     started = time.perf_counter()
     try:
         found = run()
-    except (StreamersError, RuntimeError, ValueError) as error:
+    except Exception as error:  # ONNX Runtime's errors share no narrower class
         return Trial(device, False, str(error).strip().partition("\n")[0])
     difference = np.linalg.norm(found - expected) / np.linalg.norm(expected)
     seconds = time.perf_counter() - started

@@ -63,6 +63,13 @@ def is_converted(folder: Path) -> bool:
     return (folder / SETTINGS).is_file()
 
 
+def size_of_graphs(folder: Path) -> int:
+    """The bytes that are loaded: each graph, which holds its small tensors, and its weights."""
+    graphs = [folder / name for name in (ENCODER, PREDICTOR, JOINT)]
+    files = [*graphs, *(graph.with_suffix(".weights") for graph in graphs)]
+    return sum(file.stat().st_size for file in files if file.exists())
+
+
 def read_settings(folder: Path) -> Settings:
     fields = read_json(folder / SETTINGS)
     try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import StreamersError
 from ..hardware import check_fits
-from ..models.parakeet_files import ENCODER, JOINT, PREDICTOR, read_settings
+from ..models.parakeet_files import ENCODER, JOINT, PREDICTOR, read_settings, size_of_graphs
 from ..models.tokenizer_files import load_tokenizer
 from ..speech.audio.samples import Samples
 from ..speech.onnx_session import onnx_session
@@ -35,8 +35,8 @@ class ParakeetModel:
 
     def __init__(self, folder: Path, threads: int) -> None:
         self.settings = read_settings(folder)
+        check_fits("Parakeet", size_of_graphs(folder))
         files = [(file.name, file.stat()) for file in sorted(folder.glob("*.weights"))]
-        check_fits("Parakeet", sum(stat.st_size for _, stat in files))
         self.identity = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in files]
         self.tokenizer = load_tokenizer(folder / "tokenizer.json")
         self.vocabulary = Vocabulary(self.tokenizer, self.settings.blank)

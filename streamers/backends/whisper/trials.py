@@ -1,4 +1,4 @@
-"""Checks that CTranslate2 computes on each device what it does on the CPU in float32."""
+"""Checks that each engine and device computes what CTranslate2 does on the CPU in float32."""
 
 import tempfile
 from functools import partial
@@ -10,10 +10,16 @@ from ctranslate2.specs import WhisperSpec
 
 from ..hardware import usable_cores
 from ..models.convert.whisper import fill_weights
-from ..speech.audio.samples import RATE
+from ..models.convert.whisper_graphs import convert_to_graphs
+from ..models.tokenizer_files import load_tokenizer
+from ..speech.audio.samples import RATE, Samples
 from ..trial import Trial, compare
 from .devices import candidates, gpus
+from .engines.engine import FULL_SECONDS, SearchSettings
+from .engines.graphs import GraphEngine
+from .engines.tokens import SpecialTokens
 from .model import WhisperModel
+from .shape import read_shape
 
 _WIDTH = 128
 _SPECIALS = ["<|endoftext|>", "<|startoftranscript|>", "<|nospeech|>", "<|notimestamps|>"]
@@ -46,7 +52,7 @@ class _RandomWeights:
 
 
 def trials() -> list[Trial]:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         spec = WhisperSpec(1, 2, 1, 2)
         fill_weights(spec, _RandomWeights())
         spec.register_vocabulary(_TOKENS)
@@ -56,15 +62,37 @@ def trials() -> list[Trial]:
         expected = _run(folder, "cpu", "float32")
         # Naming a type keeps the CPU on CTranslate2, so that no graphs are stored for this model.
         compute_types = {"cpu": "auto"} | dict.fromkeys(gpus())
-        return [
+        found = [
             compare(device, partial(_run, folder, device, compute_type), expected)
             for device, compute_type in compute_types.items()
+        ]
+        return [
+            *found,
+            compare("cpu with ONNX Runtime", partial(_run_graphs, Path(folder)), expected),
         ]
 
 
 def _run(folder: str, device: str, compute_type: str | None) -> Any:
     """The encoder's output. The decoder only has to run, since a near tie would change its ids."""
     model = WhisperModel(Path(folder), candidates(device), compute_type, usable_cores(), 1)
-    (states,) = model.encode([np.random.default_rng(0).normal(0, 0.1, RATE).astype(np.float32)])
+    (states,) = model.encode([_noise()])
     model.decode([states], model.prompt("en", "transcribe"), max_tokens=4)
     return states.astype(np.float32)
+
+
+def _run_graphs(folder: Path) -> Any:
+    convert_to_graphs(folder / "model.bin", folder)
+    tokenizer = load_tokenizer(folder / "vocabulary.json")
+    tokens = SpecialTokens(lambda: tokenizer)
+    shape = read_shape(folder / "model.bin")
+    engine = GraphEngine(folder, folder, shape, tokens, usable_cores(), workers=1)
+    (states,) = engine.encode([_noise()], FULL_SECONDS)
+    prompt = [tokens.start_of_transcript, tokens.no_timestamps]
+    engine.search([states], prompt, SearchSettings(beam_size=1, max_tokens=4))
+    return states
+
+
+def _noise() -> Samples:
+    """Its padding is part of it, so that the graphs compute each row and estimate none."""
+    second = np.random.default_rng(0).normal(0, 0.1, RATE).astype(np.float32)
+    return np.pad(second, (0, (FULL_SECONDS - 1) * RATE))

@@ -28,10 +28,10 @@ _PAGE_BYTES = 4096
 
 
 @contextmanager
-def writing_graph(path: Path) -> Iterator["Graph"]:
+def writing_graph(path: Path, graph_class: "type[Graph] | None" = None) -> Iterator["Graph"]:
     """Give an empty graph, and save it at `path` afterwards, with a `.weights` file beside it."""
     with path.with_suffix(".weights").open("wb") as weights:
-        graph = Graph(weights)
+        graph = (graph_class or Graph)(weights)
         yield graph
     path.write_bytes(graph.as_model().SerializeToString())
 

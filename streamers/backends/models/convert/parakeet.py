@@ -38,7 +38,7 @@ def check_parakeet(config: dict[str, Any]) -> None:
         raise ValueError(f"its joint layer's hidden_act is {config['hidden_act']!r}, not 'relu'")
 
 
-def convert_parakeet(checkpoint: Checkpoint, out: Path) -> None:
+def convert_parakeet(checkpoint: Checkpoint, out: Path, graph_class: type[Graph] = Graph) -> None:
     config = checkpoint.config
     settings = Settings(
         bands=config["encoder_config"]["num_mel_bins"],
@@ -47,11 +47,11 @@ def convert_parakeet(checkpoint: Checkpoint, out: Path) -> None:
         blank=config["blank_token_id"],
         durations=config["durations"],
     )
-    with writing_graph(out / ENCODER) as graph:
+    with writing_graph(out / ENCODER, graph_class) as graph:
         _add_encoder(graph, checkpoint, settings)
-    with writing_graph(out / PREDICTOR) as graph:
+    with writing_graph(out / PREDICTOR, graph_class) as graph:
         _add_predictor(graph, checkpoint, settings)
-    with writing_graph(out / JOINT) as graph:
+    with writing_graph(out / JOINT, graph_class) as graph:
         _add_joint(graph, checkpoint, settings)
     (out / SETTINGS).write_text(json.dumps(asdict(settings)))
     shutil.copyfile(checkpoint.folder / "tokenizer.json", out / "tokenizer.json")
