@@ -179,3 +179,13 @@ def test_binary_forms():
     ):
         with pytest.raises(StreamersError, match=words):
             from_bytes(data, dtype)
+
+
+def test_a_csv_files_first_line_of_0_is_not_guessed_to_be_an_id():
+    def ids(text, name):
+        items = parse_text(iter([text]), name, each_line=False)
+        return [each for item in items if not isinstance(item, RowEnd) for each in item]
+
+    with pytest.raises(StreamersError, match="header that pandas gives"):
+        ids("0\n15\n2048\n", "ids.csv")
+    assert ids("token_id\n0\n15\n", "ids.csv") == ids("0\n15\n", "ids.txt") == [0, 15]

@@ -19,6 +19,7 @@ _SAMPLE_CHARACTERS = 16_384
 _ONLY_NUMBERS = re.compile(r"(?:[\d\s,;\[\]()]|(?<!\d)-)*")
 _OUR_OWN_JSON = re.compile(r'\{\s*"(segments":|type": "start")')
 _R_PRINTOUT = re.compile(r" *\[1\] +\d")
+_UNNAMED_COLUMN = re.compile(r"0\r?\n-?\d+(\.0)?(\r?\n|$)")  # pandas gives it the header 0
 _CONTROL_CHARACTER = re.compile("[\x01-\x08\x0e-\x1a]")
 _MASKED_LABEL = -100  # in training data, a token that is not to be learnt
 _NPY_MAGIC = b"\x93NUMPY"
@@ -89,6 +90,11 @@ def _sample(scanner: Scanner, key: str | None) -> str:
 def _refuse_numbered_lines(start: str, name: str, key: str | None) -> None:
     if _R_PRINTOUT.match(start):
         raise StreamersError(f"{name} is R's printout, which numbers its lines. Use cat(ids).")
+    if name.lower().endswith((".csv", ".tsv")) and _UNNAMED_COLUMN.match(start):
+        raise StreamersError(
+            f"{name}: its first line, 0, may be the header that pandas gives an unnamed column.\n"
+            "If so, change that line to token_id. If it is an id, add that line above it."
+        )
     if not key and has_numbered_lines(start):
         raise StreamersError(
             f"{name}: the first number of each line counts up by one, as row numbers do.\n"
