@@ -1,6 +1,5 @@
 """Joins the input, the job, the output and the panel of `--each-line` and `--records`."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -9,7 +8,7 @@ from pathlib import Path
 from streamers import Interrupted
 
 from ..console import Console
-from ..errors import OutputError, UsageError
+from ..errors import OutputError
 from ..events import Output, Planned
 from ..inputs.records.source import BYTE_ORDER_MARK, Source
 from ..inputs.text import stdin_has_data
@@ -58,8 +57,6 @@ def answer_each(
     if not (options.input_path or stdin_has_data()):
         console.drop_panel()  # it would draw over what the user types
     source = interrupt.wait_for(lambda: Source(options.input_path, options.encoding))
-    if path and path.exists() and os.path.samestat(path.stat(), source.status):
-        raise UsageError(f"{path} is both the input and the output. Name another output.")
     if path and options.retry_failed and not _has_failures(path):
         console.note(f"no failures are recorded for {path}, so there is nothing to retry.")
         return

@@ -97,14 +97,14 @@ def test_many_answers_keep_room_by_default(cache, tmp_path, flags, status):
     assert len(ends[0]["answer"]) > 15 < ends[0]["thinking_tokens"]
 
 
-def test_thinking_is_asked_for_and_off_says_when_it_cannot(cache, tmp_path):
+def test_thinking_is_asked_for_and_can_be_turned_off(cache, tmp_path):
     asks = write_gguf(tmp_path / "a.gguf", template=TEMPLATE + "{{ '<think>' if enable_thinking }}")
     mute = write_gguf(tmp_path / "b.gguf", markers=["<think>", "</think>"])
-    for model, thought, warnings in ((asks, 3, 0), (mute, 0, 1)):
+    for model, thought in ((asks, 3), (mute, 0)):
         with Generator(model) as generator:
             assert generator.generate("Hi", max_tokens=3).thinking_tokens == thought
             off = list(generator.events(GenerationRequest("Hi", max_tokens=3, thinking=False)))
-        assert ([e.type for e in off].count("warning"), off[-1].thinking_tokens) == (warnings, 0)
+        assert ([e.type for e in off].count("warning"), off[-1].thinking_tokens) == (0, 0)
 
 
 def test_a_tag_is_text_where_the_model_does_not_reason(gguf, cache, tmp_path):

@@ -131,7 +131,7 @@ def test_files_that_are_not_ours_are_left_alone(generate):
     assert "not streamgen's" in generate(*JOB, "--overwrite", given=TABLE, status=1).err
     assert PROGRESS.read_text() == "my notes"
     PROGRESS.unlink()
-    assert "both the input" in generate(*JOB, "--output-file", "in", "--overwrite", status=2).err
+    assert "in is an input" in generate(*JOB, "--output-file", "in", "--overwrite", status=2).err
     other_job = OutputFile(OUT, overwrite=False)
     assert "another job is writing out" in generate(*JOB, status=1).err
     other_job.close()
