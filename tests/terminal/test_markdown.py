@@ -112,6 +112,11 @@ def test_markdown_as_models_write_it(source, expected):
     assert shown(source) == expected
 
 
+def test_a_fence_may_open_at_the_end_of_a_line():
+    source = "Run: ```sh\nrm *a* \\*\n```\nThat is *all*."
+    assert shown(source) == "Run:\n\nrm *a* \\*\n\nThat is all."
+
+
 def test_a_table_too_wide_for_columns_gives_each_cell_a_line():
     table = "|Animal|Habitat|Diet|\n|-|-|-|\n|Otter|Rivers|Fish|\n|Yak|Plateaus|Grass|"
     assert shown(table, 20) == (

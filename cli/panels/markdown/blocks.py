@@ -59,7 +59,8 @@ class Blocks:
 
     def begin_long_line(self, start: str, width: int) -> list[Row]:
         """Take the start of a line of prose that is too long to hold until its end."""
-        self._add_markdown_line(start, width)
+        self._add_prose(self._nesting.read(start), width)
+        self._blank_lines = 0
         self._release_last_line(width)
         return self._take_done()
 
@@ -103,7 +104,7 @@ class Blocks:
             case "blank":
                 self._add_blank_line(start, width)
             case "prose":
-                self._add_prose(start, width)
+                self._add_prose_and_its_fence(line, start, width)
             case "heading":
                 self._begin_block(start, width, stands_apart=True)
                 hashes, text = start.text.split(maxsplit=1)
@@ -123,7 +124,9 @@ class Blocks:
                 assert self._table
                 self._emit(self._table.add(start.text, width))
             case "fence":
-                self._open_fence(line, start, width)
+                fence = Fence.opened_by(line)
+                assert fence
+                self._open_fence(fence, start, width)
             case "indented":
                 self._add_indented_code(line, start, width)
         self._blank_lines = self._blank_lines + 1 if kind == "blank" else 0
@@ -136,6 +139,16 @@ class Blocks:
             self._close_block(width)
             del self._nesting.open[start.kept :]
             self._wants_gap = True
+
+    def _add_prose_and_its_fence(self, line: str, start: LineStart, width: int) -> None:
+        """A fence may end a line of prose. With no language or colon, it is only a mention."""
+        fence = Fence.opened_late_by(line)
+        prose = start.text.rpartition(fence.marker)[0].rstrip() if fence else ""
+        if not (fence and prose and (fence.info or prose.endswith(":"))):
+            self._add_prose(start, width)
+            return
+        self._add_prose(LineStart(start.kept, start.opened, prose), width)
+        self._open_fence(fence, LineStart(len(self._nesting.open), [], ""), width)
 
     def _add_prose(self, start: LineStart, width: int) -> None:
         if (self._paragraph or self._last_line) and not start.opened:
@@ -167,12 +180,11 @@ class Blocks:
         heading = Prose(self._nesting.take_margins(), f"heading{min(level, 3)}")
         self._emit(heading.feed(text, width) + heading.finish(width))
 
-    def _open_fence(self, line: str, start: LineStart, width: int) -> None:
+    def _open_fence(self, fence: Fence, start: LineStart, width: int) -> None:
         self._begin_block(start, width, stands_apart=True)
         self._show_markers()
-        self._fence = Fence.opened_by(line)
-        assert self._fence
-        info = self._fence.info
+        self._fence = fence
+        info = fence.info
         self._highlighter = Highlighter(info)
         if info and not self._highlighter.knows_all_of_info:
             self._emit([cells(inert(info), "dim")])
