@@ -87,16 +87,18 @@ class Dialect:
     """Whether the output may open reasoning that the prompt has not."""
     calls: CallDialect | None = None
     """The calls of tools that the output may have."""
+    wants_reasoning: bool = True
+    """If not, no room is left for it before a call, though it is still split off if it comes."""
 
     @property
     def opening(self) -> str:
         """The text with which the template's model would open its reasoning, if it may."""
-        tags = [tag for tag, end in self.spans.items() if end in self.template]
-        if self.opens and tags:
-            return tags[0]
-        if self.opens and self.headers == _HARMONY:
-            return HARMONY_REASONING
-        return ""
+        if not (self.opens and self.wants_reasoning):
+            return ""
+        for tag, end in self.spans.items():
+            if end in self.template:
+                return tag
+        return HARMONY_REASONING if self.headers == _HARMONY else ""
 
     @property
     def tool_recipients(self) -> tuple[str, ...]:

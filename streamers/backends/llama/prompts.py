@@ -74,7 +74,7 @@ class PromptEncoder:
             opens = request.thinking and not _continues_an_answer(request)
         else:
             opens = self._knows_tags or _asks_for_tags(request)
-        return Dialect(template, opens, calls)
+        return Dialect(template, opens, calls, wants_reasoning=request.thinking)
 
     def call_opener(self) -> int | None:
         """Return the token with which the model opens a call, if it has one."""
