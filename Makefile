@@ -13,7 +13,7 @@ endif
 install: .venv/installed
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streamgen needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "streamgen needs Python 3.11 to 3.14. Name one, as in: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
 
 # The demo does not wait for the test tools.

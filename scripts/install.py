@@ -30,13 +30,12 @@ class Device(NamedTuple):
     cmake_option: str = ""
     compiler: str = ""
     compiler_source: str = ""
-    packages: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
 
 
 DEVICES = {
     "none": Device(),
-    # CTranslate2's wheels call cuBLAS 12, whichever toolkit compiles llama.cpp.
-    "cuda": Device("GGML_CUDA=ON", "nvcc", "NVIDIA's CUDA toolkit", ("nvidia-cublas-cu12",)),
+    "cuda": Device("GGML_CUDA=ON", "nvcc", "NVIDIA's CUDA toolkit", ("cuda",)),
     "vulkan": Device("GGML_VULKAN=ON", "glslc", "a recent Vulkan SDK"),
 }
 
@@ -50,7 +49,7 @@ def main() -> None:
     gpu = options.gpu or present
     device = usable_device(gpu, is_built=gpu == present)
 
-    packages = [*requirements(options.extras.split(",")), *device.packages]
+    packages = requirements([*options.extras.split(","), *device.extras])
     engine = next(each for each in packages if each.startswith(ENGINE))
     packages.remove(engine)
     print("Installing the Python packages.", flush=True)

@@ -13,7 +13,8 @@ from ..hardware import check_device, memory
 from .cuda_memory import free_cuda_bytes
 
 REMEDIES = {
-    "cuda": "It needs an NVIDIA driver and cuBLAS 12: pip install nvidia-cublas-cu12",
+    "cuda": "It needs an NVIDIA driver and cuBLAS 12: pip install nvidia-cublas-cu12. "
+    "With uv or pipx, install streamgen with its cuda extra.",
     "metal": "It needs Apple silicon and a recent build: pip install --upgrade ctranslate2",
 }
 OUT_OF_MEMORY = (
