@@ -20,6 +20,7 @@ from ..options.extract import ExtractOptions
 from ..options.prompt import PromptOptions
 from ..options.shared import OutputOptions
 from ..options.tools import ToolOptions
+from ..outputs import history
 from ..outputs.conversation import Conversation
 from ..panels.views import AnswerPanel
 from ..signals import interrupt
@@ -28,7 +29,8 @@ SECTIONS = {
     "Common options": "--model --file --system --continue --conversation --max-tokens --temp",
     "Long texts": "--split --merge --ctx-size",
     "Many lines or rows": "--each-line --records --input --encoding --into --max-line-width",
-    "Long jobs": "--output-file --retry-failed --overwrite --parallel --cluster --cluster-timeout",
+    "Long jobs": "--output-file --retry-failed --overwrite --parallel --cluster --cluster-timeout "
+    "--cluster-insecure",
     "The form of the answer": "--extract --choice --json-schema --grammar-file --stop "
     "--thinking --thinking-budget",
     "Tools": "--tools --tool-choice",
@@ -37,6 +39,9 @@ SECTIONS = {
     "Sampling": "--seed --top-k --top-p --min-p --repeat-penalty",
     "Speed and hardware": "--keep --device --threads --gpu-layers --no-cache --no-draft",
 }
+_TOO_LONG_FOR_A_CONVERSATION = (
+    ".\nShorten the last message or tool result. For a long text, use --merge in a run of its own."
+)
 
 
 def register(app: Typer) -> None:
@@ -73,8 +78,11 @@ def generate(
         conversation = interrupt.wait_for(lambda: prompt.open_conversation(model))
         question = interrupt.wait_for(lambda: run.question(conversation))
         if batch.is_wanted:
-            from ..batch import answer_each  # loaded here, so that one answer starts sooner
+            # Loaded here, so that one answer starts sooner.
+            from ..batch import answer_each, protect_sources
 
+            protect_sources(prompt, batch, model, answering, tools)
+            history.leave_last()
             answer_each(question, batch, model, answering, output, runtime, console)
         else:
             question = interrupt.wait_for(lambda: prompt.with_stdin(question, console))
@@ -107,7 +115,9 @@ class _Run:
         prompt, console = self.prompt, self.console
         outputs = self._events_output() or self.answering.text_outputs(console, prompt.raw)
         outputs = self.extract.outputs(outputs)  # the conversation keeps the model's own words
-        if not (prompt.raw or prompt.cuts_text):
+        if prompt.raw or prompt.cuts_text:
+            history.leave_last()
+        else:
             conversation.begin_exchange(question.message)
             outputs.append(conversation)
         spec = self.runtime.chat_spec(self.model, conversation.model, question.settings, console)
@@ -117,6 +127,7 @@ class _Run:
                 text = LongText(backend, question, self.model.ctx_size, interrupt)
                 events = text.merged() if prompt.merge else text.each_piece()
             elif prompt.converses:
+                console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_CONVERSATION
                 events = converse(backend, question, interrupt)
             else:
                 events = answer(backend, question.request(), interrupt)

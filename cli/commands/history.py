@@ -51,7 +51,7 @@ class ShowOptions:
 class RemoveOptions(VerbosityOptions):
     """The conversations to delete."""
 
-    numbers: list[str] | None = argument("[N]...", "Their numbers in the list. Default: all.")
+    numbers: list[str] | None = argument("[N]...", "Their numbers in the list.")
     all: bool = switch("--all", allow_from_autoenv=False, help="Delete all, without asking.")
 
     def __post_init__(self) -> None:
@@ -108,24 +108,18 @@ def show(options: ShowOptions) -> None:
 
 
 def remove(options: RemoveOptions) -> None:
-    """Delete conversations. A file that you named is taken off the list, and never deleted."""
-    console = Console(panel=False, quiet=options.quiet)
+    """Delete conversations, from the prompt cache too. A file that you named is never deleted."""
     if options.numbers:
         for kept in history.kept_by_number(options.numbers):
             history.remove(kept.file)
     elif options.all or _agrees_to_remove_all():
         history.remove_all()
-    else:
-        return
-    if os.isatty(STDERR):
-        console.note("the prompt cache may still hold their words: streamgen models remove prompts")
 
 
 def _agrees_to_remove_all() -> bool:
-    """Only a person at a terminal is asked."""
+    if not (os.isatty(STDIN) and os.isatty(STDERR)):
+        raise UsageError("history remove needs a number. To delete every conversation, add --all.")
     count = len(history.kept_conversations())
-    if not (count and os.isatty(STDIN) and os.isatty(STDERR)):
-        return True
     write_stderr(f"Delete the whole history, {count} in all? [y/N] ")
     reply = interrupt.wait_for(lambda: os.read(STDIN, 100))
     return reply.strip().lower() in (b"y", b"yes")

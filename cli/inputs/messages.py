@@ -92,7 +92,8 @@ def _conversation_lines(path: Path) -> Iterator[Message]:
             if not (isinstance(value, dict) and "role" in value):
                 raise StreamersError(
                     f"line {number} of {path} is not one message in UTF-8, so nothing can be "
-                    "added to the file.\nRead it with --messages, or save it as JSON Lines."
+                    "added to the file.\n"
+                    "Read it with generate --messages, or save it as JSON Lines."
                 )
             yield _message(value, f"line {number} of {path}")
 

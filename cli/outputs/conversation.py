@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from streamers import FunctionCall, Message, StreamersError
-from streamers.events import End, Error, Event, ToolCall
+from streamers.backends.models import forget_prompts
+from streamers.events import End, Error, Event, Thinking, ToolCall
 
 from ..errors import OutputError
 from ..inputs.messages import read_conversation, with_system, without_last_exchange
@@ -33,10 +34,12 @@ class Conversation:
         self._history_file: Path | None = None  # what keeps it where the user named no file
         self._is_last = False  # whether it is the one that `--continue` goes on from
         self._unwritten: list[dict[str, Any]] = []  # lines that wait for the next exchange
+        self._cached = list(messages)  # what the prompt cache may hold, answered or not
         self._asked = ""
         self._replaces = False
         self._failed = False
         self._calls: list[FunctionCall] = []
+        self._reasoning: list[str] = []
 
     @classmethod
     def from_file(cls, model: str, path: Path) -> "Conversation":
@@ -63,11 +66,21 @@ class Conversation:
             history.adopt_last()
         last = history.read_last()
         if last.file:
+            if not os.path.lexists(last.file):
+                raise StreamersError(
+                    f"there is no conversation to continue: {last.file} is gone.\n"
+                    "If you moved it, name it with --conversation."
+                )
             conversation = cls.from_history(last.model, Path(last.file))
         else:
             conversation = cls(last.model, last.messages)
         conversation._is_last = True
         return conversation
+
+    @property
+    def is_in_history(self) -> bool:
+        """Whether the history has a file of its own with these messages."""
+        return self._history_file is not None
 
     def said_by(self, role: str) -> list[str]:
         return [message.content for message in self.messages if message.role == role]
@@ -84,6 +97,9 @@ class Conversation:
 
     def clear(self) -> None:
         """Keep only the system prompt. A file stays as it is, and is no longer added to."""
+        if any(message.role == "user" for message in self._cached):
+            forget_prompts(self._cached)
+        self._cached = []
         self.messages = [message for message in self.messages if message.role == "system"]
         self.path = self._history_file = None
         self.unanswered = None
@@ -103,31 +119,39 @@ class Conversation:
         if self._history_file:  # so that it is not listed twice
             moved_from, self._history_file = self._history_file, None
             if self._keep([]):
-                history.remove(moved_from)
+                history.unlist(moved_from)
 
     def earlier(self, replacing: bool = False) -> list[Message]:
         """What the model reads before a new message, which may be `replacing` the last one."""
         return without_last_exchange(self.messages) if replacing else self.messages
 
     def begin_exchange(self, text: str, replacing: bool = False) -> None:
+        history.leave_last(going_on_with=self.path or self._history_file)
+        if history.keeps_history():
+            self._cached.append(Message("user", text))
         self._asked = text
         self._replaces = replacing
         self._failed = False
         self._calls = []
+        self._reasoning = []
         self.unanswered = None if replacing else text
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Error):
             self._failed = True
+        elif isinstance(event, Thinking):
+            self._reasoning.append(event.text)
         elif isinstance(event, ToolCall):
             self._calls.append(event.call)
         elif isinstance(event, End) and (
             event.answer or self._calls or event.finish_reason == "stop"
         ):
             is_cut = self._failed or event.finish_reason == "interrupted"
-            marks = {"interrupted": True} if is_cut else {}
+            extra: dict[str, Any] = {"interrupted": True} if is_cut else {}
             calls = tuple(self._calls)
-            answer = Message("assistant", event.answer or "", tool_calls=calls, extra=marks)
+            if calls and self._reasoning:  # the model reads it again with the calls' results
+                extra["reasoning_content"] = "".join(self._reasoning)
+            answer = Message("assistant", event.answer or "", tool_calls=calls, extra=extra)
             self._finish_exchange(answer)
 
     def _finish_exchange(self, answer: Message) -> None:

@@ -14,8 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamers import Message, StreamersError
-from streamers.backends.models import cache_dir
+from streamers.backends.models import cache_dir, forget_prompts
+from streamers.backends.models import remove as remove_stored
 
+from ..inputs.messages import read_conversation
 from .streams import STDERR
 
 FORMAT = 1
@@ -114,7 +116,20 @@ def record(file: Path, model: str, messages: list[Message], when: float) -> None
 
 
 def remove(file: Path) -> None:
-    """Take a conversation out of the history. A file that the user named stays."""
+    """Delete a conversation from the history and the prompt cache. A user's own file stays."""
+    messages = None
+    with suppress(StreamersError, OSError):
+        if file.is_file():
+            messages = read_conversation(file)
+    if messages:
+        forget_prompts(messages)
+    else:  # there is no telling which entries are its own
+        remove_stored("prompts")
+    unlist(file)
+
+
+def unlist(file: Path) -> None:
+    """Take a conversation file out of the history, and delete it if the history made it."""
     _record_file(file).unlink(missing_ok=True)
     if is_ours(file):
         file.unlink(missing_ok=True)
@@ -125,6 +140,7 @@ def remove(file: Path) -> None:
 
 def remove_all() -> None:
     """Also removes what can't be listed, such as a conversation whose record is damaged."""
+    remove_stored("prompts")
     forget_last()
     for file in [*_record_files(), *filter(is_ours, _folder().glob("*.jsonl"))]:
         file.unlink(missing_ok=True)
@@ -143,8 +159,8 @@ def read_last() -> LastConversation:
 
 def nothing_to_continue() -> StreamersError:
     return StreamersError(
-        "there is no conversation to continue. Only one held in a terminal is kept.\n"
-        "In a script, use --conversation FILE."
+        "there is no conversation to continue: your last run in a terminal left none.\n"
+        "For earlier ones, see: streamgen history. In a script, use --conversation FILE."
     )
 
 
@@ -156,6 +172,22 @@ def save_last(last: LastConversation) -> None:
 
 def forget_last() -> None:
     _last_file().unlink(missing_ok=True)
+
+
+def leave_last(going_on_with: Path | None = None) -> None:
+    """Note that the user has turned to something else, which may never join the history.
+
+    `--continue` must then not go on from the conversation before it. A script changes nothing.
+    """
+    if not os.isatty(STDERR):
+        return
+    adopt_last()
+    with suppress(StreamersError, OSError):
+        last = read_last()
+        is_only_copy = any(message.role == "user" for message in last.messages)
+        is_the_same = going_on_with is not None and last.file == str(going_on_with.absolute())
+        if not (is_only_copy or is_the_same):
+            forget_last()
 
 
 def adopt_last() -> None:

@@ -133,7 +133,9 @@ def test_continue_goes_on_from_the_last_exchange_by_hand(toy, cache):
     Terminal(
         "streamgen generate --continue -n 3 Second", env={"STREAMGEN_GENERATE_MODEL": CHAT}
     ).finish()
-    Terminal(f"streamgen generate -m {toy} -n 3 Secret", env={"STREAMGEN_NO_HISTORY": "1"}).finish()
+    Terminal(
+        "streamgen generate --continue -n 3 Secret", env={"STREAMGEN_NO_HISTORY": "1"}
+    ).finish()
     prompt = run("generate", "--continue", "-n", 0, "--show-prompt", "Third").out
     assert [line[:11] for line in prompt.splitlines()[:6:2]] == [
         "<s>[system]",

@@ -84,14 +84,14 @@ def test_a_damaged_entry_costs_only_time(cache, toy, damage):
 def test_a_slow_disk_stalls_no_other_request(cache, toy, monkeypatch):
     ask(toy)
     reading, release = threading.Event(), threading.Event()
-    checksum = prefix_cache.PrefixCache._path_for
+    checksum = prefix_cache.PrefixCache._name_for
 
     def slow_checksum(self, contents):
         reading.set()
         assert release.wait(60)
         return checksum(self, contents)
 
-    monkeypatch.setattr(prefix_cache.PrefixCache, "_path_for", slow_checksum)
+    monkeypatch.setattr(prefix_cache.PrefixCache, "_name_for", slow_checksum)
     with Generator(toy, threads=1) as generator, ThreadPoolExecutor() as threads:
         restoring = threads.submit(generator.generate, PROMPT, max_tokens=1)
         assert reading.wait(60)

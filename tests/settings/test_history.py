@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import nullcontext
 
 import pytest
 import typer
@@ -11,8 +12,9 @@ from support.running import ROOT, run
 from support.terminal import Terminal
 
 from streamers import StreamersError
-from streamers.events import End
+from streamers.events import End, Thinking, ToolCall
 from streamgen.app import build_app
+from streamgen.errors import Failed, UsageError
 from streamgen.outputs import history
 from streamgen.outputs.conversation import Conversation
 
@@ -74,7 +76,7 @@ def test_only_the_last_200_stay_and_a_named_file_outlives_its_place(folder, tmp_
     assert len(list(folder.glob("*.jsonl"))) == 200 and own.exists()
 
 
-@pytest.mark.parametrize("numbers", [[], ["--all"], ["1", "2", "3"]])
+@pytest.mark.parametrize("numbers", [["--all"], ["1", "2", "3"]])
 def test_removing_deletes_only_what_the_history_made(folder, tmp_path, command, numbers):
     say("Ours")
     named = [tmp_path / "0123456789abcdef.jsonl", folder / "mine.jsonl"]
@@ -112,8 +114,59 @@ def test_a_run_that_keeps_nothing_can_continue_and_changes_nothing(folder, monke
     else:
         monkeypatch.setenv("STREAMGEN_NO_HISTORY", "1")
     assert say("Secret", Conversation.last()).said_by("user") == ["Kept", "Secret"]
-    say("Secret")
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
+    say("Secret")
+    if why == "variable":  # so that --continue does not take "Kept" for the last question
+        del before[folder / "last.json"]
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("terminal", [[], [2]])
+def test_a_script_that_gives_no_number_removes_nothing(folder, command, monkeypatch, terminal):
+    say("A")
+    monkeypatch.setattr(os, "isatty", lambda descriptor: descriptor in terminal)
+    with pytest.raises(UsageError, match="add --all"):
+        command("remove")
+    with pytest.raises(StreamersError, match="no conversation"):
+        command("remove", "")
+    assert titles() == ["A"]
+
+
+@pytest.mark.parametrize("flag", ["--merge", "--split", "--raw", "--each-line", "--ctx-size=4"])
+def test_continue_never_goes_back_past_a_run_that_was_not_kept(toy, folder, tmp_path, flag):
+    say("Unrelated")
+    (tmp_path / "text").write_text("Boats came home.\n")
+    source = "--input" if flag == "--each-line" else "--file"
+    arguments = ["-m", str(toy), "-n1", "-qt1", flag, source, str(tmp_path / "text"), "--no-stdin"]
+    with pytest.raises(Failed) if flag == "--ctx-size=4" else nullcontext():
+        app = typer.main.get_command(build_app(["generate"]))
+        app.main(["generate", *arguments, "Sum up"], "streamgen", standalone_mode=False)
+    with pytest.raises(StreamersError, match="no conversation to continue"):
+        Conversation.last()
+    assert titles() == ["Unrelated"]
+
+
+def test_reasoning_is_kept_only_where_it_led_to_a_call(folder):
+    conversation = Conversation("acme/tiny", [])
+    for calls in ([ToolCall("call_1", "look", {})], []):
+        conversation.begin_exchange("A")
+        for event in [Thinking("Let me ", ()), Thinking("see.", ()), *calls]:
+            conversation(event)
+        conversation(End((), "stop", 1, 0, 1, 0, None, 0.0, answer="B"))
+    answers = Conversation.last().messages[1::2]
+    assert [each.extra for each in answers] == [{"reasoning_content": "Let me see."}, {}]
+
+
+def test_a_follow_up_that_fails_can_be_asked_again(folder):
+    say("A")
+    Conversation.last().begin_exchange("B")
+    assert Conversation.last().said_by("user") == ["A"]
+
+
+def test_continue_does_not_start_afresh_where_a_named_file_was(folder, tmp_path):
+    say("A", Conversation.from_file("acme/tiny", tmp_path / "own.jsonl")).path.unlink()
+    with pytest.raises(StreamersError, match=r"own\.jsonl is gone"):
+        Conversation.last()
 
 
 @pytest.mark.parametrize("continues", [False, True])

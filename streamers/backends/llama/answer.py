@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...events import FinishReason
 from ..libllama.native import Sampler
+from ..models.stored_prompts import Origin
 from .drafts import Drafter
 from .prefix_cache import StoredPrefix
 from .thinking_budget import ThinkingBudget
@@ -104,6 +105,7 @@ class Answer:
     """Whether the answer before it has the very same prompt, as a request's choices do."""
     on_disk: list[StoredPrefix] = field(default_factory=list)
     """The entries of the disk cache that start as its prompt does, the best first."""
+    origin: Origin = field(default_factory=Origin)
 
     reports: "SimpleQueue[Report]" = field(default_factory=SimpleQueue)
     cancelled: bool = False

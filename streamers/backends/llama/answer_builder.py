@@ -10,6 +10,7 @@ from ...filters.thinking import PROMPT_TAIL_IDS, ThinkingSplitter
 from ...requests import GenerationRequest
 from ..libllama.native import LlamaModel, Sampler
 from ..libllama.tokenizer import GgufTokenizer
+from ..models.stored_prompts import Origin
 from .answer import Answer
 from .drafts import Drafter
 from .prefix_cache import PrefixCache
@@ -78,6 +79,7 @@ class AnswerBuilder:
             reusable=self.prompts.reusable(request, ids),
         )
         if self._cache and answer.reuses and not answer.scope:
+            answer.origin = Origin.of(request.messages)
             answer.on_disk = self._cache.matches(ids, answer.continues)
         return answer
 
@@ -112,14 +114,17 @@ class AnswerBuilder:
         return None
 
     def _budget(self, request: GenerationRequest, ids: list[int]) -> ThinkingBudget | None:
-        if request.thinking_budget is None or request.constrained:
-            return None
-        dialect = self.prompts.dialect(request)
+        dialect = None if request.constrained else self.prompts.dialect(request)
         if dialect is None:
+            return None
+        tokens = request.thinking_budget
+        if dialect.opens and not request.thinking:  # the prompt could not turn it off
+            tokens = 0
+        if tokens is None:
             return None
         prompt_tail = self._tokenizer.decode(ids[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
         splitter = ThinkingSplitter(prompt_tail, dialect)
-        return ThinkingBudget(request.thinking_budget, splitter, self._tokenizer)
+        return ThinkingBudget(tokens, splitter, self._tokenizer)
 
     @cached_property
     def _constraints(self) -> "ConstraintMaker":

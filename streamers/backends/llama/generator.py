@@ -1,5 +1,6 @@
 """Defines `Generator`, the public class that loads a chat model and answers prompts with it."""
 
+import logging
 import os
 import weakref
 from contextlib import closing
@@ -22,6 +23,8 @@ from ..models.progress import ModelProgress
 
 MAX_CONTEXT = 1 << 24
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Generation(Outcome):
@@ -31,11 +34,15 @@ class Generation(Outcome):
     logprobs: tuple[Logprob, ...] | None = None
     choices: dict[str, float] | None = None
     tool_calls: tuple[FunctionCall, ...] = ()
+    reasoning: str = ""
 
     @property
     def message(self) -> Message:
         """The assistant's turn, to add to the conversation."""
-        return Message("assistant", self.answer, tool_calls=self.tool_calls)
+        extra = {}
+        if self.tool_calls and self.reasoning:  # the model reads it again with the calls' results
+            extra["reasoning_content"] = self.reasoning
+        return Message("assistant", self.answer, tool_calls=self.tool_calls, extra=extra)
 
     @property
     def text(self) -> str:
@@ -130,6 +137,12 @@ class Generator:
             return GrowingContext(loaded, sequences, batch, cores)
 
         scheduler = Scheduler(loaded.model, new_context, ctx_size, parallel, disk_cache, on_gpu)
+        if ctx_size and ctx_size > scheduler.limit:
+            log.warning(
+                "the context is %d tokens and not %d, because the model was trained for no more",
+                scheduler.limit,
+                ctx_size,
+            )
         self.name = os.fspath(model)
         self.tokenizer = GgufTokenizer(loaded.model)
         self.trained_length = loaded.model.trained_length
@@ -167,6 +180,7 @@ class Generator:
             logprobs=tuple(logprobs) or None,
             choices=call.events.choices,
             tool_calls=tuple(event.call for event in events if isinstance(event, ToolCall)),
+            reasoning="".join(event.text for event in events if isinstance(event, Thinking)),
         )
 
     def stream(

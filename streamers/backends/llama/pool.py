@@ -94,6 +94,7 @@ class Pool:
 
     def advanced(self, answer: Answer) -> None:
         """Keep or store the answer's state, if it has come to a place for that."""
+        self.capacity = max(self.capacity, answer.limit)  # which grows as the answer does
         if answer.computed in answer.copy_at:
             answer.copy_at.remove(answer.computed)
             self.sequences.keep_copy(answer)
@@ -292,13 +293,13 @@ class Pool:
 
     def _store_prefix(self, cache: PrefixCache, answer: Answer, length: int) -> None:
         if length == answer.computed:
-            cache.store(self.context, answer.sequence, answer.tokens[:length])
+            cache.store(self.context, answer.sequence, answer.tokens[:length], answer.origin)
             return
         spare = self.sequences.take()
         if spare is None:
             return
         if self.context.share(answer.sequence, spare, length):
-            cache.store(self.context, spare, answer.tokens[:length])
+            cache.store(self.context, spare, answer.tokens[:length], answer.origin)
         self.sequences.give_back(spare)
 
 

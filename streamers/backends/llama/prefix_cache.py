@@ -1,8 +1,9 @@
 """Keeps the model's state after long prompts on disk, so that a later run need not read them again.
 
-An entry is `prompts/v1/KEY-CRC.state`: llama.cpp's own state file, which starts with its tokens.
-KEY stands for the model and settings, and CRC is the file's checksum. Entries appear by rename
-and never change. Whatever goes wrong here costs time only.
+An entry is `prompts/v1/KEY-CRC-TAG.state`: llama.cpp's own state file, which starts with its
+tokens. KEY stands for the model and settings, and CRC is the file's checksum. TAG, which may be
+missing, stands for the conversation. Entries appear by rename and never change. Whatever goes wrong
+here costs time only.
 """
 
 import hashlib
@@ -20,7 +21,8 @@ from pathlib import Path
 
 from ...background import in_background
 from ..libllama import native
-from ..models.store import prompt_files, prompts_dir
+from ..models.store import prompts_dir
+from ..models.stored_prompts import Origin, make_prompts_dir, prompt_files
 
 MIN_TOKENS = 256
 """Fewer new tokens than this are read again about as fast as they are stored and restored."""
@@ -30,7 +32,6 @@ _LOADED_PER_READ = 30  # tokens that load in the time that one is read
 _ABANDONED_SECONDS = 3600
 _BLOCK_BYTES = 1 << 18
 _KEY_DIGITS = 24
-_OWNER_ONLY = 0o700
 
 log = logging.getLogger(__name__)
 
@@ -99,14 +100,19 @@ class PrefixCache:
         return self._checks[paths]
 
     def store(
-        self, context: native.Context, sequence: int, tokens: list[int], replaces: bool = False
+        self,
+        context: native.Context,
+        sequence: int,
+        tokens: list[int],
+        origin: Origin,
+        replaces: bool = False,
     ) -> None:
         """Copy the state now, and write it on a thread. It `replaces` entries that it extends."""
         self.finish_writing()  # so that one copy is held at a time
         with suppress(OSError):
             parts = context.snapshot(sequence, tokens)
             if sum(map(len, parts)) <= _max_bytes():
-                self._writing = in_background(lambda: self._add(parts, tokens, replaces))
+                self._writing = in_background(lambda: self._add(parts, tokens, origin, replaces))
 
     def finish_writing(self) -> None:
         if self._writing:
@@ -116,33 +122,37 @@ class PrefixCache:
         for path in paths:
             with suppress(OSError):
                 with path.open("rb", buffering=0) as file:
-                    expected = self._path_for(iter(partial(file.read, _BLOCK_BYTES), b""))
-                if path == expected:
+                    expected = self._name_for(iter(partial(file.read, _BLOCK_BYTES), b""))
+                if path.name.startswith(expected):
                     _mark_used(path)
                     return path
                 log.debug("dropping the damaged %s", path)
                 path.unlink()
         return None
 
-    def _add(self, parts: list[bytes | memoryview], tokens: list[int], replaces: bool) -> None:
+    def _add(
+        self, parts: list[bytes | memoryview], tokens: list[int], origin: Origin, replaces: bool
+    ) -> None:
         try:
-            self._write(parts)
+            self._write(parts, origin)
             if replaces:
                 self._remove_prefixes_of(tokens)
             _trim()
         except OSError as error:
             log.debug("the prompt was not cached: %s", error)
 
-    def _write(self, parts: list[bytes | memoryview]) -> None:
-        self._folder.parent.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
-        self._folder.mkdir(_OWNER_ONLY, exist_ok=True)
-        handle, name = tempfile.mkstemp(".part", dir=self._folder)  # for its owner alone
+    def _write(self, parts: list[bytes | memoryview], origin: Origin) -> None:
+        make_prompts_dir()
+        handle, name = tempfile.mkstemp(f"-{origin.tag}.part", dir=self._folder)  # its owner's only
         unfinished = Path(name)
         try:
             with os.fdopen(handle, "wb") as file:
+                # Only now that the file is there: whoever forgets it after this will delete it.
+                if origin.is_forgotten():
+                    raise OSError("its conversation was deleted")
                 file.writelines(parts)
             _mark_used(unfinished)
-            unfinished.replace(self._path_for(parts))
+            unfinished.replace(self._folder / f"{self._name_for(parts)}-{origin.tag}.state")
         finally:
             unfinished.unlink(missing_ok=True)
 
@@ -158,11 +168,12 @@ class PrefixCache:
                 with suppress(OSError, ValueError):  # it is gone, or cut short
                     yield path, native.saved_tokens(path)
 
-    def _path_for(self, contents: Iterable[bytes | memoryview]) -> Path:
+    def _name_for(self, contents: Iterable[bytes | memoryview]) -> str:
+        """Return the KEY-CRC with which the name of such an entry starts."""
         checksum = 0
         for block in contents:
             checksum = zlib.crc32(block, checksum)
-        return self._folder / f"{self._key}-{checksum:08x}.state"
+        return f"{self._key}-{checksum:08x}"
 
 
 def _trim() -> None:

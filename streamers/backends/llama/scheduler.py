@@ -189,7 +189,7 @@ class Scheduler:
         return runs
 
     def _generate(
-        self, context: native.Context, answer: Answer, row: int, draft: list[int]
+        self, context: GrowingContext, answer: Answer, row: int, draft: list[int]
     ) -> Ending | None:
         """Choose tokens for as long as they agree with the draft. Return the ending, if any."""
         accepted = 0
@@ -197,6 +197,8 @@ class Scheduler:
             token = self._choose(context, answer, row + accepted)
             answer.tokens.append(token)
             answer.reports.put(Generated(token))
+            if len(answer.tokens) >= answer.limit and context.has_memory_to_double():
+                answer.limit = self.limit_for(len(answer.tokens), None)  # it was only a guess
             ending = self._ending(answer, token)
             if ending or accepted == len(draft) or draft[accepted] != token:
                 break

@@ -7,6 +7,7 @@ its room is needed.
 
 from dataclasses import dataclass
 
+from ..models.stored_prompts import Origin
 from .answer import Answer
 from .growing_context import GrowingContext
 from .prefix_cache import PrefixCache, shared_length
@@ -26,6 +27,7 @@ class KeptSequence:
     in_conversation: bool
     must_store: bool
     """Whether to write it to the disk cache before it is dropped, for a conversation's sake."""
+    origin: Origin
     idle_tokens: int = 0
     """How many tokens other answers have computed since it was last of use."""
 
@@ -66,7 +68,9 @@ class Sequences:
     def take_over(self, kept: KeptSequence) -> int:
         """Stop keeping a sequence, and return it with all that it holds."""
         if self._cache and kept.must_store and not kept.scope:
-            self._cache.store(self._context, kept.sequence, kept.tokens, replaces=self._can_cut)
+            self._cache.store(
+                self._context, kept.sequence, kept.tokens, kept.origin, replaces=self._can_cut
+            )
         self.kept.remove(kept)
         return kept.sequence
 
@@ -108,7 +112,9 @@ class Sequences:
             if not (kept.is_copy and kept.is_covered_by(tokens, answer.scope)):
                 continue
             if kept.tokens == tokens:
-                kept.must_store |= answer.continues and answer.store
+                if answer.continues and answer.store:
+                    kept.must_store = True
+                    kept.origin = answer.origin
                 return
             if kept.in_conversation and answer.continues:  # a copy from an earlier turn
                 self._drop(kept)
@@ -140,10 +146,16 @@ class Sequences:
     def _keep(
         self, answer: Answer, sequence: int, tokens: list[int], reusable: int, is_copy: bool
     ) -> None:
-        must_store = answer.continues and answer.store
         self.kept.append(
             KeptSequence(
-                sequence, tokens, answer.scope, reusable, is_copy, answer.continues, must_store
+                sequence,
+                tokens,
+                answer.scope,
+                reusable,
+                is_copy,
+                in_conversation=answer.continues,
+                must_store=answer.continues and answer.store,
+                origin=answer.origin,
             )
         )
 

@@ -9,6 +9,7 @@ from .locate import chat_model, pull, speaker_model, speech_model, tokenizer, wh
 from .names import DEFAULT_CHAT_MODEL
 from .progress import ModelProgress
 from .store import cache_dir
+from .stored_prompts import forget_prompts
 
 __all__ = [
     "DEFAULT_CHAT_MODEL",
@@ -17,6 +18,7 @@ __all__ = [
     "Stored",
     "cache_dir",
     "chat_model",
+    "forget_prompts",
     "pull",
     "remove",
     "speaker_model",

@@ -10,10 +10,11 @@ from . import store
 from .manifest import Entry
 from .names import DEFAULT_QUANT, SPEAKER_MODEL, SPEECH_REPOS, parse_name
 from .partial_names import MODEL_KINDS, names_with_part
+from .stored_prompts import forget_all_prompts, prompt_files
 
 _REPOS_BY_SHORT_NAME = SPEECH_REPOS | {"speakers": SPEAKER_MODEL}
 _CACHES = {
-    "prompts": store.prompt_files,
+    "prompts": prompt_files,
     "unfinished": store.unfinished,
     "progress": store.progress_files,
 }
@@ -54,6 +55,8 @@ def remove(*names: str, before: Callable[[Path], None] = lambda folder: None) ->
     for name in names:
         if name == "unfinished":
             store.remove_unfinished()
+        elif name == "prompts":
+            forget_all_prompts()
         elif name in _CACHES:
             for file in _CACHES[name]():
                 file.unlink(missing_ok=True)
