@@ -86,7 +86,7 @@ class LoadedModel:
     def weights(self) -> LlamaModel:
         """Return the model to compute with, which is loaded if need be."""
         if self._weights is None:
-            if not self._gpus:
+            if all(gpu.shares_memory for gpu in self._gpus):  # or there is none
                 check_fits(self._path, size_on_disk(self._path))
             self._weights = LlamaModel(self._path, self._gpus, self._layers)
         return self._weights
