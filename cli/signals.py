@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from streamers import Interrupt
 
@@ -13,6 +14,8 @@ _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _STOPPING = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 last_words: list[Callable[[], None]] = []
 """Called before a second signal ends the process."""
+_second_interrupts: list[Interrupt] = []
+_TIDYING_SECONDS = 3
 
 
 def listen() -> None:
@@ -33,13 +36,29 @@ def die_if_received() -> None:
     signal.raise_signal(_received[0])
 
 
+@contextmanager
+def second_interrupt() -> Iterator[Interrupt]:
+    """An interrupt for the second signal, which then leaves a moment to write what is held."""
+    _second_interrupts.append(Interrupt())
+    try:
+        yield _second_interrupts[-1]
+    finally:
+        _second_interrupts.pop()
+
+
 def _on_signal(number: int, frame: object) -> None:
     _received.append(number)
-    if len(_received) > 1:
+    if len(_received) == 1:
+        interrupt.request()
+    elif len(_received) == 2 and _second_interrupts:
+        if sys.platform != "win32":  # the writing may be stuck behind a full pipe
+            signal.signal(signal.SIGALRM, _on_signal)
+            signal.alarm(_TIDYING_SECONDS)
+        _second_interrupts[-1].request()
+    else:
         for say in last_words:
             say()
         die_if_received()
-    interrupt.request()
 
 
 def _hand_to(handler: "signal._HANDLER") -> None:

@@ -8,8 +8,8 @@ import time
 
 import numpy as np
 import pytest
-from support.running import CHAT, HARBOUR, events, run, start, wait_for
-from support.sound import HARBOUR_WORDS, RATE, heard, pcm, samples_of
+from support.running import CHAT, HARBOUR, events, run, start
+from support.sound import HARBOUR_WORDS, RATE, heard, pcm, samples_of, silence
 
 pytestmark = pytest.mark.usefixtures("gguf")
 STOPPING = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
@@ -65,14 +65,12 @@ def test_during_the_first_imports():
             assert (process.wait(20), process.stderr.read()) == (-signal.SIGINT, b"")
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_live_transcript_is_published_without_a_hole(tmp_path, whisper_folder, seed):
-    (path := tmp_path / "a.pcm").write_bytes(pcm(np.tile(samples_of(HARBOUR), 9)))
-    job = ("transcribe", "-m", "tiny", "-l", "en", "--live", "--pcm", RATE, "--beside", path)
-    partial, size = tmp_path / "a.txt.partial", random.Random(seed).randrange(300)
+def test_ctrl_c_finishes_the_live_audio_that_was_taken_in(tmp_path, whisper_folder, both_ways):
+    job = ("transcribe", "-m", "tiny", "-l", "en", "--live", "--pcm", RATE, "-o", tmp_path, "-")
     with start(*job) as process:
-        wait_for(lambda: partial.exists() and partial.stat().st_size > size)
+        # The silence is more than the pipes hold, so all the speech is in when the write returns.
+        process.stdin.write(pcm(np.r_[np.tile(samples_of(HARBOUR), 2), silence(15)]))
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == -signal.SIGINT
-    found = heard((tmp_path / "a.txt").read_text(), HARBOUR_WORDS)
-    assert found and found == (HARBOUR_WORDS * 9)[: len(found)]
+        assert process.wait(120) == -signal.SIGINT
+    assert [path.name for path in tmp_path.iterdir()] == ["stdin.txt"]
+    assert heard((tmp_path / "stdin.txt").read_text(), HARBOUR_WORDS) == HARBOUR_WORDS * 2

@@ -12,8 +12,9 @@ from typer import Typer
 
 from streamers import StreamersError, TranscriptionRequest
 from streamers.backends import models
-from streamers.events import End, Event
+from streamers.events import End, Event, Gap
 from streamers.formats import Layout
+from streamers.subtitles import clock
 
 from ..backends import SpeechBackend
 from ..console import Console
@@ -22,21 +23,24 @@ from ..events import Output, failure
 from ..inputs.transcripts import SavedTranscript, is_transcript, read_transcript
 from ..inputs.transcripts.times_from import with_times_from
 from ..jobs.corrections import Corrections
+from ..jobs.live import until_abandoned
 from ..jobs.recordings import Recordings
 from ..jobs.replay import replay
 from ..options.audio import AudioOptions
 from ..options.cluster import ClusterOptions
+from ..options.config_file import config_path
 from ..options.corrections import CorrectionOptions
 from ..options.declaring import OptionConflict, add_command, refuse_together
 from ..options.recognition import SMALLER_SPEECH_MODELS, RecognitionOptions, SpeechModelOptions
 from ..options.transcript import TranscriptOptions
+from ..outputs.clashes import refuse_writing_inputs
 from ..outputs.files import Files
 from ..outputs.streams import STDERR
 from ..outputs.targets import plan_targets
 from ..panels.asides import ChunkTimes, Provisional, Voices
 from ..panels.views import TranscriptionPanel
 from ..resident.progress_relay import ProgressRelay
-from ..signals import interrupt
+from ..signals import interrupt, second_interrupt
 
 SECTIONS = {
     "Common options": "--model --language --format --timestamps --speakers --beside --mic",
@@ -48,10 +52,11 @@ SECTIONS = {
     "What is heard": "--start --end --track --task --initial-prompt --beam-size --no-vad",
     "Output": "--word-timestamps --chunk --special --panel --stats",
     "Speed and hardware": "--keep --device --threads --compute-type --no-resume --no-cache"
-    " --cluster --cluster-timeout",
+    " --cluster --cluster-timeout --cluster-insecure",
 }
 
 Outcome = Literal["done", "skipped", "failed"]
+_FORMATS_WITHOUT_GAPS = {"text", "srt", "vtt", "tsv"}
 
 
 def register(app: Typer) -> None:
@@ -88,6 +93,11 @@ def transcribe(
         )
     corrections = correction.corrections(recognition.renamings)
     targets = plan_targets(audio.names, output.formats, output.naming)
+    refuse_writing_inputs(
+        [path for paths in targets for path in paths.values()],
+        _files_read(audio, model, correction),
+        advice="Name another output." if output.output_file else "Use --suffix.",
+    )
     try:
         requests = [
             output.applied_to(recognition.applied_to(audio.request(index)))
@@ -127,6 +137,24 @@ def transcribe(
         run.sum_up()
 
 
+def _files_read(
+    audio: AudioOptions, model: SpeechModelOptions, correction: CorrectionOptions
+) -> list[str | Path | None]:
+    files: list[str | Path | None] = [correction.times_from, correction.replace, config_path()]
+    if not audio.uses_microphone:
+        files += audio.names
+    if model.model and os.path.isdir(model.model):  # noqa: PTH112  Path's raises for a long name
+        files += Path(model.model).iterdir()
+    elif model.model:
+        files.append(Path(model.model))
+    return files
+
+
+def _reads_a_file(request: TranscriptionRequest) -> bool:
+    """False for stdin, a pipe and the microphone, which can't be read again."""
+    return isinstance(request.audio, str) and os.path.isfile(request.audio)  # noqa: PTH113
+
+
 def _needs_model(
     request: TranscriptionRequest, paths: dict[str, Path], output: TranscriptOptions
 ) -> bool:
@@ -136,8 +164,7 @@ def _needs_model(
         return False
     if output.existing == "refuse" and any(exist):
         return False
-    is_file = isinstance(request.audio, str) and Path(request.audio).is_file()  # a pipe must wait
-    return is_file and not is_transcript(request)
+    return _reads_a_file(request) and not is_transcript(request)
 
 
 @dataclass
@@ -174,12 +201,20 @@ class _Run:
         self, name: str, request: TranscriptionRequest, paths: dict[str, Path]
     ) -> Outcome:
         events, has_speakers = self._events(name, request)
-        events = self.corrections.applied_to(events, request)
         names = [name, str(self.times_from)] if self.times_from else [name]
         layout = self.output.layout(has_speakers, names)
-        with Files(paths, layout, self.output.existing, request.live) as files:
+        with Files(
+            paths, layout, self.output.existing, request.live, repeatable=_reads_a_file(request)
+        ) as files:
             if paths and not files.claimed:
                 return "skipped"
+            for file in files.claimed:
+                for spared in file.spared:
+                    self.console.note(f"{spared} has an earlier run's words, and is left as it is.")
+            if request.live:
+                second = files.enter_context(second_interrupt())
+                events = until_abandoned(events, request, interrupt, second)
+            events = self.corrections.applied_to(events, request)
             return self._play(events, request, self._outputs(layout, files))
 
     def _events(self, name: str, request: TranscriptionRequest) -> tuple[Iterable[Event], bool]:
@@ -217,7 +252,14 @@ class _Run:
             if isinstance(event, End):
                 ends.append(event)
 
+        def tell_of_gap(event: Event) -> None:
+            if isinstance(event, Gap):
+                times = f"{clock(event.start)} to {clock(event.end)}"
+                self.console.warn(f"{request.label}: speech not transcribed, {times}")
+
         outputs = [*outputs, note_end]
+        if not _FORMATS_WITHOUT_GAPS.isdisjoint(self.output.formats):
+            outputs.append(tell_of_gap)
         with closing(ProgressRelay(TranscriptionPanel(request, self.count))) as relay:
             if self._next_command_draws():
                 outputs.append(relay)

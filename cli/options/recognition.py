@@ -11,8 +11,9 @@ from streamers.backends import models
 from ..console import Console
 from ..errors import UsageError
 from ..loading import ModelSpec
+from ..outputs.history import keeps_history
 from ..signals import interrupt
-from .declaring import option, refuse_together, switch
+from .declaring import option, refuse_together, switch, typed_names
 from .shared import HardwareOptions
 
 SMALLER_SPEECH_MODELS = ("base", "tiny")
@@ -109,6 +110,7 @@ class RecognitionOptions:
     no_cache: bool = switch(
         "--no-cache", help="Keep no progress on disk. A run that stops then starts over."
     )
+    typed: frozenset[str] = typed_names()
 
     @property
     def renamings(self) -> list[str]:
@@ -130,6 +132,14 @@ class RecognitionOptions:
 
     def applied_to(self, request: TranscriptionRequest) -> TranscriptionRequest:
         refuse_together("--channels", self.channels, speaker_count=self.speaker_count)
+        refuse_together(
+            "--no-speakers",
+            "speakers" in self.typed and not self.speakers,
+            speaker_count=self.speaker_count,
+            speaker_names=self.speaker_names,
+            channels=self.channels,
+        )
+        keeps_progress = keeps_history() and not self.no_cache
         return replace(
             request,
             language=self.language,
@@ -141,7 +151,7 @@ class RecognitionOptions:
             speaker_count=self._speaker_range(),
             speaker_names=[name for name in self._names() if name not in self.renamings],
             channels=self.channels,
-            resume=None if self.no_cache else not self.no_resume,
+            resume=not self.no_resume if keeps_progress else None,
         )
 
     def _speaker_range(self) -> tuple[int, int] | None:

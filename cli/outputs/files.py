@@ -19,11 +19,17 @@ Existing = Literal["refuse", "skip", "overwrite"]
 class Files(ExitStack):
     """Writes one recording's events to a file for each format, and publishes them at its `End`.
 
-    Ctrl-C is how a `live` recording ends, so its files count as whole then too.
+    Ctrl-C is how a `live` recording ends, so its files count as whole then too. A job is
+    `repeatable` if its input can be read again.
     """
 
     def __init__(
-        self, paths: dict[str, Path], layout: Layout, existing: Existing, live: bool
+        self,
+        paths: dict[str, Path],
+        layout: Layout,
+        existing: Existing,
+        live: bool,
+        repeatable: bool = True,
     ) -> None:
         super().__init__()
         self.claimed: dict[OutputFile, Output] = {}
@@ -32,9 +38,12 @@ class Files(ExitStack):
         self._started = False
         with ExitStack() as opened:  # if one can't be had, those before it are given up
             for format, path in paths.items():
-                if file := _open(path, existing):
+                if file := _open(path, existing, repeatable):
                     opened.enter_context(closing(file))
-                    self.claimed[file] = layout.binary_output(format, file.write)
+                    if format == "docx" and not repeatable:
+                        self.claimed[file] = _word_file_with_draft(file, layout)
+                    else:
+                        self.claimed[file] = layout.binary_output(format, file.write)
             self.push(opened.pop_all())
 
     def __call__(self, event: Event) -> None:
@@ -50,12 +59,29 @@ class Files(ExitStack):
                     file.publish()
 
 
-def _open(path: Path, existing: Existing) -> OutputFile | None:
+def _word_file_with_draft(file: OutputFile, layout: Layout) -> Output:
+    """A Word file is made only at the end. Until then the words are on disk as Markdown."""
+
+    def replace_draft(document: bytes) -> None:
+        file.keep(0)
+        file.write(document)
+
+    write_draft = layout.binary_output("md", file.write)
+    write_document = layout.binary_output("docx", replace_draft)
+
+    def output(event: Event) -> None:
+        write_draft(event)
+        write_document(event)
+
+    return output
+
+
+def _open(path: Path, existing: Existing, repeatable: bool) -> OutputFile | None:
     """Claim `path` for this job. None if it is taken, and such files are to be skipped."""
     try:
         with _as_output_error():
             path.parent.mkdir(parents=True, exist_ok=True)
-            return OutputFile(path, overwrite=existing == "overwrite")
+            return OutputFile(path, overwrite=existing == "overwrite", repeatable=repeatable)
     except Taken:
         if existing == "skip":
             return None

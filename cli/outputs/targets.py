@@ -96,14 +96,11 @@ def plan_targets(inputs: list[str], formats: list[str], naming: Naming) -> list[
 
 
 def _refuse_clashes(inputs: list[str], targets: list[dict[str, Path]]) -> None:
-    """Raise if an output would replace an input, or another output."""
-    owners = {_identity(Path(name)): name for name in inputs}
+    """Raise if two outputs have one name."""
+    owners: dict[str, str] = {}
     for name, paths in zip(inputs, targets, strict=True):
         for target in paths.values():
-            owner = owners.get(_identity(target))
-            if owner == name:
-                raise UsageError(f"{name} would replace itself. Use --suffix.")
-            if owner:
+            if owner := owners.get(_identity(target)):
                 raise UsageError(
                     f"{name} and {owner} both need {target}. Rename one, or run them apart."
                 )

@@ -219,6 +219,8 @@ class Progress(Event, type="progress"):
     thinking_tokens: int = 0
     level: float | None = None
     """The loudness of live audio, from 0 at -60 dB to 1."""
+    received: float | None = None
+    """How far live audio has arrived, in seconds. It comes with `level`."""
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,9 @@ class EventListener(TranscriptionListener):
         events, self._events = self._events, []
         return events
 
-    def progress(self, level: float | None = None) -> None:
+    def progress(self, level: float | None = None, received: float | None = None) -> None:
         counts = self._input, self._cached, self._generated, self._thinking
-        self.add(Progress, self._done, self._total, *counts, level)
+        self.add(Progress, self._done, self._total, *counts, level, received)
 
     def end(self, reason: FinishReason, **more: Any) -> None:
         ids, logprobs = self._take_ids()

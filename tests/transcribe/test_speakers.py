@@ -15,7 +15,7 @@ from support.sound import (
     write,
 )
 
-from streamers import Word
+from streamers import TranscriptionRequest, Word
 from streamers.backends.models import speaker_model
 from streamers.backends.speech.audio.samples import always_compute
 from streamers.backends.speech.recognizer import Recognition
@@ -51,6 +51,13 @@ def test_one_voice_or_a_count_of_one_gives_one_speaker(transcriber):
     alone = transcriber.transcribe(np.concatenate([HER, HER_AGAIN, HER]), speakers=True)
     told = transcriber.transcribe(TALK, speaker_count=1)
     assert {chunk.speaker for chunk in alone.chunks + told.chunks} == {"Speaker 1"}
+
+
+@pytest.mark.parametrize(("count", "warns"), [(1, False), ((1, 3), False), (9, True)])
+def test_a_count_that_is_not_reached_is_said(transcriber, count, warns):
+    request = TranscriptionRequest(HER_AGAIN, speaker_count=count, language="en")
+    said = [event.message for event in transcriber.events(request) if event.type == "warning"]
+    assert said == (["only 1 of the 9 speakers asked for could be told apart"] if warns else [])
 
 
 def test_free_memory_and_workers_change_no_speakers_batches(whisper_folder, monkeypatch):

@@ -72,6 +72,7 @@ class TranscriptWriter:
         if not self.has_begun:
             self._send_start(None)
         self._send_gaps(self._gap_finder.gaps_before(math.inf))
+        self._warn_of_missing_speakers()
 
     def hear(self, heard: Iterable[Voice]) -> None:
         """Learn where there is speech. This must come before the words of that time."""
@@ -124,6 +125,17 @@ class TranscriptWriter:
     def send_warnings(self) -> None:
         while not self._warnings.empty():
             self.call.listener.on_warning(self._warnings.get())
+
+    def _warn_of_missing_speakers(self) -> None:
+        count = self._request.speaker_count
+        if count is None or self._request.channels or self.stopped:
+            return
+        fewest = count if isinstance(count, int) else count[0]
+        found = len(self._order_of_appearance)
+        if found < fewest:
+            self.call.listener.on_warning(
+                f"only {found} of the {fewest} speakers asked for could be told apart"
+            )
 
     def _send_start(self, language: Language | None) -> None:
         start = self._start

@@ -17,7 +17,10 @@ _LOOK_SECONDS = 0.15  # how often to listen for a pause
 _STALL_SECONDS = 0.6  # without audio, beyond the writer's usual gaps, that count as a pause
 _LONGEST_USUAL_GAP_SECONDS = 7
 _GAP_HALF_LIFE_SECONDS = 30  # of audio, over which a long gap is half forgotten
-_MAX_WAITING_SECONDS = 120  # past this the writer of a pipe waits, and a microphone queues
+_MAX_WAITING_SECONDS = 120  # past this the writer of a pipe waits
+# Audio that was on its way when the end was asked for, in pipes and in FFmpeg, is still taken in.
+_LAST_CALL_SECONDS = 0.3
+_MAX_LATE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,17 @@ class Arrival:
 
 
 class Inbox:
-    """Reads `blocks` on a thread, and keeps the audio that has not been taken yet."""
+    """Reads `blocks` on a thread, and keeps the audio that has not been taken yet.
 
-    def __init__(self, blocks: Blocks, on_level: Callable[[float], None]) -> None:
-        self._on_level = on_level
+    `on_block` gets each block's level, and the seconds of audio so far. A source that can't wait,
+    such as a microphone, is read however much is waiting.
+    """
+
+    def __init__(
+        self, blocks: Blocks, on_block: Callable[[float, float], None], can_wait: bool
+    ) -> None:
+        self._on_block = on_block
+        self._room_seconds = _MAX_WAITING_SECONDS if can_wait else math.inf
         self._blocks: deque[Samples] = deque()
         self._sample_count = 0
         self._ended = False
@@ -66,32 +76,47 @@ class Inbox:
         seconds = time.monotonic() - self._last_arrival
         return seconds if seconds > _STALL_SECONDS + self._usual_gap else 0
 
-    def end(self, keep_seconds: float = math.inf) -> float:
-        """Take no more. Gives the seconds of waiting audio that were over `keep_seconds`."""
+    def finish(self) -> None:
+        """Take in what is on its way, and then no more. All that is waiting can still be taken."""
+        with self._changed:
+            self._room_seconds += _MAX_LATE_SECONDS
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._ended, _LAST_CALL_SECONDS)
+        self._end()
+
+    def discard(self) -> None:
+        """Take in no more, and drop what is waiting."""
+        with self._changed:
+            self._blocks.clear()
+            self._sample_count = 0
+            self._end()
+
+    def _end(self) -> None:
         with self._changed:
             self._ended = True
-            before = self._sample_count
-            while self._blocks and self._sample_count > keep_seconds * RATE:
-                self._sample_count -= len(self._blocks.pop())
             self._changed.notify_all()
-            return (before - self._sample_count) / RATE
 
     def _read(self, blocks: Blocks) -> None:
+        received = 0
         try:
             for block in blocks:
                 self._note_arrival(block)
-                self._on_level(_level(block))
+                received += len(block)
+                level = _level(block)
                 with self._changed:
-                    self._changed.wait_for(
-                        lambda: self._ended or self._sample_count < _MAX_WAITING_SECONDS * RATE
-                    )
                     if self._ended:
                         return
+                    self._on_block(level, received / RATE)
                     self._blocks.append(block)
                     self._sample_count += len(block)
                     self._changed.notify_all()
+                    self._changed.wait_for(
+                        lambda: self._ended or self._sample_count < self._room_seconds * RATE
+                    )
+                    if self._ended:
+                        return
         finally:
-            self.end()
+            self._end()
             blocks.close()
 
     def _note_arrival(self, block: Samples) -> None:

@@ -22,7 +22,7 @@ from ..speakers.tracker import VoiceTracker
 from ..words import breaks_chunk, ends_sentence
 from ..writer import TranscriptWriter
 from .agreement import Decision
-from .inbox import MAX_STEP_SECONDS, Inbox
+from .inbox import Inbox
 from .steps import LiveStepper, Update
 
 _BEHIND_SECONDS = 6
@@ -32,10 +32,11 @@ _MAX_CHUNK_SECONDS = 7
 
 
 @dataclass(frozen=True)
-class _Level:
-    """The loudness of the audio that has just arrived."""
+class _Arrived:
+    """The loudness of the audio that has just arrived, and the time at which it ends."""
 
-    value: float
+    level: float
+    seconds: float
 
 
 class _Signal(Enum):
@@ -59,7 +60,7 @@ class _OpenChunk:
 
 
 class LiveTranscription:
-    """One request's work on live audio. When interrupted, it finishes what it has heard."""
+    """One request's work on live audio. When interrupted, it finishes all that has arrived."""
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class LiveTranscription:
         self._recognizer = recognizer
         self._writer = writer
         self._speaker_model = speaker_model
-        self._messages: SimpleQueue[Update | Voice | _Level | _Signal] = SimpleQueue()
+        self._messages: SimpleQueue[Update | Voice | _Arrived | _Signal] = SimpleQueue()
         self._chunk: _OpenChunk | None = None
         self._partial = ""
 
@@ -80,8 +81,11 @@ class LiveTranscription:
         """Do the work, pausing whenever something has been written."""
         interrupt = self._writer.call.interrupt
         stepper = LiveStepper(self._request, self._recognizer, self._new_tracker(audio.start))
-        blocks = audio.blocks(self._writer.warn)
-        inbox = Inbox(blocks, on_level=lambda level: self._messages.put(_Level(level)))
+        inbox = Inbox(
+            audio.blocks(self._writer.warn),
+            lambda level, seconds: self._messages.put(_Arrived(level, audio.start + seconds)),
+            can_wait=self._request.audio is not None,
+        )
         recognizing = in_background(lambda: self._recognize(inbox, stepper), awaited=True)
         try:
             with interrupt.waking(lambda: self._messages.put(_Signal.INTERRUPTED)):
@@ -91,12 +95,14 @@ class LiveTranscription:
             yield from self._write_messages(inbox)
             raise
         finally:
-            inbox.end(keep_seconds=0)
-        interrupt.check()
+            inbox.discard()
         if not self._writer.stopped:  # raise what went wrong on the other threads
             recognizing.result()
-            if not stepper.quiet.has_come:
+            if not (stepper.quiet.has_come or interrupt.requested):
                 inbox.reading.result()
+        if interrupt.requested and self._writer.has_begun:
+            self._writer.finish()
+        interrupt.check()
 
     def _new_tracker(self, start: float) -> VoiceTracker | ChannelTracker | None:
         if self._request.channels:
@@ -135,12 +141,13 @@ class LiveTranscription:
                 writer.report_progress(message.heard_seconds)
             elif isinstance(message, Voice):
                 writer.hear([message])
-            elif isinstance(message, _Level):
-                writer.call.events.progress(level=message.value)
+            elif isinstance(message, _Arrived):
+                writer.call.events.progress(message.level, received=message.seconds)
             elif message is _Signal.FINISHED:
                 break
-            elif dropped := inbox.end(keep_seconds=MAX_STEP_SECONDS):
-                writer.warn(f"interrupted with {dropped:.0f} s of audio not transcribed")
+            else:
+                inbox.finish()
+                writer.call.events.progress()  # so that the caller can tell of the wait
             yield
         self._messages.put(_Signal.FINISHED)  # for a second reading, after Ctrl-C
         self._close_chunk()
