@@ -1,8 +1,20 @@
-"""The messages of a conversation, and their form as the dicts that chat templates read."""
+"""A conversation's messages and variables, and their form as the dicts that chat templates read."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
+
+THINKING_SWITCHES = ("enable_thinking", "thinking")
+_OWN_VARIABLES = (
+    "messages",
+    "tools",
+    "add_generation_prompt",
+    "bos_token",
+    "eos_token",
+    "raise_exception",
+    "strftime_now",
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,42 @@ class Message:
         if self.tool_call_id is not None:
             fields["tool_call_id"] = self.tool_call_id
         return {**fields, **self.extra}
+
+
+def plain_variables(given: object) -> dict[str, Any]:
+    """A copy of the variables, as they will be after a trip through JSON."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"template_variables maps names to values, and is not {given!r:.60}")
+    for name in _OWN_VARIABLES:
+        if name in given:
+            raise ValueError(f"the chat template's variable {name!r} can't be set. Leave it out")
+    for name in THINKING_SWITCHES:
+        if not isinstance(given.get(name, True), bool):
+            raise ValueError(f"the template's {name} is true or false, not {given[name]!r:.60}")
+    try:
+        return dict(json.loads(json.dumps(dict(given))))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"template_variables may hold only JSON values: {error}") from None
+
+
+def plain_prompt(prompt: object) -> str | list[dict[str, Any]]:
+    """The text, or the messages as dicts, which survive JSON."""
+    if isinstance(prompt, str):
+        return prompt
+    wanted = 'a prompt is a string, or a list such as [{"role": "user", "content": "Hello"}]'
+    if isinstance(prompt, bytes | Mapping) or not isinstance(prompt, Iterable):
+        raise ValueError(f"{wanted}, not {prompt!r:.60}")
+    turns = []
+    for turn in prompt:
+        if isinstance(turn, Message):
+            turns.append(turn.to_dict())
+        elif isinstance(turn, Mapping) and isinstance(turn.get("role"), str):
+            turns.append(dict(turn))
+        elif isinstance(turn, str):
+            raise ValueError(f"{wanted}, not a list of strings. Make one call for each of them")
+        else:
+            raise ValueError(f"{wanted}, but this list has {turn!r:.60}")
+    return turns
 
 
 def _text_of_parts(parts: object) -> str:

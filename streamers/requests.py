@@ -10,24 +10,13 @@ from typing import Any, BinaryIO, Literal, Protocol, Self, TypedDict
 from .errors import RequestError, StreamersError
 from .filters.chunking import Chunking, chunker_for
 from .languages import language_code
-from .messages import Message
+from .messages import THINKING_SWITCHES, Message, plain_prompt, plain_variables
 from .schemas import read_schema
 from .text_streamer import stop_strings
 from .tools import Tool, check_tool_choice, read_tools
 
 Messages = Sequence[Message | Mapping[str, Any]]
 MAX_CHOICES = 1000
-
-_THINKING_SWITCHES = ("enable_thinking", "thinking")
-_OWN_VARIABLES = (
-    "messages",
-    "tools",
-    "add_generation_prompt",
-    "bos_token",
-    "eos_token",
-    "raise_exception",
-    "strftime_now",
-)
 
 _RANGES = {
     "max_tokens": (0, math.inf),
@@ -134,7 +123,7 @@ class GenerationRequest(Request):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("prompt", _plain_prompt(self.prompt))
+        self._set("prompt", plain_prompt(self.prompt))
         self._set("stop", stop_strings(self.stop))
         self._read_template_options()
         if self.seed == -1:  # how llama.cpp and vLLM ask for a random one
@@ -159,10 +148,10 @@ class GenerationRequest(Request):
             problem = f"reasoning_effort is one word, such as 'low', not {effort!r:.60}"
             raise RequestError(problem, "reasoning_effort")
         try:
-            variables = _template_variables(self.template_variables)
+            variables = plain_variables(self.template_variables)
         except ValueError as error:
             raise RequestError(str(error), "template_variables") from None
-        for name in _THINKING_SWITCHES:
+        for name in THINKING_SWITCHES:
             if not variables.pop(name, True):
                 self._set("thinking", False)
         self._set("template_variables", variables)
@@ -193,42 +182,6 @@ class GenerationRequest(Request):
             return turns
         others = [turn for turn in turns if turn.role not in ("system", "developer")]
         return [Message("system", self.system), *others]
-
-
-def _template_variables(given: object) -> dict[str, Any]:
-    """A copy of the variables, as they will be after a trip through JSON."""
-    if not isinstance(given, Mapping):
-        raise ValueError(f"template_variables maps names to values, and is not {given!r:.60}")
-    for name in _OWN_VARIABLES:
-        if name in given:
-            raise ValueError(f"the chat template's variable {name!r} can't be set. Leave it out")
-    for name in _THINKING_SWITCHES:
-        if not isinstance(given.get(name, True), bool):
-            raise ValueError(f"the template's {name} is true or false, not {given[name]!r:.60}")
-    try:
-        return dict(json.loads(json.dumps(dict(given))))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"template_variables may hold only JSON values: {error}") from None
-
-
-def _plain_prompt(prompt: object) -> str | list[dict[str, Any]]:
-    """The text, or the messages as dicts, which survive JSON."""
-    if isinstance(prompt, str):
-        return prompt
-    wanted = 'a prompt is a string, or a list such as [{"role": "user", "content": "Hello"}]'
-    if isinstance(prompt, bytes | Mapping) or not isinstance(prompt, Iterable):
-        raise ValueError(f"{wanted}, not {prompt!r:.60}")
-    turns = []
-    for turn in prompt:
-        if isinstance(turn, Message):
-            turns.append(turn.to_dict())
-        elif isinstance(turn, Mapping) and isinstance(turn.get("role"), str):
-            turns.append(dict(turn))
-        elif isinstance(turn, str):
-            raise ValueError(f"{wanted}, not a list of strings. Make one call for each of them")
-        else:
-            raise ValueError(f"{wanted}, but this list has {turn!r:.60}")
-    return turns
 
 
 @dataclass(frozen=True)
