@@ -12,7 +12,6 @@ from streamers.events import (
     Error,
     Event,
     Notice,
-    Partial,
     Progress,
     Text,
 )
@@ -20,6 +19,7 @@ from streamers.subtitles import clock
 
 _NOTICEABLE_SECONDS = 6  # of audio still to do after Ctrl-C, from which the wait is explained
 _ROUNDING_SECONDS = 1  # by which a file may overstate its length
+_WINDOW_SECONDS = 30  # no word waits longer than this after it was heard
 
 
 def until_abandoned(
@@ -44,7 +44,7 @@ def until_abandoned(
             return
         if isinstance(event, End):
             if event.finish_reason == "interrupted" and position.is_short_of_a_known_end:
-                yield position.shortfall()
+                yield position.shortfall(position.heard)
                 event = replace(event, finish_reason="error")
             yield event
             return
@@ -67,15 +67,18 @@ class _Position:
         self._received = self._written = request.start
         self._chunk: ChunkStart | None = None  # the one that is open
         self._chunk_text = ""
-        self._has_unwritten_words = False
+
+    @property
+    def heard(self) -> float:
+        return self._progress.done
 
     @property
     def backlog(self) -> float:
-        return self._received - self._progress.done
+        return self._received - self.heard
 
     @property
     def is_short_of_a_known_end(self) -> bool:
-        return self._progress.done + _ROUNDING_SECONDS < self._known_end
+        return self.heard + _ROUNDING_SECONDS < self._known_end
 
     def follow(self, event: Event) -> None:
         match event:
@@ -86,28 +89,25 @@ class _Position:
             case ChunkEnd():
                 self._chunk = None
                 self._written = max(self._written, event.end)
-            case Partial():
-                self._has_unwritten_words = bool(event.text)
             case Progress():
                 self._progress = event
                 self._known_end = min(event.total or 0, self._asked_end)
                 self._received = max(self._received, event.received or event.done)
-                if not (self._chunk or self._has_unwritten_words):
-                    self._written = max(self._written, event.done)
+                self._written = max(self._written, event.done - _WINDOW_SECONDS)
 
     def ending(self) -> Iterator[Event]:
         """Close the open chunk, so that every format gets its words, and say what is missing."""
         if chunk := self._chunk:
-            end = max(chunk.start, self._progress.done)
+            end = max(chunk.start, self.heard)
             yield ChunkEnd(
                 chunk.start, end, self._chunk_text, speaker=chunk.speaker, index=self._index
             )
-        yield self.shortfall()
+        yield self.shortfall(self._written)
         yield End.after(self._progress, "error")
 
-    def shortfall(self) -> Error:
-        missing = math.ceil(max(self._received, self._known_end, self._written) - self._written)
-        since = clock(self._written)[:-4]  # without the milliseconds
+    def shortfall(self, reached: float) -> Error:
+        missing = math.ceil(max(self._received, self._known_end, reached) - reached)
+        since = clock(reached)[:-4]  # without the milliseconds
         return Error(
             f"stopped early. The last {missing} s of audio, from {since}, are not transcribed.",
             index=self._index,

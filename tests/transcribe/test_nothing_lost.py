@@ -120,7 +120,7 @@ def test_a_second_ctrl_c_writes_what_is_held_and_says_what_is_missing(transcribe
             "--mic -f text,srt,json -o .",
             START,
             *chunk("One two."),
-            Progress(0.6, None),
+            Progress(1.5, None),  # heard, which is not yet written
             ChunkStart(1.0),
             Text(" Three"),
             Partial(" four"),
