@@ -18,7 +18,7 @@ from streamers.backends.models import cache_dir, forget_prompts
 from streamers.backends.models import remove as remove_stored
 
 from ..inputs.messages import read_conversation
-from .streams import STDERR
+from .streams import STDERR, STDOUT
 
 FORMAT = 1
 MAX_KEPT = 200
@@ -179,7 +179,7 @@ def leave_last(going_on_with: Path | None = None) -> None:
 
     `--continue` must then not go on from the conversation before it. A script changes nothing.
     """
-    if not os.isatty(STDERR):
+    if not (os.isatty(STDERR) or os.isatty(STDOUT)):
         return
     adopt_last()
     with suppress(StreamersError, OSError):

@@ -146,6 +146,14 @@ def test_continue_never_goes_back_past_a_run_that_was_not_kept(toy, folder, tmp_
     assert titles() == ["Unrelated"]
 
 
+def test_nor_past_a_question_that_was_typed_with_stderr_sent_elsewhere(folder, monkeypatch):
+    say("Unrelated")
+    monkeypatch.setattr(os, "isatty", lambda descriptor: descriptor == 1)
+    say("Not kept")
+    with pytest.raises(StreamersError, match="no conversation to continue"):
+        Conversation.last()
+
+
 def test_reasoning_is_kept_only_where_it_led_to_a_call(folder):
     conversation = Conversation("acme/tiny", [])
     for calls in ([ToolCall("call_1", "look", {})], []):
