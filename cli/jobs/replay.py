@@ -32,6 +32,7 @@ _AUDIO_OPTIONS = (
     "keep",
     "cluster",
     "cluster_timeout",
+    "cluster_insecure",
 )
 _CUE_LIMITS = {"max_line_width", "max_line_count", "max_cps"}
 
