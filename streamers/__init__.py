@@ -10,7 +10,13 @@ from .base_streamer import BaseStreamer
 from .byte_level_streaming_decoder import ByteLevelStreamingDecoder
 from .chunk import Chunk, Scores, Word
 from .coalescing_streamer import DEFAULT_CHUNK_TOKENS, CoalescingStreamer
-from .errors import PromptTooLongError, StreamersError, UnknownTokenError
+from .errors import (
+    PromptTooLongError,
+    RequestError,
+    StreamersError,
+    UnfinishedCallError,
+    UnknownTokenError,
+)
 from .filters.chunking import is_unspaced
 from .generation_listener import GenerationListener
 from .interrupt import Interrupt, Interrupted
@@ -41,6 +47,7 @@ __all__ = [
     "Interrupted",
     "Message",
     "PromptTooLongError",
+    "RequestError",
     "Scores",
     "StreamersError",
     "StreamingDecoder",
@@ -49,6 +56,7 @@ __all__ = [
     "Transcriber",
     "TranscriptionListener",
     "TranscriptionRequest",
+    "UnfinishedCallError",
     "UnknownTokenError",
     "WhisperTextStreamer",
     "Word",

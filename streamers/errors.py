@@ -19,6 +19,23 @@ class DeviceLostError(EngineError):
     code = "device_lost"
 
 
+class RequestError(ValueError):
+    """A request can't have the value that was given for its `field`."""
+
+    def __init__(self, message: str, field: str) -> None:
+        super().__init__(message, field)
+        self.field = field
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class UnfinishedCallError(StreamersError):
+    """The model began a call of a tool, and the answer ended without the whole of it."""
+
+    code = "unfinished_call"
+
+
 class UnknownTokenError(StreamersError, ValueError):
     """An id is not in the vocabulary. `position` counts from 0, and is None for a lone id."""
 

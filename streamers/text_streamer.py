@@ -57,6 +57,7 @@ class TextStreamer(BaseStreamer):
         self._chunk = chunk
         self._stop = stop_strings(stop)
         self._thinking = thinking
+        self._lost_call = False  # in the last stream that ended, for a backend to report
         self._restart()
 
     def put(self, value: Any) -> None:
@@ -190,6 +191,8 @@ class TextStreamer(BaseStreamer):
             self._route(text, self._splitter.finish(text))
         elif text:
             self._chunk_answer(text)
+        is_lost = isinstance(self._splitter, CallSplitter) and self._splitter.has_lost_call
+        self._lost_call = is_lost and not self.stopped
         held = self._stops.finish() if self._stops else ""
         if held:
             self._chunk_unfiltered(held)

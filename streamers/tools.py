@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .errors import RequestError
+
 MAX_TOOLS = 1024
 MAX_NAME_CHARACTERS = 128
 TOOL_CHOICES = ("auto", "none", "required")
@@ -18,7 +20,14 @@ _EXAMPLE = '{"type": "function", "function": {"name": "get_time", "parameters": 
 
 
 def read_tools(given: object) -> tuple[Tool, ...]:
-    """Return a checked copy of the tools in OpenAI's shape. Raise ValueError for a bad one."""
+    """Return a checked copy of the tools in OpenAI's shape. A bad one is a RequestError."""
+    try:
+        return _read_tools(given)
+    except ValueError as error:
+        raise RequestError(str(error), "tools") from None
+
+
+def _read_tools(given: object) -> tuple[Tool, ...]:
     if given is None:
         return ()
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
@@ -35,16 +44,18 @@ def read_tools(given: object) -> tuple[Tool, ...]:
 
 
 def check_tool_choice(choice: object, tools: Iterable[Tool]) -> None:
-    """Raise ValueError unless the choice is one of `TOOL_CHOICES` or the name of a tool."""
+    """Raise RequestError unless the choice is one of `TOOL_CHOICES` or the name of a tool."""
     names = [tool["function"]["name"] for tool in tools]
     if choice in ("auto", "none"):
         return
     if not names:
-        raise ValueError(f"the tool choice {choice!r:.60} needs tools, and there are none")
+        problem = f"the tool choice {choice!r:.60} needs tools, and there are none"
+        raise RequestError(problem, "tool_choice")
     if choice != "required" and choice not in names:
-        raise ValueError(
+        raise RequestError(
             f"the tool choice must be auto, none, required or a tool's name, not {choice!r:.60}. "
-            f"The tools are: {', '.join(names):.200}"
+            f"The tools are: {', '.join(names):.200}",
+            "tool_choice",
         )
 
 
@@ -65,7 +76,11 @@ def _function_of(tool: object) -> dict[str, Any]:
     description = function.get("description") or ""
     if not isinstance(description, str):
         raise ValueError(f"the description of {name} must be a string, not {description!r:.40}")
-    return {"name": name, "description": description, "parameters": _parameters_of(function)}
+    strict = function.get("strict", tool.get("strict"))
+    if not isinstance(strict, bool | None):
+        raise ValueError(f"strict must be true or false in {name}, not {strict!r:.40}")
+    checked = {"name": name, "description": description, "parameters": _parameters_of(function)}
+    return checked | {"strict": True} if strict else checked
 
 
 def _parameters_of(function: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from streamers import GenerationRequest, Interrupt, Message
+from streamers import GenerationRequest, Interrupt, Message, UnfinishedCallError
 from streamers.events import End, Error, Event
 
 from ..backends import ChatBackend, ChatInfo
@@ -75,11 +75,18 @@ def explained(
     events: Iterable[Event], request: GenerationRequest, info: ChatInfo
 ) -> Iterator[Event]:
     """The same as `answer`, for events that have been fetched in another way."""
+    lost_call = None
     for event in events:
+        if isinstance(event, Error) and event.code == UnfinishedCallError.code:
+            lost_call = event  # the end, which comes next, has the cause
+            continue
         if isinstance(event, Error):
             event = _with_advice(event, info)
-        elif isinstance(event, End) and (problem := _shortfall(request, event, info)):
-            yield Error(problem, event.finish_reason, index=event.index)
+        elif isinstance(event, End):
+            if problem := _shortfall(request, event, info, lost_call is not None):
+                yield Error(problem, event.finish_reason, index=event.index)
+            elif lost_call:
+                yield lost_call
         yield event
 
 
@@ -89,7 +96,7 @@ def _with_advice(error: Error, info: ChatInfo) -> Error:
     return error
 
 
-def _shortfall(request: GenerationRequest, end: End, info: ChatInfo) -> str | None:
+def _shortfall(request: GenerationRequest, end: End, info: ChatInfo, lost_call: bool) -> str | None:
     """What is wrong with an answer that ended this way, if anything is."""
     if end.finish_reason == "context":
         total = end.input_tokens + end.generated_tokens
@@ -105,7 +112,8 @@ def _shortfall(request: GenerationRequest, end: End, info: ChatInfo) -> str | No
         )
     has_nothing_else = not end.answer or request.tool_choice != "auto"
     is_past_thinking = end.generated_tokens > end.thinking_tokens
-    if reached_limit and request.may_call_tools and has_nothing_else and is_past_thinking:
+    was_to_call = request.may_call_tools and has_nothing_else and is_past_thinking
+    if reached_limit and (lost_call or was_to_call):
         return (
             f"the answer is cut short by -n {end.generated_tokens}, and an unfinished call of a "
             "tool is left out. Raise -n."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..base_streamer import BaseStreamer
-from ..errors import StreamersError
+from ..errors import StreamersError, UnfinishedCallError
 from ..events import End, Error, Event, EventListener, FinishReason, Progress, Text, Thinking
 from ..filters.reasoning_formats import Dialect
 from ..generation_listener import GenerationListener
@@ -20,6 +20,12 @@ from .event_stream import Events
 
 Steps = Generator[None, None, FinishReason]
 """A backend's work, which pauses wherever it has fed the call something."""
+
+_UNFINISHED_CALL = {
+    "length": "the limit on the answer's tokens cut a call of a tool short. Raise that limit.",
+    "context": "the context filled up in the middle of a call of a tool",
+    "stop": "the model wrote a call of a tool that can't be read. Ask again.",
+}
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +75,8 @@ class Call:
         """Hears what only the backend knows. Each streamer tells its own listener the rest."""
         if listener is streamers_listener:  # it would hear the text twice
             listener = None
-        self._streamers: list[BaseStreamer] = [self._own_streamer(request, tokenizer, listener)]
+        self._own = self._own_streamer(request, tokenizer, listener)
+        self._streamers: list[BaseStreamer] = [self._own]
         if streamer is not None:
             self._streamers.append(streamer)
 
@@ -124,9 +131,12 @@ class Call:
                 reason = yield from self._follow(steps)
                 while self._streamers:  # each is taken off first, so that none is ended twice
                     self._streamers.pop(0).end()
+                    if self._own._lost_call and reason in _UNFINISHED_CALL:
+                        raise UnfinishedCallError(_UNFINISHED_CALL[reason])
         except StreamersError as error:
             log.debug("the request failed", exc_info=error)
-            reason = "error"
+            if not isinstance(error, UnfinishedCallError) or reason == "stop":
+                reason = "error"  # else the end still names the limit that was reached
             self.error = error
             _drop_tracebacks(error)
             self.events.add(Error, str(error), error.code or None)

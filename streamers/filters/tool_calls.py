@@ -24,10 +24,11 @@ class CallSplitter:
     """Sorts text into reasoning, answer and whole calls, with a `ThinkingSplitter` for the first.
 
     It holds one call, or else a possible start of one and the white space before that. A call that
-    is cut short or malformed is dropped.
+    is cut short or malformed is left out, and `has_lost_call` says so.
     """
 
     def __init__(self, calls: CallDialect, thinking: ThinkingSplitter) -> None:
+        self.has_lost_call = False
         self._calls = calls
         self._format = calls.format
         self._thinking = thinking
@@ -61,7 +62,9 @@ class CallSplitter:
         else:
             self._scan(text)
         rest = self._space + self._held
-        if rest and not self._is_cut_short():
+        if self._state in ("arguments", "tail") or (rest.strip() and self._is_cut_short()):
+            self.has_lost_call = True
+        elif rest and not self._is_cut_short():
             self._items.append((rest, False))
         items, self._items = self._items, []
         return items
@@ -86,7 +89,8 @@ class CallSplitter:
             return None
         text = heads[0].text
         end = _after_visible(text, len(without_spaces(self._held)))
-        if self._opener == self._format.unmarked_opener and end < len(text.rstrip('": ')):
+        is_unmarked = bool(self._opener) and self._opener == self._format.unmarked_opener
+        if is_unmarked and end < len(text.rstrip('": ')):
             return None
         if self._held[-1:].isspace():
             end = len(text) - len(text[end:].lstrip())
@@ -222,6 +226,7 @@ class CallSplitter:
         try:
             arguments = read_arguments(self._arguments.text, self._format.syntax, schema)
         except ValueError:
+            self.has_lost_call = True
             return
         self._items.append(FunctionCall(name, arguments, f"{self._calls.id_prefix}{self._count}"))
 

@@ -7,11 +7,15 @@ from support.calling import MARKER, NOW, TOOLS, WRITTEN, calls_in, split, steer
 from support.ggufs import TEMPLATE, write_gguf
 from support.running import events, refusal, run
 
-from streamers import GenerationRequest, Generator
+from streamers import GenerationRequest, Generator, StreamersError, UnfinishedCallError
 from streamers.backends.llama.call_schemas import enforceable
+from streamers.backends.llama.scheduler import Scheduler
 from streamers.backends.models.chat_template import ChatTemplate
 from streamers.backends.models.tool_turns import tidied
+from streamers.events import Error
 from streamers.filters.call_formats import FORMATS, NAME
+from streamgen.backends import ChatInfo
+from streamgen.jobs.question import explained
 
 PICK = {
     "name": "pick",
@@ -93,6 +97,87 @@ def test_a_model_that_writes_at_random_makes_valid_calls(caller):
         assert set(found.pop("ranks")) <= {1, 2, 3}
         assert len(found.pop("word", None) or "") <= 3
         assert not found
+
+
+def tool_with(text_schema, strict=True):
+    parameters = {"properties": {"text": text_schema}, "required": ["text"]}
+    return {"name": "note", "parameters": parameters, "strict": strict}
+
+
+def text_argument(caller, text_schema, wanted):
+    """The argument that comes of a model's wish to write `wanted`, which is spelled as in JSON."""
+    name, generator = caller
+    head, tail = WRITTEN[name].split("code")[0], WRITTEN[name].split("</tool_call>", 1)[1]
+    if FORMATS[name].syntax == "json":
+        text = f'{head}text": "{wanted}{tail}'
+    else:
+        opening = "text>\n" if name == "xml" else 'text:<|"|>'
+        text = head + opening + json.loads(f'"{wanted}"') + tail
+    request = GenerationRequest("Hi", tools=[tool_with(text_schema)], parallel_tool_calls=False)
+    written = generator.tokenizer.decode(steer(generator, request, text), skip_special_tokens=False)
+    return split(written, FORMATS[name])[2][0][1]["text"]
+
+
+def test_a_string_keeps_its_escapes_its_format_and_its_grammar(caller):
+    for rules in ({}, {"maxLength": 9}, {"pattern": "^Z.+$"}):
+        found = text_argument(caller, {"type": "string", **rules}, r"Z\u00fcrich \ud83d\ude00")
+        assert found == "Zürich 😀"
+    date = {"type": "string", "format": "date"}
+    assert text_argument(caller, date, "2031-04-30") == "2031-04-30"
+    assert text_argument(caller, date, "2031-04-31") == "2031-04-30"
+    grammar = 'start: line+ "end"\nline: "+" /.*/ LF\n%import common.LF'
+    lines = {"type": "string", "x-lark": grammar}
+    assert text_argument(caller, lines, r"+\"a\"\n+\u00e9\nend") == '+"a"\n+é\nend'
+    assert text_argument(caller, lines, r"+a\nenX") == "+a\nend"
+
+
+@pytest.mark.parametrize("rules", [{}, {"pattern": "^.+$"}])
+def test_a_schemas_strings_keep_their_escapes_in_a_real_vocabulary(gguf, rules):
+    text = json.dumps('Zürich, "東京" \\u00e9\x1b')
+    request = GenerationRequest("Hi", json_schema={"type": "string", **rules})
+    with Generator(gguf) as generator:
+        assert generator.tokenizer.decode(steer(generator, request, text)) == text
+
+
+def test_a_strict_tool_is_enforced_or_refused(caller):
+    name, generator = caller
+
+    def build(text_schema, strict=True):
+        generator._builder.build(GenerationRequest("Hi", tools=[tool_with(text_schema, strict)]))
+
+    build({"uniqueItems": True}, strict=False)
+    with pytest.raises(StreamersError, match="the tool note: it has uniqueItems"):
+        build({"uniqueItems": True})
+    if FORMATS[name].syntax == "json":
+        build({"type": "object", "minProperties": 1})
+    else:
+        with pytest.raises(StreamersError, match="minProperties"):
+            build({"type": "object", "minProperties": 1})
+
+
+@pytest.mark.parametrize("caller", ["json"], indirect=True)
+def test_a_call_that_the_limit_cuts_after_some_text_is_an_error(caller, monkeypatch):
+    _, generator = caller
+    script = generator.tokenizer.encode("Wait.\n" + WRITTEN["json"])
+    monkeypatch.setattr(
+        Scheduler, "_pick", lambda _, context, answer, row: script[answer.generated]
+    )
+    options = {"tools": TOOLS, "thinking": False, "draft": False}
+    for limit in (60, len(script) - 20):  # in the first call, and in the second
+        with pytest.raises(UnfinishedCallError):
+            generator.generate("Hi", max_tokens=limit, **options)
+        request = GenerationRequest("Hi", max_tokens=limit, **options)
+        found = list(explained(generator.events(request), request, ChatInfo("toy", 9999, 9999)))
+        (error,) = [each for each in found if isinstance(each, Error)]
+        assert f"cut short by -n {limit}" in error.message
+        assert (found[-1].finish_reason, found[-1].answer) == ("length", "Wait.")
+    assert generator.generate("Hi", max_tokens=4, **options).answer == "Wait"
+
+
+def test_a_seed_of_minus_one_is_random(toy):
+    with Generator(toy, cache=False) as generator:
+        options = {"seed": -1, "max_tokens": 40, "temperature": 5}
+        assert len({generator.generate("Hi", **options).tokens for _ in range(3)}) > 1
 
 
 def test_only_the_keywords_that_cannot_be_enforced_are_left_out():

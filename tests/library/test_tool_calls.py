@@ -32,6 +32,24 @@ def test_a_call_that_is_cut_short_is_neither_a_call_nor_text(name):
     assert split(text[:70], FORMATS[name]) == ("", "", [])
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_call_is_reported_as_lost_only_if_it_is(name):
+    def is_lost(text):
+        calls = CallDialect(FORMATS[name], SCHEMAS)
+        splitter = CallSplitter(calls, ThinkingSplitter("", Dialect("", True, calls)))
+        splitter.feed(text)
+        splitter.finish("")
+        return splitter.has_lost_call
+
+    text = WRITTEN[name]
+    assert all(is_lost(text[:end]) for end in range(text.index("42"), text.index("é")))
+    if "now" in text:
+        assert is_lost(text[: text.index("now")])
+    assert not any(map(is_lost, [text, text + "\n", "No call. "]))
+    if FORMATS[name].syntax != "xml":  # in which any value can be a string
+        assert is_lost(text.replace("3", "3x"))
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,7 +1,7 @@
 """Writes grammars for arguments that are not JSON: Qwen's XML, and Gemma's own notation.
 
 llguidance still checks each part that is written as in JSON. Of a string, these check the length,
-the pattern and the listed values.
+the pattern, the usual formats and the listed values.
 """
 
 import json
@@ -12,11 +12,51 @@ import llguidance
 
 from ...filters.call_arguments import GEMMA_QUOTE, XML_VALUE_END
 from ...schemas import resolve, types_of
+from .call_schemas import parts_of
 from .lark import NOTHING, LarkWriter, literal
 
 _ANY_KEY = r"/[A-Za-z_][A-Za-z0-9_.-]*/"
 _MAX_COUNTED = 10_000  # a higher bound on a length is taken as none
 _NUMBER_KEYWORDS = ("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
+_ONLY_IN_JSON = ("minProperties", "maxProperties", "patternProperties")
+_DAY = r"(0[1-9]|1[0-9]|2[0-9])"
+_DATE = rf"[0-9]{{4}}-(02-{_DAY}|(0[469]|11)-({_DAY}|30)|(0[13578]|1[02])-({_DAY}|3[01]))"
+_MINUTE = r"([01][0-9]|2[0-3]):[0-5][0-9]"
+_TIME = rf"{_MINUTE}:[0-5][0-9](\.[0-9]+)?(Z|[+-]{_MINUTE})"
+_BYTE = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+_MAILBOX_WORD = r"[A-Za-z0-9!#$%&'*+=?^_`{|}~-]+"
+_FORMATS = {
+    "date": _DATE,
+    "time": _TIME,
+    "date-time": f"{_DATE}T{_TIME}",
+    "uuid": r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+    "ipv4": rf"{_BYTE}(\.{_BYTE}){{3}}",
+    "hostname": rf"{_LABEL}(\.{_LABEL})*",
+    "email": rf"{_MAILBOX_WORD}(\.{_MAILBOX_WORD})*@{_LABEL}(\.{_LABEL})*",
+}
+
+
+def check_beyond_json(schema: dict[str, Any]) -> None:
+    """Raise ValueError for what could be enforced in JSON, but may not be in these grammars."""
+    for part in parts_of(schema):
+        keys = [key for key in _ONLY_IN_JSON if key in part]
+        keys += [key for key in _COUNTS if part.get(key, 0) > _MAX_COUNTED]
+        if "format" in part and part["format"] not in _FORMATS:
+            keys.append("format")
+        if part.get("pattern") and not _whole_text_pattern(part):
+            keys.append("pattern")
+        if len(part.get("allOf", ())) > 1:
+            keys.append("allOf")
+        if "prefixItems" in part:
+            fewest, most = _bounds(part, "minItems", "maxItems")
+            count = len(part["prefixItems"])
+            if count < fewest or (most is not None and count > most):
+                keys.append("prefixItems")
+        if keys:
+            found = f"{keys[0]}: {_json(part[keys[0]]):.60}"
+            raise ValueError(f"it has {found}, and this model's calls are not JSON")
 
 
 class XmlArguments:
@@ -197,14 +237,23 @@ def _text(schema: dict[str, Any], forbidden: str) -> str:
         f"/(?s:.{{{fewest},{'' if most is None else most}}})/",
         f"~(/(?s:.*)/ {literal(forbidden)} /(?s:.*)/)",
     ]
-    if pattern := schema.get("pattern"):
-        start = "" if pattern.startswith("^") else "(?s:.*)"
-        end = "" if pattern.endswith("$") else "(?s:.*)"
-        inner = llguidance.regex_to_lark(pattern.removeprefix("^").removesuffix("$"), "dw")
-        condition = f"/{start}(?:{inner}){end}/"
-        if not llguidance.LLMatcher.validate_grammar(f"start: {condition}"):  # it has no error
-            conditions.append(condition)
+    if known_format := _FORMATS.get(str(schema.get("format"))):
+        conditions.append(f"/{known_format}/")
+    if pattern := _whole_text_pattern(schema):
+        conditions.append(pattern)
     return " & ".join(conditions)
+
+
+def _whole_text_pattern(schema: dict[str, Any]) -> str | None:
+    """Write the schema's `pattern` in Lark, if it has one that can be."""
+    if not (pattern := schema.get("pattern")):
+        return None
+    start = "" if pattern.startswith("^") else "(?s:.*)"
+    end = "" if pattern.endswith("$") else "(?s:.*)"
+    inner = llguidance.regex_to_lark(pattern.removeprefix("^").removesuffix("$"), "dw")
+    condition = f"/{start}(?:{inner}){end}/"
+    has_error = llguidance.LLMatcher.validate_grammar(f"start: {condition}")
+    return None if has_error else condition
 
 
 def _in_gemma_notation(value: Any) -> str:

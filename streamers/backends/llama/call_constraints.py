@@ -18,8 +18,8 @@ from ...schemas import literals
 from ...streaming_decoder import StreamingDecoder
 from ..libllama.native import LlamaModel, Logits
 from ..libllama.tokenizer import GgufTokenizer
-from .call_grammar import calls_rule
-from .constraints import Constraint, LlguidanceConstraint, compile_grammar
+from .call_grammar import calls_rule, check_strict_tools
+from .constraints import Constraint, JsonConstraint, LlguidanceConstraint, compile_grammar
 from .lark import LarkWriter, literal
 
 _LAYOUT_AFTER_REASONING = r"/\n{1,2}/?"
@@ -189,6 +189,7 @@ class CallConstraintMaker:
     ) -> Constraint:
         assert dialect and dialect.calls
         calls = dialect.calls
+        check_strict_tools(request.tools, calls)
         lark = LarkWriter(self._tokenizer.token_to_id)
         is_named = request.tool_choice not in ("auto", "required")
         rule = calls_rule(lark, calls, request.parallel_tool_calls and not is_named)
@@ -213,7 +214,7 @@ class CallConstraintMaker:
         return AfterReasoning(grammar, thinking, dialect.opening, self._model, self._tokenizer)
 
     def _matcher(self, lark: LarkWriter, start: str) -> LlguidanceConstraint:
-        return LlguidanceConstraint(self._vocabulary, lark.grammar(start))
+        return JsonConstraint(self._vocabulary, lark.grammar(start))
 
 
 def _answer_rule(

@@ -1,14 +1,34 @@
 """Writes the grammar of an answer's calls, from their format and the tools' schemas."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from ...errors import StreamersError
 from ...filters.call_formats import ID, NAME, CallDialect
-from .argument_grammars import GemmaArguments, XmlArguments
-from .call_schemas import enforceable
+from ...tools import Tool
+from .argument_grammars import GemmaArguments, XmlArguments, check_beyond_json
+from .call_schemas import check_whole, enforceable
 from .lark import NOTHING, LarkWriter
 
 MAX_CALLS = 64  # in one answer, so that a model that repeats itself comes to an end
 _ID_PATTERN = "/[a-zA-Z0-9]{9}/"
+
+
+def check_strict_tools(tools: Iterable[Tool], calls: CallDialect) -> None:
+    """Refuse a tool that is marked `strict`, if some of its schema would go unenforced."""
+    for tool in tools:
+        name, parameters = tool["function"]["name"], tool["function"]["parameters"]
+        if not (tool["function"].get("strict") and name in calls.schemas):
+            continue
+        try:
+            check_whole(parameters)
+            if calls.format.syntax != "json":
+                check_beyond_json(enforceable(parameters))
+        except ValueError as error:
+            raise StreamersError(
+                f"can't enforce all of the tool {name}: {error}.\n"
+                "Change that, or offer the tool without strict and without a grammar."
+            ) from None
 
 
 def calls_rule(lark: LarkWriter, calls: CallDialect, parallel: bool) -> str:

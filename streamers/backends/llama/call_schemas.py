@@ -1,17 +1,19 @@
 """Makes a schema that llguidance can enforce from a tool's parameters, whatever they hold.
 
 Clients send the schemas that their tools happen to have, so a keyword that can't be enforced is
-left out, and the rest still hold.
+left out, and the rest still hold. A strict tool is refused instead.
 """
 
 import json
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 import llguidance
 
 from ...schemas import MAX_DEPTH, is_inexact, resolve
-from .constraints import LAYOUT
+from .constraints import LAYOUT, short_reason
+from .lark_patterns import pattern_of
 
 JSON_OPTIONS: Any = {**LAYOUT, "lenient": True, "coerce_one_of": True}
 
@@ -25,6 +27,14 @@ _PLAIN = (
     *("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 )
 _COMBINING = ("allOf", "anyOf", "oneOf", "$ref")
+_LARK = "x-lark"  # our own keyword, for a string that follows a grammar
+_NEVER_ENFORCED = (
+    *("not", "if", "contains", "uniqueItems", "propertyNames", "additionalItems"),
+    *("dependencies", "dependentRequired", "dependentSchemas"),
+    *("unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef"),
+)
+_CONSTRAINING = {*_HOLD_ONE, *_HOLD_A_LIST, *_HOLD_AN_OBJECT, *_PLAIN, "$ref", *_NEVER_ENFORCED}
+_ASK_NOTHING = (("uniqueItems", False), ("propertyNames", {"type": "string"}))
 
 
 def enforceable(parameters: Any) -> Any:
@@ -32,14 +42,47 @@ def enforceable(parameters: Any) -> Any:
     return _enforceable(json.dumps(parameters))
 
 
+def check_whole(parameters: Any) -> None:
+    """Raise ValueError if `enforceable` would give up any part of the schema."""
+    _check_whole(json.dumps(parameters))
+
+
+def parts_of(schema: Any) -> Iterator[dict[str, Any]]:
+    """Give a schema that `enforceable` made, and each one within it."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    for key, held in schema.items():
+        if key in _HOLD_ONE:
+            yield from parts_of(held)
+        elif key in (*_HOLD_A_LIST, *_HOLD_AN_OBJECT, "$defs"):
+            for each in held.values() if isinstance(held, dict) else held:
+                yield from parts_of(each)
+
+
+@lru_cache(_REMEMBERED_SCHEMAS)
+def _check_whole(text: str) -> None:
+    root = json.loads(text)
+    relaxer = _Relaxer(root, tests=False)
+    schema = relaxer.relaxed_root()
+    if root.get("type", "object") != "object":
+        raise ValueError(f"its arguments must be an object, not {root['type']!r:.40}")
+    if relaxer.left_out:
+        raise ValueError(f"it has {relaxer.left_out[0]}")
+    grammar = llguidance.LLMatcher.grammar_from_json_schema(schema, overrides=LAYOUT)
+    _failed, problems = llguidance.LLMatcher.validate_grammar_with_warnings(grammar)
+    if problems:
+        raise ValueError(short_reason(problems[0]))
+    if not _compiles(relaxer.closed(schema)):
+        raise ValueError("no object with only its listed properties follows it")
+
+
 @lru_cache(_REMEMBERED_SCHEMAS)
 def _enforceable(text: str) -> Any:
     root = json.loads(text)
     # Each attempt gives up more than the one before it.
     for relaxer in (_Relaxer(root, tests=False), _Relaxer(root, tests=True)):
-        schema = relaxer.relaxed_root()
-        if not relaxer.combines:
-            _close_objects(schema, is_root=True)
+        schema = relaxer.closed(relaxer.relaxed_root())
         if _compiles(schema):
             return schema
     return {"type": "object"}
@@ -49,8 +92,9 @@ class _Relaxer:
     """Copies a schema's constraining keywords. With `tests`, it first tries each of them out."""
 
     def __init__(self, root: Any, tests: bool) -> None:
-        self.combines = False
-        """Whether some object's properties are spread over several schemas."""
+        self.left_out: list[str] = []
+        """What it has given up, in words for an error."""
+        self._combines = False  # some object's properties are spread over several schemas
         self._root = root
         self._tests = tests
         self._refs: list[str] = []  # what each leads to is copied into `$defs`, under its index
@@ -61,10 +105,18 @@ class _Relaxer:
             schema.setdefault("$defs", {})[str(index)] = self.relaxed(self._target(ref))
         return schema
 
+    def closed(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """Allow only the listed properties. A tool has no use for more, and a model may ramble."""
+        if not self._combines:
+            for part in parts_of(schema):
+                _close_object(part, is_root=part is schema)
+        return schema
+
     def relaxed(self, schema: Any, depth: int = 0) -> Any:
         if isinstance(schema, bool):
             return schema
         if not isinstance(schema, dict) or depth > MAX_DEPTH // 4:
+            self.left_out.append("a part that is no schema, or is nested too deeply")
             return {}
         kept = self._plain_keywords(schema)
         for key, held in schema.items():
@@ -78,14 +130,25 @@ class _Relaxer:
             kept.pop("patternProperties", None)
         if ref := self._moved_ref(schema.get("$ref")):
             kept["$ref"] = ref
+        if isinstance(schema.get(_LARK), str):
+            self._keep_grammar(schema[_LARK], kept)
+        for key, held in schema.items():
+            if key in _CONSTRAINING and key not in kept and (key, held) not in _ASK_NOTHING:
+                self.left_out.append(f"{key}: {json.dumps(held):.60}")
         if "properties" in kept:
             kept.setdefault("type", "object")
         if "items" in kept:
             kept.setdefault("type", "array")
         has_combiner = any(key in kept for key in _COMBINING)
         if len(kept.get("allOf", ())) > 1 or (has_combiner and "properties" in kept):
-            self.combines = True
+            self._combines = True
         return kept
+
+    def _keep_grammar(self, grammar: str, kept: dict[str, Any]) -> None:
+        try:
+            kept["pattern"] = f"^{pattern_of(grammar)}$"
+        except ValueError as error:
+            self.left_out.append(f"a grammar {error}")
 
     def _plain_keywords(self, schema: dict[str, Any]) -> dict[str, Any]:
         kept: dict[str, Any] = {}
@@ -127,21 +190,12 @@ class _Relaxer:
         return any(self._must_hold(each, ref, seen_refs) for each in parts)
 
 
-def _close_objects(schema: Any, is_root: bool = False) -> None:
-    """Allow only the listed properties. A tool has no use for others, and a model may ramble."""
-    if not isinstance(schema, dict):
-        return
+def _close_object(schema: dict[str, Any], is_root: bool) -> None:
     listed = schema.get("properties")
     required = schema.get("required")
     needs_others = isinstance(required, list) and set(map(str, required)) - set(listed or ())
     if (listed or (is_root and listed is not None)) and not needs_others:
         schema.setdefault("additionalProperties", False)
-    for key, held in schema.items():
-        if key in _HOLD_ONE:
-            _close_objects(held)
-        elif key in (*_HOLD_A_LIST, *_HOLD_AN_OBJECT, "$defs"):
-            for each in held.values() if isinstance(held, dict) else held:
-                _close_objects(each)
 
 
 def _compiles(schema: Any) -> bool:

@@ -6,6 +6,7 @@ what only llguidance can take, such as left recursion.
 
 import json
 import re
+from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
@@ -29,7 +30,11 @@ LAYOUT: Any = {
     "key_separator": ": ",
     "lenient": False,
     "coerce_one_of": False,
+    "json_allow_general_unicode_escapes": True,
 }
+_ESCAPE_DIGITS = (  # of one character, which may take a pair of surrogates
+    r"(?i:[0-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2}|d[89ab][0-9a-f]{2}(?-i:\\u)d[c-f][0-9a-f]{2})"
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ def compile_grammar(request: GenerationRequest) -> CompiledGrammar:
         return _validated(llguidance.grammar_from("lark", grammar))
     except (ValueError, RecursionError) as error:
         what = "grammar" if request.json_schema is None else "JSON schema"
-        raise StreamersError(f"can't enforce this {what}: {_reason(str(error))}") from error
+        raise StreamersError(f"can't enforce this {what}: {short_reason(str(error))}") from error
 
 
 def _compile_schema(given: object) -> CompiledGrammar:
@@ -119,8 +124,70 @@ class LlguidanceConstraint:
 
     def _check(self) -> None:
         if self._matcher.is_error():
-            reason = _reason(self._matcher.get_error())
+            reason = short_reason(self._matcher.get_error())
             raise StreamersError(f"can't enforce this grammar: {reason}")
+
+
+class JsonConstraint(LlguidanceConstraint):
+    """Follows a grammar that has JSON, and lets a string with a `pattern` escape any character.
+
+    There llguidance takes `\\u` only for a control character, which would turn `\\u00fc` into
+    `\\u0000`. So the digits are read apart, and the grammar is given the character itself.
+    """
+
+    def __init__(self, tokenizer: llguidance.LLTokenizer, grammar: str) -> None:
+        super().__init__(tokenizer, grammar)
+        self._tokenizer = tokenizer
+        self._last_pieces: deque[bytes] = deque(maxlen=2)
+        self._escape: LlguidanceConstraint | None = None
+        self._digits = b""
+
+    def mask(self, logits: Logits) -> int | None:
+        return self._escape.mask(logits) if self._escape else super().mask(logits)
+
+    def accept(self, token_id: int) -> None:
+        piece = self._tokenizer.decode_bytes([token_id])
+        if self._escape:
+            self._escape.accept(token_id)
+            self._digits += piece
+            if self._escape.is_complete:
+                self._end_escape()
+            return
+        super().accept(token_id)
+        self._last_pieces.append(piece)
+        if b"".join(self._last_pieces).endswith(b"\\u"):
+            self._begin_escape()
+
+    def certain_tokens(self) -> list[int]:
+        return [] if self._escape else super().certain_tokens()
+
+    def _begin_escape(self) -> None:
+        """Go back to before the backslash, if the grammar would take `ü` but not its escape."""
+        if self._fits(self._matcher, "00fc") or not self._fits(self._matcher, "0000"):
+            return
+        count = 2 if self._last_pieces[-1] == b"u" else 1
+        before_escape = b"".join(list(self._last_pieces)[-count:]).removesuffix(b"\\u")
+        earlier = self._matcher.deep_copy()
+        earlier.rollback(count)
+        earlier.consume_tokens(self._tokenizer.tokenize_bytes(before_escape))
+        if self._fits(earlier, "ü"):
+            self._matcher = earlier
+            digits = llguidance.LLMatcher.grammar_from_regex(_ESCAPE_DIGITS)
+            self._escape = LlguidanceConstraint(self._tokenizer, digits)
+
+    def _end_escape(self) -> None:
+        character = json.loads(b'"\\u' + self._digits + b'"')
+        spelled = json.dumps(character, ensure_ascii=False)[1:-1].replace("\x7f", "\\u007f")
+        if not self._fits(self._matcher, spelled):
+            raise StreamersError(f"the model wrote {character!r}, which a pattern does not allow.")
+        self._matcher.consume_tokens(self._tokenizer.tokenize_str(spelled))
+        self._last_pieces.clear()
+        self._escape = None
+        self._digits = b""
+
+    def _fits(self, matcher: llguidance.LLMatcher, text: str) -> bool:
+        tokens = self._tokenizer.tokenize_str(text)
+        return matcher.validate_tokens(tokens) == len(tokens)
 
 
 class Constraint(Protocol):
@@ -146,6 +213,8 @@ class ConstraintMaker:
 
     def make(self, request: GenerationRequest) -> Constraint:
         grammar = compile_grammar(request)
+        if request.json_schema is not None:
+            return JsonConstraint(self.vocabulary, grammar.text)
         if grammar.matcher == "llguidance":
             return LlguidanceConstraint(self.vocabulary, grammar.text)
         try:
@@ -176,9 +245,11 @@ class _Vocabulary:
         return self._model.tokenize(lead + data, False)[len(self._model.tokenize(lead, False)) :]
 
 
-def _reason(message: str) -> str:
+def short_reason(message: str) -> str:
     """Shorten one of llguidance's messages to a line that a user can act on."""
     line = message.strip().split("\n")[0]
+    if line.endswith("regex parse error:") and (cause := re.search("\nerror: (.*)", message)):
+        line += f" {cause[1]}"
     line = line.split(". Enable ")[0]  # the rest names options that we don't offer
     line = re.sub(r"^(?:at )?(\d+)\((\d+)\): ", r"line \1, column \2: ", line)
     line = line[:_MAX_REASON_CHARACTERS]
