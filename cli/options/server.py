@@ -133,7 +133,7 @@ class ServedModelOptions(HardwareOptions):
         min=1,
         max=MAX_CONTEXT,
         help="Context size in tokens, which a model's requests share. "
-        "Default: 8192, or more for a long prompt.",
+        "Default: 8192, or more for a long prompt or answer.",
     )
     gpu_layers: int | None = gpu_layers_option()
     parallel: int = option(

@@ -5,10 +5,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from queue import SimpleQueue
 
-from streamers import GenerationRequest, Interrupt, PromptTooLongError
-from streamers.events import Error, Event
+from streamers import GenerationRequest, Interrupt, PromptTooLongError, UnfinishedCallError
+from streamers.events import End, Error, Event
 
 from ..backends import ChatBackend
+from .errors import CONTEXT_LENGTH_EXCEEDED
 
 _PROMPTS_AT_ONCE = 16
 
@@ -40,9 +41,16 @@ def answer_all(
 def _answer(
     backend: ChatBackend, request: GenerationRequest, interrupt: Interrupt
 ) -> Iterator[Event]:
+    lost_call = None
     for event in backend.events(request, interrupt):
         if isinstance(event, Error) and event.code == PromptTooLongError.code:
             yield _context_length_exceeded(event, backend.info.context_limit)
+        elif isinstance(event, Error) and event.code == UnfinishedCallError.code:
+            lost_call = event  # the end, which comes next, has the cause
+        elif isinstance(event, End) and lost_call:
+            if event.finish_reason == "context":
+                lost_call = _context_length_exceeded(lost_call, backend.info.context_limit)
+            yield from (lost_call, event)
         else:
             yield event
 
@@ -51,6 +59,6 @@ def _context_length_exceeded(error: Error, limit: int) -> Error:
     """Clients such as LiteLLM know this error by OpenAI's opening words, and not by its code."""
     message = (
         f"This model's maximum context length is {limit} tokens: {error.message}. "
-        "Shorten it, or start the server with a larger --ctx-size."
+        "Shorten the prompt, or start the server with a larger --ctx-size."
     )
-    return replace(error, message=message, code="context_length_exceeded")
+    return replace(error, message=message, code=CONTEXT_LENGTH_EXCEEDED)

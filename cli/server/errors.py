@@ -14,6 +14,7 @@ from .request_log import note
 
 CLIENT_LEFT = 499
 """The status that logs customarily show for a request whose client has gone."""
+CONTEXT_LENGTH_EXCEEDED = "context_length_exceeded"
 _HEADERS: dict[int, dict[str, str]] = {
     HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
     HTTPStatus.TOO_MANY_REQUESTS: {"Retry-After": "1"},
@@ -43,6 +44,7 @@ class ApiError(Exception):
     ) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
         self.is_ours = status >= HTTPStatus.INTERNAL_SERVER_ERROR
         kind = "server_error" if self.is_ours else "invalid_request_error"
         self.fields = {"message": message, "type": kind, "param": param, "code": code}

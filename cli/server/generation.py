@@ -5,18 +5,20 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from streamers import GenerationRequest, Message, StreamersError
+from streamers import GenerationRequest, Message, RequestError, StreamersError
 
 from ..inputs.messages import messages_of
+from .custom_tools import as_function_call, is_custom
 from .errors import ApiError
 from .parameters import Parameters, RouteParameters
 from .replies import JsonObject, ReplyFormat
-from .tools import choose_tools
+from .tools import choose_tools, full_name
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 _UNSET = -1  # what llama.cpp's and vLLM's clients send for no limit, or for a random seed
 _THINKING_BUDGETS = {"none": 0, "minimal": 0, "low": 512, "medium": 2048}
+_PARAMETER_OF_FIELD = {"template_variables": "chat_template_kwargs"}
 _ROLES_THAT_MAY_BE_EMPTY = ("assistant", "tool")
 
 
@@ -24,16 +26,6 @@ class StreamOptions(Parameters):
     """This is `stream_options`."""
 
     include_usage: bool = False
-
-
-class TemplateOptions(Parameters):
-    """This is `chat_template_kwargs`. Any other key would change the prompt, so it is refused."""
-
-    enable_thinking: bool | None = None
-
-    @classmethod
-    def _check_other(cls, name: str, value: object) -> None:
-        raise cls._unsupported(name, name)
 
 
 class AnswerShape(Parameters):
@@ -147,8 +139,10 @@ class GenerationParameters(RouteParameters):
         }
         try:
             return GenerationRequest(prompt, stop=self.stop, chunk="token", **options)
+        except RequestError as error:
+            raise ApiError(f"{error}.", _PARAMETER_OF_FIELD.get(error.field, error.field)) from None
         except (ValueError, OverflowError) as error:
-            raise ApiError(f"{error}.", _parameter_at_fault(str(error), options)) from None
+            raise ApiError(f"{error}.") from None
 
 
 class ConversationParameters(GenerationParameters):
@@ -157,22 +151,34 @@ class ConversationParameters(GenerationParameters):
     tools: list[dict[str, Any]] = Field(default_factory=list)
     tool_choice: Any = "auto"
     parallel_tool_calls: bool = True
-    chat_template_kwargs: TemplateOptions = TemplateOptions()
+    chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
 
-    def _functions(self) -> list[JsonObject]:
+    def _offered_tools(self) -> list[JsonObject]:
         return self.tools
 
+    def _custom_names(self) -> set[str]:
+        return {full_name(tool) for tool in self._offered_tools() if is_custom(tool)}
+
     def _conversation_request(
-        self, messages: list[Message], max_tokens: int | None, effort: Effort, logprobs: int | None
+        self,
+        messages: list[Message],
+        max_tokens: int | None,
+        effort: Effort | None,
+        logprobs: int | None,
     ) -> GenerationRequest:
-        budget = _THINKING_BUDGETS.get(effort)
-        toolbox = choose_tools(self._functions(), self.tool_choice)
+        budget = _THINKING_BUDGETS.get(effort) if effort else None
+        toolbox = choose_tools(self._offered_tools(), self.tool_choice)
+        variables = {
+            name: value for name, value in self.chat_template_kwargs.items() if value is not None
+        }
         return self._request_for(
             messages,
             max_tokens,
             logprobs=logprobs,
-            thinking=first_given(self.chat_template_kwargs.enable_thinking, budget != 0),
+            thinking=bool(variables.get("enable_thinking", budget != 0)),
             thinking_budget=budget,
+            reasoning_effort=effort,
+            template_variables=variables,
             tools=toolbox.tools,
             tool_choice=toolbox.choice,
             parallel_tool_calls=self.parallel_tool_calls,
@@ -183,31 +189,22 @@ class ConversationParameters(GenerationParameters):
 def read_conversation(values: list[Any], param: str) -> list[Message]:
     """Check messages in chat's shape. `param` is the parameter that they came from."""
     try:
-        return messages_of([_without_nulls(value) for value in values], param)
+        return messages_of([_tidied(value) for value in values], param)
     except StreamersError as error:
-        raise ApiError(str(error).partition("\n")[0], param) from None
+        raise ApiError(str(error).replace("\n", " "), param) from None
 
 
 def first_given(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _without_nulls(message: Any) -> Any:
+def _tidied(message: Any) -> Any:
     """Clients send back our messages with every field, and templates ask only if one is there."""
     if not isinstance(message, dict):
         return message
     given = {name: value for name, value in message.items() if value not in (None, [])}
     if given.get("role") in _ROLES_THAT_MAY_BE_EMPTY or message.get("content") == []:
         given.setdefault("content", given.get("refusal", ""))
+    if isinstance(given.get("tool_calls"), list):
+        given["tool_calls"] = [as_function_call(call) for call in given["tool_calls"]]
     return given
-
-
-def _parameter_at_fault(problem: str, options: Mapping[str, Any]) -> str | None:
-    first_word = problem.split()[0]  # a range's error starts with the option's name
-    if first_word in options:
-        return first_word
-    if problem.startswith("the tool choice"):
-        return "tool_choice"
-    if "tool" in problem or problem.startswith(("the parameters of", "the description of")):
-        return "tools"
-    return None

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from streamers import Interrupt, Interrupted
-from streamers.events import End, Error, Event, Notice, Progress
+from streamers.events import End, Error, Event, Gap, Notice, Progress
 
 from ..errors import DEVICE_LOST
 from .errors import ApiError
@@ -27,7 +27,6 @@ DONE = "data: [DONE]\n\n"
 JOB_THREAD_NAME = "request"
 KEEP_ALIVE_SECONDS = 3
 """How long a stream may be silent. Clients and proxies give up on one that says nothing."""
-_KEEP_ALIVE = ": keep-alive\n\n"
 _ID_BYTES = 12
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -49,11 +48,18 @@ def new_id(prefix: str) -> str:
 class ReplyFormat(Protocol):
     """This says how one route words a request's events. It is never given an `Error`."""
 
+    streamed_codes: tuple[str, ...] = ()
+    """The errors that a stream reports in its events, even if it could still have a status."""
+
     def streamed(self, event: Event) -> Iterator[str]:
         """Yield the server-sent events that stand for this event."""
 
     def whole(self, events: Sequence[Event]) -> Response:
         """Return the response for all of a request's events."""
+
+    def keep_alive(self) -> Iterator[str]:
+        """Yield what a stream sends when it has had nothing to say for a while."""
+        yield ": keep-alive\n\n"
 
     def failed(self, error: ApiError) -> Iterator[str]:
         """Yield the server-sent events that end a stream with this error."""
@@ -76,6 +82,7 @@ class JobResponse(Response):
         self._loop = asyncio.get_running_loop()
         self._arrived: asyncio.Queue[Event | ApiError | None] = asyncio.Queue()  # None is last
         self._ends: list[End] = []
+        self._gaps: list[Gap] = []
         self._is_device_lost = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -92,6 +99,8 @@ class JobResponse(Response):
         finally:
             leaving.cancel()
             self._interrupt.request()
+            for gap in self._gaps:  # no format of a transcript has a mark for one
+                note(scope, f"no words for the speech at {gap.start:.1f}-{gap.end:.1f} s")
             if self._ends:
                 note(scope, _counts(self._ends))
             if self._is_device_lost:  # no later request would do better
@@ -121,6 +130,8 @@ class JobResponse(Response):
         item = await self._arrived.get()
         if isinstance(item, End):
             self._ends.append(item)
+        elif isinstance(item, Gap):
+            self._gaps.append(item)
         return item
 
     async def _whole_response(self) -> Response:
@@ -138,14 +149,14 @@ class JobResponse(Response):
                 async with asyncio.timeout(KEEP_ALIVE_SECONDS):
                     item = await self._next()
             except TimeoutError:
-                await stream.write([_KEEP_ALIVE])
+                await stream.write(self._format.keep_alive())
                 continue
             if not isinstance(item, Event):
                 break
             await stream.write(self._format.streamed(item))
         if item is None:
             await stream.end()
-        elif stream.has_begun:
+        elif stream.has_begun or item.code in self._format.streamed_codes:
             note(scope, item.summary)
             await stream.write(self._format.failed(item))
             await stream.end()

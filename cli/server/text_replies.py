@@ -4,13 +4,14 @@ import json
 import time
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from starlette.responses import Response
 
 from streamers.events import Candidate, End, Event, Logprob, Start, Text, Thinking, ToolCall
 
+from .custom_tools import INPUT
 from .errors import JsonResponse
 from .replies import DONE, JsonObject, ReplyFormat, new_id, server_sent
 
@@ -23,7 +24,13 @@ class AnswerFormat(ReplyFormat):
     streamed_object: ClassVar[str]
 
     def __init__(
-        self, model: str, *, with_logprobs: bool, streams_usage: bool, choices: int = 1
+        self,
+        model: str,
+        *,
+        with_logprobs: bool,
+        streams_usage: bool,
+        choices: int = 1,
+        custom_names: Collection[str] = (),
     ) -> None:
         self._head: JsonObject = {
             "id": new_id(f"{self.id_prefix}-"),
@@ -33,6 +40,7 @@ class AnswerFormat(ReplyFormat):
         self._with_logprobs = with_logprobs
         self._streams_usage = streams_usage
         self._choices = choices
+        self._custom_names = custom_names
         self._ends: list[End] = []
         self._characters_sent: Counter[int] = Counter()  # by choice
         self._calls_sent = 0
@@ -120,7 +128,7 @@ class ChatFormat(AnswerFormat):
             message["content"] = answer
         if reasoning := _reasoning(events):
             message["reasoning_content"] = reasoning
-        calls = [_tool_call(event) for event in events if isinstance(event, ToolCall)]
+        calls = [self._tool_call(event) for event in events if isinstance(event, ToolCall)]
         if calls and is_delta:
             message["tool_calls"] = [{"index": self._calls_sent} | calls[0]]
             self._calls_sent += 1
@@ -130,6 +138,13 @@ class ChatFormat(AnswerFormat):
 
     def _logprobs(self, index: int, tokens: list[Logprob]) -> JsonObject:
         return {"content": logprob_entries(tokens), "refusal": None}
+
+    def _tool_call(self, call: ToolCall) -> JsonObject:
+        if call.name in self._custom_names:
+            custom = {"name": call.name, "input": call.arguments[INPUT]}
+            return {"id": call.id, "type": "custom", "custom": custom}
+        function = {"name": call.name, "arguments": arguments_text(call)}
+        return {"id": call.id, "type": "function", "function": function}
 
 
 def logprob_entries(tokens: Iterable[Logprob]) -> list[JsonObject]:
@@ -142,11 +157,6 @@ def logprob_entries(tokens: Iterable[Logprob]) -> list[JsonObject]:
 def arguments_text(call: ToolCall) -> str:
     """Return a call's arguments as OpenAI sends them, which is as JSON inside a string."""
     return json.dumps(call.arguments, ensure_ascii=False)
-
-
-def _tool_call(call: ToolCall) -> JsonObject:
-    function = {"name": call.name, "arguments": arguments_text(call)}
-    return {"id": call.id, "type": "function", "function": function}
 
 
 def _answer(events: Sequence[Event]) -> str:

@@ -27,7 +27,7 @@ class ChatParameters(ConversationParameters):
     max_completion_tokens: int | None = None
     logprobs: bool = False
     top_logprobs: int = 0
-    reasoning_effort: Effort = "high"
+    reasoning_effort: Effort | None = None
 
     def requests(self) -> list[GenerationRequest]:
         messages = read_conversation(self.messages, "messages")
@@ -39,7 +39,10 @@ class ChatParameters(ConversationParameters):
 
     def reply_format(self, model: str) -> ChatFormat:
         return ChatFormat(
-            model, with_logprobs=self.logprobs, streams_usage=self.stream_options.include_usage
+            model,
+            with_logprobs=self.logprobs,
+            streams_usage=self.stream_options.include_usage,
+            custom_names=self._custom_names(),
         )
 
 
@@ -47,7 +50,7 @@ class CompletionParameters(GenerationParameters):
     """These are the parameters of `/v1/completions`."""
 
     prompt: list[str]
-    max_tokens: int = 16
+    max_tokens: int | None = None
     logprobs: int | None = None
 
     @field_validator("prompt", mode="plain")

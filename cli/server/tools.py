@@ -1,7 +1,8 @@
-"""Reads the `tool_choice` of either API, which may also narrow the list of tools."""
+"""Reads the tools and the `tool_choice` of either API, which may also narrow the list of tools."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
+from .custom_tools import as_function, is_custom
 from .errors import ApiError
 from .parameters import Parameters
 from .replies import JsonObject
@@ -24,6 +25,7 @@ class AllowedTools(Parameters):
 
 
 def choose_tools(tools: list[JsonObject], choice: object) -> Toolbox:
+    tools = [as_function(tool, full_name(tool)) if is_custom(tool) else tool for tool in tools]
     match choice:
         case "any":  # Mistral's word, which LangChain passes on
             return Toolbox(tools, "required")
@@ -33,7 +35,7 @@ def choose_tools(tools: list[JsonObject], choice: object) -> Toolbox:
             allowed = AllowedTools.parse(fields.get("allowed_tools", fields))
             names = [full_name(tool) for tool in allowed.tools]
             return Toolbox(_named(tools, names), allowed.mode)
-        case {"type": "function"} if isinstance(choice, dict) and (name := full_name(choice)):
+        case {"type": "function" | "custom"} if name := full_name(cast(JsonObject, choice)):
             if name in _MODES:  # the library would take this tool's name for the mode
                 return Toolbox(_named(tools, [name]), "required")
             return Toolbox(tools, name)
@@ -42,11 +44,11 @@ def choose_tools(tools: list[JsonObject], choice: object) -> Toolbox:
 
 
 def full_name(tool: JsonObject) -> str:
-    """Return the name that the model knows a function by, or "" if it has none.
+    """Return the name that the model knows a tool by, or "" if it has none.
 
-    Chat has a function's fields under `function`. Responses has them flat, perhaps in a namespace.
+    Chat has a tool's fields under its type. Responses has them flat, perhaps in a namespace.
     """
-    match tool.get("function", tool):
+    match tool.get("function", tool.get("custom", tool)):
         case {"name": str(name), "namespace": str(namespace)} if namespace:
             return f"{namespace}.{name}"
         case {"name": str(name)}:

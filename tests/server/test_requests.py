@@ -38,7 +38,7 @@ def client(backend, speech):
         ({"user": [1], "n": 1, "tools": [], "store": False}, {"exclusive": False}),
         ({"model": "toy.gguf", "stream_options": {"novel": 1}}, {"max_tokens": None}),
         ({"seed": 0}, {"exclusive": True}),
-        ({"seed": -1}, {"exclusive": False}),
+        ({"seed": -1}, {"exclusive": False, "seed": None}),
         ({"stop": "ab"}, {"stop": ("ab",)}),
         ({"stop": ""}, {"stop": ()}),
         ({"stop": ["", "a"]}, {"stop": ("a",)}),
@@ -50,6 +50,11 @@ def client(backend, speech):
         ({"max_tokens": 5, "max_completion_tokens": 0}, {"max_tokens": 0}),
         ({"logprobs": True}, {"logprobs": 0}),
         ({"reasoning_effort": "low"}, {"thinking": True, "thinking_budget": 512}),
+        ({"reasoning_effort": "medium"}, {"reasoning_effort": "medium"}),
+        (
+            {"chat_template_kwargs": {"novel": [1], "enable_thinking": None}},
+            {"template_variables": {"novel": [1]}, "thinking": True, "reasoning_effort": None},
+        ),
         ({"reasoning_effort": "none"}, {"thinking": False, "thinking_budget": 0}),
         ({"chat_template_kwargs": {"enable_thinking": False}}, {"thinking": False}),
         ({"response_format": {"type": "json_object"}}, {"json_schema": {"type": "object"}}),
@@ -66,14 +71,14 @@ def test_parameters_reach_the_request(client, backend, change, expected):
     ("change", "status", "param", "words"),
     [
         ({"tools": [{"type": "function"}]}, 400, "tools", "needs a name"),
-        ({"tools": [{"type": "custom", "name": "a"}]}, 400, "tools", "'custom'"),
+        ({"tools": [{"type": "custom", "name": "a", "format": 1}]}, 400, "tools", "a grammar"),
         ({"tool_choice": "required"}, 400, "tool_choice", "needs tools"),
         ({"tool_choice": {"type": "function"}}, 400, "tool_choice", "or a function"),
         ({"n": 2}, 400, "n", "n = 2"),
         ({"logit_bias": {"7": 100}}, 400, "logit_bias", "can't honour"),
         ({"grammar": 'root ::= "a"'}, 400, "grammar", "can't honour"),
         ({"max_tokens": -2}, 400, "max_tokens", "from 0"),
-        ({"chat_template_kwargs": {"\ud800": 1}}, 400, "\ud800", "can't honour"),
+        ({"response_format": {"type": "\ud800"}}, 400, "response_format", "can't honour"),
         (
             {"messages": [HELLO | {"content": [{"type": "image_url"}]}]},
             400,
@@ -90,7 +95,7 @@ def test_parameters_reach_the_request(client, backend, change, expected):
         ({"top_logprobs": 2}, 400, "top_logprobs", "needs logprobs"),
         ({"reasoning_effort": "some"}, 400, "reasoning_effort", "xhigh or max, not 'some'"),
         ({"stream_options": {"include_usage": 1}}, 400, "include_usage", "true or false"),
-        ({"chat_template_kwargs": {"novel": 1}}, 400, "novel", "can't honour"),
+        ({"chat_template_kwargs": {"messages": 1}}, 400, "chat_template_kwargs", "can't be set"),
         ({"response_format": {"type": "xml"}}, 400, "response_format", "'xml'"),
         ({"response_format": {"type": "json_schema"}}, 400, "json_schema", "missing"),
         ({"model": "HuggingFaceTB/SmolLM2-360M-Instruct", "n": 2}, 404, "model", "not served"),
@@ -106,7 +111,7 @@ def test_what_cannot_be_honoured_is_named(client, change, status, param, words):
 
 def test_a_plain_completion_has_a_choice_for_each_prompt(client, backend):
     assert client.ask({"prompt": ["a"]}, COMPLETIONS)[0] == 200
-    assert (backend.requests[-1].prompt, backend.requests[-1].max_tokens) == ("a", 16)
+    assert (backend.requests[-1].prompt, backend.requests[-1].max_tokens) == ("a", None)
     many = {"prompt": [str(number) for number in range(40)]}
     choices = json.loads(client.ask(many, COMPLETIONS)[1])["choices"]
     assert [(each["index"], each["text"]) for each in choices] == [(n, "Hi") for n in range(40)]

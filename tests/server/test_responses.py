@@ -94,6 +94,27 @@ def test_a_responses_items_come_back_as_one_turn(responses, backend):
     assert [(each.tool_call_id, each.content) for each in answers] == [("a", "Rain"), ("b", "")]
 
 
+def test_a_custom_tool_takes_plain_text(responses, backend, monkeypatch):
+    monkeypatch.setattr(backend, "script", [ToolCall("a", "files.edit", {"input": 'x\n"'})])
+    grammar = {"type": "grammar", "syntax": "lark", "definition": 'start: "x"'}
+    asked = ASK | {
+        "tools": [FILES | {"tools": [{"type": "custom", "name": "edit", "format": grammar}]}]
+    }
+    *_, delta, done, _, last = responses.create(**asked, stream=True)
+    assert (delta.type, delta.delta) == ("response.custom_tool_call_input.delta", 'x\n"')
+    assert (done.type, done.input) == ("response.custom_tool_call_input.done", 'x\n"')
+    (call,) = last.response.output
+    assert (call.type, call.namespace, call.name) == ("custom_tool_call", "files", "edit")
+    result = {"type": "custom_tool_call_output", "call_id": "a", "output": "Done"}
+    responses.create(**asked | {"input": [HELLO, call, result]})
+    request = backend.requests[-1]
+    assert request.messages[1].tool_calls == (FunctionCall("files.edit", {"input": 'x\n"'}, "a"),)
+    assert request.messages[2].content == "Done"
+    function = request.tools[0]["function"]
+    assert function["parameters"]["properties"]["input"]["x-lark"] == 'start: "x"'
+    assert function["strict"]
+
+
 def test_an_answer_that_is_cut_short_is_incomplete(responses, backend, monkeypatch):
     monkeypatch.setattr(backend, "script", [Text("Wa", logprobs=(Logprob(1, "Wa", -1, ()),))])
     monkeypatch.setattr(backend, "finish_reason", "length")

@@ -1,5 +1,6 @@
 """How a request is kept alive, how it ends when it can't finish, and what is logged of it."""
 
+import json
 import re
 import signal
 import threading
@@ -8,12 +9,13 @@ import openai
 import psutil
 import pytest
 from support.running import start, wait_for
-from support.serving import RESPONSES_PATH, Client, Scripted, error_of, serve, serve_here
+from support.serving import RESPONSES_PATH, Client, Scripted, error_of, serve, serve_here, upload
 
 from streamers import Generator, Interrupt
 from streamers.backends.libllama import native
-from streamers.events import Error
-from streamgen.backends import ChatInfo
+from streamers.backends.llama import scheduler
+from streamers.events import Error, Gap
+from streamgen.backends import ChatInfo, SpeechInfo
 from streamgen.server import replies, request_log
 
 ASK = {"model": "", "messages": [{"role": "user", "content": "A secret"}]}
@@ -51,7 +53,67 @@ def test_a_waiting_stream_gets_comments_and_then_its_answer(waiting):
     assert rest.endswith(b"data: [DONE]\n\n")
 
 
-def test_a_response_that_fails_after_a_comment_is_still_a_valid_stream(waiting):
+def test_a_waiting_response_gets_events_because_codex_hears_no_comment(waiting):
+    with (
+        serve_here([waiting]) as client,
+        client.sdk() as sdk,
+        sdk.responses.stream(model="", input="Hello") as stream,
+    ):
+        first = [next(stream) for _ in range(4)]
+        waiting.released.set()
+        events = [*first, *stream]
+        assert stream.get_final_response().output_text == "Hi"
+    assert [each.type for each in first] == ["response.created", *["response.in_progress"] * 3]
+    assert [each.sequence_number for each in events] == list(range(len(events)))
+
+
+def test_a_prompt_that_is_too_long_fails_where_codex_looks():
+    backend = Scripted(INFO)
+    backend.events = lambda request, interrupt: [Error("too long", "prompt_too_long")]
+    with serve_here([backend]) as client:
+        status, text = client.ask({"input": "Hello", "stream": True}, RESPONSES_PATH)
+        assert client.ask({"input": "Hello"}, RESPONSES_PATH)[0] == 400
+        assert client.ask(ASK | {"stream": True})[0] == 400
+    last = json.loads(re.findall(r"data: (.*)", text)[-1])
+    assert (status, last["type"]) == (200, "response.failed")
+    assert last["response"]["error"]["code"] == "context_length_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("reason", "code"), [("length", "unfinished_call"), ("context", "context_length_exceeded")]
+)
+def test_a_call_that_is_cut_short_is_an_error(reason, code):
+    backend = Scripted(INFO)
+    backend.script, backend.finish_reason = [Error("cut", "unfinished_call")], reason
+    with serve_here([backend]) as client:
+        status, text = client.ask(ASK)
+        assert (status, json.loads(text)["error"]["code"]) == (400, code)
+        assert f'"code": "{code}"' in client.ask(ASK | {"stream": True})[1]
+
+
+def test_an_answer_with_no_limit_runs_past_its_first_room(toy, monkeypatch):
+    monkeypatch.setattr(scheduler, "ANSWER_ROOM", 16)
+    monkeypatch.setattr(scheduler, "SHARED_POOL", 32)
+    with Generator(toy, threads=1, cache=False) as generator:
+        generator.info = INFO
+        script = [*generator.tokenizer.encode("a" * 300), generator._loaded.model.eos]
+        monkeypatch.setattr(
+            scheduler.Scheduler, "_pick", lambda _, context, answer, row: script[answer.generated]
+        )
+        with serve_here([generator]) as client:
+            (choice,) = json.loads(client.ask(ASK)[1])["choices"]
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("a" * 300, "stop")
+
+
+def test_the_log_has_the_times_of_speech_that_gave_no_words():
+    speech = Scripted(SpeechInfo("tiny"))
+    speech.script = [Gap(3, 7.5)]
+    with serve_here(speech=[speech]) as client:
+        assert client.ask(*upload(b"sound"))[0] == 200
+    assert "no words for the speech at 3.0-7.5 s" in client.log[0]
+
+
+def test_a_response_that_fails_after_a_wait_is_still_a_valid_stream(waiting):
     waiting.script = [Error("it broke", "internal")]
     with serve_here([waiting]) as client, client.sdk() as sdk:
         with sdk.responses.stream(model="", input="Hello") as stream:

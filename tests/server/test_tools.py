@@ -58,6 +58,23 @@ def test_a_reply_and_its_results_come_back_as_they_were(chat, backend, monkeypat
     assert (answer.tool_call_id, answer.content) == ("a", "Rain")
 
 
+def test_a_custom_tool_takes_plain_text(chat, backend, monkeypatch):
+    monkeypatch.setattr(backend, "script", [ToolCall("a", "run", {"input": "ls"})])
+    grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "ls|pwd"}}
+    asked = {
+        "model": "",
+        "tools": [{"type": "custom", "custom": {"name": "run", "format": grammar}}],
+        "tool_choice": {"type": "custom", "custom": {"name": "run"}},
+    }
+    reply = chat.create(**asked, messages=[HELLO]).choices[0].message
+    assert (reply.tool_calls[0].custom.name, reply.tool_calls[0].custom.input) == ("run", "ls")
+    chat.create(**asked, messages=[HELLO, reply.model_dump()])
+    request = backend.requests[-1]
+    assert request.messages[1].tool_calls == (FunctionCall("run", {"input": "ls"}, "a"),)
+    text = request.tools[0]["function"]["parameters"]["properties"]["input"]
+    assert (request.tool_choice, text["pattern"]) == ("run", "^(?:ls|pwd)$")
+
+
 @pytest.mark.parametrize(
     ("given", "choice", "names"),
     [

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..custom_tools import INPUT
 from ..errors import ApiError
 from ..replies import JsonObject
 from ..tools import full_name
@@ -36,8 +37,10 @@ class _Conversation:
             case "reasoning":
                 self._reasoning += _text_of(item.get("content")) or _text_of(item.get("summary"))
             case "function_call":
-                self._add_call(item, place)
-            case "function_call_output":
+                self._add_call(item, _string(item, "arguments", place), place)
+            case "custom_tool_call":
+                self._add_call(item, {INPUT: _string(item, "input", place)}, place)
+            case "function_call_output" | "custom_tool_call_output":
                 call_id = _string(item, "call_id", place)
                 self._add({"role": "tool", "tool_call_id": call_id, "content": item.get("output")})
             case "item_reference" if str(item.get("id")).startswith(REASONING_ID_PREFIX):
@@ -67,9 +70,9 @@ class _Conversation:
         else:
             self._add({"role": "assistant", "content": content})
 
-    def _add_call(self, item: JsonObject, place: str) -> None:
+    def _add_call(self, item: JsonObject, arguments: str | JsonObject, place: str) -> None:
         _string(item, "name", place)
-        function = {"name": full_name(item), "arguments": _string(item, "arguments", place)}
+        function = {"name": full_name(item), "arguments": arguments}
         call = {"id": _string(item, "call_id", place), "type": "function", "function": function}
         if turn := self._open_turn():
             turn.setdefault("tool_calls", []).append(call)

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from streamers import GenerationRequest
 
+from ..custom_tools import is_custom
 from ..errors import ApiError
 from ..generation import AnswerShape, ConversationParameters, Effort, read_conversation
 from ..parameters import Parameters
@@ -75,16 +76,16 @@ class ResponsesParameters(ConversationParameters):
         messages = read_conversation(values, "input")
         wants_logprobs = self.top_logprobs or _INCLUDE_LOGPROBS in self.include
         logprobs = self.top_logprobs if wants_logprobs else None
-        effort = self.reasoning.effort or "high"
+        effort = self.reasoning.effort
         return [self._conversation_request(messages, self.max_output_tokens, effort, logprobs)]
 
     def reply_format(self, model: str) -> ResponsesFormat:
         namespaces = {
-            full_name(function): function["namespace"]
-            for function in self._flat_functions()
-            if function.get("namespace")
+            full_name(tool): tool["namespace"]
+            for tool in self._flat_tools()
+            if tool.get("namespace")
         }
-        return ResponsesFormat(self._echo(model), namespaces)
+        return ResponsesFormat(self._echo(model), namespaces, self._custom_names())
 
     def ignored(self, given: JsonObject) -> list[str]:
         searches = ["web_search"] if any(map(_is_web_search, self.tools)) else []
@@ -93,13 +94,13 @@ class ResponsesParameters(ConversationParameters):
     def _schema(self) -> JsonObject | None:
         return AnswerShape.parse(self.text.format).to_schema("text.format") or super()._schema()
 
-    def _functions(self) -> list[JsonObject]:
+    def _offered_tools(self) -> list[JsonObject]:
         return [
-            function | {"name": full_name(function) or None, "namespace": None}
-            for function in self._flat_functions()
+            tool | {"name": full_name(tool) or None, "namespace": None}
+            for tool in self._flat_tools()
         ]
 
-    def _flat_functions(self) -> Iterator[JsonObject]:
+    def _flat_tools(self) -> Iterator[JsonObject]:
         for tool in self.tools:
             if tool.get("type") == "namespace":
                 group = Namespace.parse(tool)
@@ -133,6 +134,6 @@ def _is_web_search(tool: JsonObject) -> bool:
 
 
 def _with_defaults(tool: JsonObject) -> JsonObject:
-    if tool.get("type") == "namespace":
+    if tool.get("type") == "namespace" or is_custom(tool):
         return tool
     return {"type": "function", "parameters": None, "strict": None} | tool

@@ -2,14 +2,15 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from starlette.responses import Response
 
 from streamers.events import End, Event, Text, Thinking, ToolCall
 
-from ..errors import ApiError, JsonResponse
+from ..custom_tools import INPUT
+from ..errors import CONTEXT_LENGTH_EXCEEDED, ApiError, JsonResponse
 from ..replies import JsonObject, ReplyFormat, new_id, server_sent
 from ..text_replies import arguments_text, logprob_entries
 from .items import REASONING_ID_PREFIX
@@ -49,10 +50,16 @@ class ResponsesFormat(ReplyFormat):
     `echo` has the fields that repeat the request. `namespaces` has those of grouped functions.
     """
 
-    def __init__(self, echo: JsonObject, namespaces: Mapping[str, str]) -> None:
+    # Codex compacts its conversation only if it finds this code in a `response.failed`.
+    streamed_codes = (CONTEXT_LENGTH_EXCEEDED,)
+
+    def __init__(
+        self, echo: JsonObject, namespaces: Mapping[str, str], custom_names: Collection[str]
+    ) -> None:
         self._head = {"id": new_id("resp_"), "object": "response", "created_at": int(time.time())}
         self._echo = echo
         self._namespaces = namespaces
+        self._custom_names = custom_names
         self._output: list[JsonObject] = []
         self._open: _OpenItem | None = None
         self._has_begun = False
@@ -68,11 +75,17 @@ class ResponsesFormat(ReplyFormat):
                 last = update
         return JsonResponse(last["response"])
 
+    def keep_alive(self) -> Iterator[str]:
+        """Codex times the gaps between events, and a comment is none."""
+        return map(self._numbered, [self._in_progress()] if self._has_begun else self._begin())
+
     def failed(self, error: ApiError) -> Iterator[str]:
         code = "server_error" if error.is_ours else "invalid_prompt"
+        if error.code in self.streamed_codes:
+            code = error.code
         response = self._response("failed", error={"code": code, "message": str(error)})
         # The protocol has the error's fields flat, but the SDKs raise only for nested ones.
-        nested = error.fields | {"code": error.fields["code"] or code}
+        nested = error.fields | {"code": error.code or code}
         updates = [
             *self._begin(),
             nested | {"type": "error", "error": nested},
@@ -102,7 +115,10 @@ class ResponsesFormat(ReplyFormat):
         if not self._has_begun:
             self._has_begun = True
             yield {"type": "response.created", "response": self._response("in_progress")}
-            yield {"type": "response.in_progress", "response": self._response("in_progress")}
+            yield self._in_progress()
+
+    def _in_progress(self) -> JsonObject:
+        return {"type": "response.in_progress", "response": self._response("in_progress")}
 
     def _write(
         self, text: str, logprobs: list[JsonObject], is_reasoning: bool
@@ -132,16 +148,18 @@ class ResponsesFormat(ReplyFormat):
         yield self._finish_item(item.item(status, [part]))
 
     def _call(self, call: ToolCall) -> Iterator[JsonObject]:
-        arguments = arguments_text(call)
-        item = {"type": "function_call", "id": new_id("fc_"), "call_id": call.id, "name": call.name}
+        if call.name in self._custom_names:
+            kind, prefix, key, text = "custom_tool_call", "ctc_", "input", call.arguments[INPUT]
+        else:
+            kind, prefix, key, text = "function_call", "fc_", "arguments", arguments_text(call)
+        item = {"type": kind, "id": new_id(prefix), "call_id": call.id, "name": call.name}
         if namespace := self._namespaces.get(call.name):
             item |= {"namespace": namespace, "name": call.name.removeprefix(f"{namespace}.")}
         place = {"item_id": item["id"], "output_index": len(self._output)}
-        whole = {"name": item["name"], "arguments": arguments}
-        yield self._item_update("added", item | {"status": "in_progress", "arguments": ""})
-        yield {"type": "response.function_call_arguments.delta", **place, "delta": arguments}
-        yield {"type": "response.function_call_arguments.done", **place, **whole}
-        yield self._finish_item(item | {"status": "completed", "arguments": arguments})
+        yield self._item_update("added", item | {"status": "in_progress", key: ""})
+        yield {"type": f"response.{kind}_{key}.delta", **place, "delta": text}
+        yield {"type": f"response.{kind}_{key}.done", **place, "name": item["name"], key: text}
+        yield self._finish_item(item | {"status": "completed", key: text})
 
     def _end(self, end: End) -> Iterator[JsonObject]:
         status = "incomplete" if end.finish_reason in _CUT_SHORT else "completed"
