@@ -67,7 +67,7 @@ def test_good_bad_and_dropped_requests_leave_it_level(tmp_path, whisper_folder):
 
 def test_a_seeded_answer_is_the_same_beside_others(tmp_path):
     """Sharing a batch would move the last digits of the log-probabilities."""
-    seeded = {"prompt": "Hello there", "seed": 3, "temperature": 1, "logprobs": 1}
+    seeded = {"prompt": "Hello there", "seed": 3, "temperature": 1, "logprobs": 1, "max_tokens": 16}
     other = {"prompt": "Other", "max_tokens": 600, "stream": True}
     with serve("-m", write_gguf(tmp_path / "toy.gguf"), "-t", 1) as client:
         alone = json.loads(client.ask(seeded, "/v1/completions")[1])
