@@ -11,7 +11,8 @@ from .kinds import Kind, kind_of
 MAX_DOCUMENT_BYTES = 500_000_000
 _REFUSALS: dict[Kind, str] = {
     "picture": "is a picture, and the model reads only text. Get its words with OCR first.",
-    "spreadsheet": "is a spreadsheet. Save it as CSV. To answer each row, then use --records csv.",
+    "spreadsheet": "is a spreadsheet. Save it as CSV. To answer each row, then use:\n"
+    "streamgen generate --records csv",
     "presentation": "is a presentation. Export it as a PDF.",
     "other document": "is a document in a format that is not read here. Save it as .docx or PDF.",
     "encrypted": "is locked with a password. Save a copy without one.",

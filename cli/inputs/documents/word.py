@@ -1,119 +1,194 @@
 """Reads the text of a Word file in reading order, as Word shows it with all changes accepted.
 
-It walks the XML, because python-docx's own `text` leaves out tracked insertions, content controls,
-text boxes and footnotes.
+It walks the XML, because the libraries change what a document says. mammoth 1.13 drops equations,
+headers and embedded parts, and shows hidden text. docx2python 3.7 writes the fraction 1/2 as 12
+and the root of 49 as 49, and shows hidden text. python-docx drops tracked insertions, content
+controls, text boxes and footnotes.
 """
 
+import json
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from docx.opc.constants import RELATIONSHIP_TYPE
-from docx.oxml.ns import qn
-from docx.oxml.parser import parse_xml
-from docx.package import Package
-
 from streamers import StreamersError
 
+from .notation import table_row
+from .word_html import MAX_COLUMNS, html_in_mime, html_lines
 from .word_lists import ListLabels
+from .word_package import Budget, Package, W, attribute, name_of
+from .word_runs import NOT_SHOWN, PAGE_MARKS, Paragraph, Styles
 
-MAX_UNPACKED_BYTES = 1_000_000_000
-MAX_XML_BYTES = 200_000_000
-
-_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Deleted text, properties, and the second copy of a text box that is kept for old readers.
-_NOT_SHOWN = {"del", "moveFrom", "pPr", "rPr", "Fallback"}
-_NOTE_MARKS = {"footnoteReference": "footnote", "endnoteReference": "endnote"}
+_DAMAGE = (
+    EOFError, LookupError, OverflowError, RuntimeError, SyntaxError, ValueError,
+    zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
+_PICTURE = "[picture]"
+_MAX_NESTED_FILES = 10
+_MIME_HEADER = re.compile(rb"(?i)\s*(mime-version|content-type|from|subject):")
+_PAGE_MARK = re.compile("|".join(re.escape(mark) for mark in PAGE_MARKS.values()))
 
 
 def read_word(path: Path) -> str:
     try:
-        _check_size(path)
-        text = _Document(Package.open(str(path)).main_document_part).text()
-    except (KeyError, SyntaxError, ValueError, zipfile.BadZipFile, zlib.error):
+        with zipfile.ZipFile(path) as archive:
+            text = "\n".join(_Document(Package(archive, Budget(str(path)))).lines())
+    except StreamersError:
+        raise
+    except _DAMAGE:
         raise StreamersError(
-            f"{path} is a Word file that is damaged, or in the Strict format. "
-            "Open it, and save it as an ordinary Word document."
+            f"{path} is a Word file that is damaged. Open it in Word, and save it again."
         ) from None
-    if not text.strip():
+    if not text.replace(_PICTURE, "").strip():
         raise StreamersError(
             f"{path} is a Word file with no text. If it has pictures of pages, use OCR first."
         )
     return text
 
 
-def _check_size(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-    xml_bytes = sum(each.file_size for each in members if each.filename.endswith(".xml"))
-    if xml_bytes > MAX_XML_BYTES or sum(each.file_size for each in members) > MAX_UNPACKED_BYTES:
-        raise StreamersError(
-            f"{path} unpacks to over the limit of {MAX_UNPACKED_BYTES // 10**9} GB, "
-            f"or {MAX_XML_BYTES // 10**6} MB of text and markup. Cut it up."
-        )
-
-
 class _Document:
-    def __init__(self, main_part: Any) -> None:
-        self._main_part = main_part
-        self._labels = ListLabels(
-            self._parts(RELATIONSHIP_TYPE.NUMBERING), self._parts(RELATIONSHIP_TYPE.STYLES)
-        )
+    def __init__(self, package: Package, depth: int = 0) -> None:
+        self._package = package
+        self._budget = package.budget
+        self._depth = depth
+        top_parts = {link.kind: link.target for link in package.links("").values()}
+        self._main = top_parts["officeDocument"]
+        self._main_links = self._links = package.links(self._main)
+        styles = list(self._parts("styles"))
+        self._styles = Styles(styles)
+        self._labels = ListLabels(list(self._parts("numbering")), styles)
+        self._cited_notes: set[str] = set()
 
-    def text(self) -> str:
-        lines = self._margin_lines(RELATIONSHIP_TYPE.HEADER)
-        lines += self._lines(parse_xml(self._main_part.blob))
-        lines += self._note_lines(RELATIONSHIP_TYPE.FOOTNOTES)
-        lines += self._note_lines(RELATIONSHIP_TYPE.ENDNOTES)
-        lines += self._margin_lines(RELATIONSHIP_TYPE.FOOTER)
-        return "\n".join(lines)
+    def lines(self) -> list[str]:
+        lines = self._margin_lines("header")
+        lines += self._lines(self._package.xml(self._main))
+        for kind in ("footnotes", "endnotes", "comments"):
+            lines += self._note_lines(kind)
+        return lines + self._margin_lines("footer")
 
-    def _parts(self, relationship: str) -> list[Any]:
-        links = self._main_part.rels.values()
-        return [parse_xml(link.target_part.blob) for link in links if link.reltype == relationship]
+    def _parts(self, kind: str) -> Iterator[Any]:
+        """The parts of a kind. While one is being read, ids are looked up in its own links."""
+        for link in self._main_links.values():
+            if link.kind == kind:
+                self._links = self._package.links(link.target)
+                yield self._package.xml(link.target)
+        self._links = self._main_links
 
-    def _margin_lines(self, relationship: str) -> list[str]:
-        """The lines of the headers or footers, once each."""
-        lines = (line for part in self._parts(relationship) for line in self._lines(part))
-        return [line for line in dict.fromkeys(lines) if line.strip()]
+    def _margin_lines(self, kind: str) -> list[str]:
+        """The lines of the headers or footers, once each, less any that is just a page number."""
+        lines = (line for part in self._parts(kind) for line in self._lines(part))
+        return [line for line in dict.fromkeys(lines) if re.search(r"\w", _PAGE_MARK.sub("", line))]
 
-    def _note_lines(self, relationship: str) -> Iterator[str]:
-        for part in self._parts(relationship):
+    def _note_lines(self, kind: str) -> Iterator[str]:
+        for part in self._parts(kind):
             for note in part:
-                if text := " ".join(self._lines(note)).strip():
-                    yield f"[{_name(note)} {note.get(qn('w:id'))}] {text}"
+                mark = f"[{name_of(note)} {attribute(note, 'id')}]"
+                if mark in self._cited_notes:
+                    author = attribute(note, "author")
+                    text = " ".join(self._lines(note)).strip()
+                    yield f"{mark} {author}: {text}" if author else f"{mark} {text}"
 
     def _lines(self, container: Any) -> Iterator[str]:
         """A line for each paragraph, and for each row of a table."""
         for element in container:
-            name = _name(element)
+            name = name_of(element)
             if name == "p":
-                yield self._labels.next_label(element) + "".join(self._pieces(element))
-            elif name == "tr":
-                yield " | ".join(self._lines(element))
-            elif name == "tc":
-                yield " ".join(self._lines(element)).replace("\n", " ").strip()
-            elif name not in _NOT_SHOWN:
+                yield from self._paragraph_lines(element)
+            elif name == "tbl":
+                yield from self._table_lines(element)
+            elif name == "altChunk":
+                yield from self._embedded_lines(element)
+            elif name not in NOT_SHOWN:
                 yield from self._lines(element)
 
-    def _pieces(self, container: Any) -> Iterator[str]:
-        """The text within a paragraph."""
-        for element in container:
-            name = _name(element)
-            if name == "t":
-                yield element.text or ""
-            elif name in _CHARACTERS:
-                yield _CHARACTERS[name]
-            elif name in _NOTE_MARKS:
-                yield f" [{_NOTE_MARKS[name]} {element.get(qn('w:id'))}]"
-            elif name == "txbxContent":
-                yield "\n".join(["", *self._lines(element), ""])
-            elif name not in _NOT_SHOWN:
-                yield from self._pieces(element)
+    def _paragraph_lines(self, element: Any) -> Iterator[str]:
+        if len(element) == 0:
+            yield ""
+            return
+        paragraph = Paragraph(element, self._styles, self._describe)
+        text = paragraph.text()
+        if text or paragraph.is_mark_shown():
+            line = self._labels.next_label(element) + text
+            self._budget.spend_characters(len(line))
+            yield line
+
+    def _table_lines(self, table: Any) -> Iterator[str]:
+        """A cell that spans columns is followed by empty ones. One that spans rows is repeated."""
+        above: list[str] = []
+        for row in _shown(table, "tr"):
+            if row.find(f"{W}trPr/{W}del") is not None:
+                continue
+            cells = [""] * _columns(row.find(f"{W}trPr/{W}gridBefore"))
+            for cell in _shown(row, "tc"):
+                merge = cell.find(f"{W}tcPr/{W}vMerge")
+                text = " ".join(self._lines(cell)).strip()
+                goes_on = merge is not None and attribute(merge) != "restart"
+                if goes_on and not text and len(cells) < len(above):
+                    text = above[len(cells)]
+                    self._budget.spend_characters(len(text))
+                padding = [""] * (_columns(cell.find(f"{W}tcPr/{W}gridSpan")) - 1)
+                self._budget.spend_characters(len(padding))
+                cells += [text, *padding]
+            above = cells
+            yield table_row(cells)
+
+    def _embedded_lines(self, element: Any) -> list[str]:
+        """A file that a program put in whole, for Word to convert as it opens the document."""
+        part = self._links[attribute(element, "id")].target
+        data = self._package.read(part)
+        if data.startswith(b"PK\x03\x04") and self._depth < _MAX_NESTED_FILES:
+            return _Document(self._package.embedded(data), self._depth + 1).lines()
+        if data.startswith((b"PK\x03\x04", b"{\\rtf")) or b"<?mso-application" in data:
+            raise StreamersError(
+                f"{self._budget.name} has an embedded part that only Word can convert, {part}. "
+                "Open it in Word, and save it again."
+            )
+        encoding = json.detect_encoding(data)
+        if part.endswith(".txt"):
+            lines = data.decode(encoding).splitlines()
+        elif _MIME_HEADER.match(data):
+            lines = html_lines(html_in_mime(data), "utf-8", self._budget)
+        elif b"charset" in data:
+            lines = html_lines(data, None, self._budget)
+        else:
+            lines = html_lines(data.decode(encoding).encode(), "utf-8", self._budget)
+        self._budget.spend_characters(sum(len(line) + 1 for line in lines))
+        return lines
+
+    def _describe(self, element: Any) -> str:
+        """The text for a note's mark or a drawing. What can't be read still leaves a mark."""
+        name = name_of(element)
+        if name.endswith("Reference"):
+            mark = f"[{name.removesuffix('Reference')} {attribute(element, 'id')}]"
+            self._cited_notes.add(mark)
+            return f" {mark}"
+        if lines := list(self._lines(element)):  # text boxes
+            return "\n".join(["", *lines, ""])
+        if (diagram := element.find(".//{*}relIds")) is not None:
+            data = self._package.xml(self._links[attribute(diagram, "dm")].target)
+            texts = ("".join(each.itertext("{*}t")) for each in data.iter("{*}p"))
+            return f"[diagram: {'; '.join(text for text in texts if text)}]"
+        if element.find(".//{*}chart") is not None:
+            return "[chart]"
+        if name == "object":
+            return "[embedded object]"
+        if description := attribute(element.find(".//{*}docPr"), "descr"):
+            return f"[picture: {description}]"
+        return _PICTURE if any(True for _ in element.iter("{*}blip", "{*}imagedata")) else ""
 
 
-def _name(element: Any) -> str:
-    """The tag without its namespace."""
-    return str(element.tag).rpartition("}")[2]
+def _shown(container: Any, wanted: str) -> Iterator[Any]:
+    """A table's rows or a row's cells, which may be wrapped in content controls."""
+    for element in container:
+        name = name_of(element)
+        if name == wanted:
+            yield element
+        elif name not in NOT_SHOWN:
+            yield from _shown(element, wanted)
+
+
+def _columns(count: Any) -> int:
+    return min(int(attribute(count, default="0")), MAX_COLUMNS)

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from docx.oxml.ns import nsmap, qn
+from .word_package import W
 
+_NAMESPACES = {"w": W[1:-1]}
 _LEVELS = 9
 _PLACEHOLDER = re.compile(r"%([1-9])")
 _MAX_SPELLED = 4000  # Roman numerals end here
@@ -18,9 +19,9 @@ class ListLabels:
     """Gives each paragraph, taken in order, the label that Word draws before it."""
 
     def __init__(self, numbering: list[Any], styles: list[Any]) -> None:
-        self._lists = _by_id(numbering, "w:num", "w:numId")
-        self._rules = _by_id(numbering, "w:abstractNum", "w:abstractNumId")
-        self._styles = _by_id(styles, "w:style", "w:styleId")
+        self._lists = _by_id(numbering, "num", "numId")
+        self._rules = _by_id(numbering, "abstractNum", "abstractNumId")
+        self._styles = _by_id(styles, "style", "styleId")
         self._counts: dict[str, dict[int, int]] = {}  # by rule, and then by level
         self._begun: set[tuple[str, int]] = set()
 
@@ -93,9 +94,9 @@ def _level_value(rule: Any, level: int, name: str) -> str:
 
 
 def _value(element: Any, path: str) -> str:
-    found = None if element is None else element.find(path, nsmap)
-    return "" if found is None else str(found.get(qn("w:val"), ""))
+    found = None if element is None else element.find(path, _NAMESPACES)
+    return "" if found is None else str(found.get(f"{W}val", ""))
 
 
 def _by_id(parts: list[Any], tag: str, attribute: str) -> dict[str, Any]:
-    return {each.get(qn(attribute)): each for part in parts for each in part.findall(qn(tag))}
+    return {each.get(W + attribute): each for part in parts for each in part.findall(W + tag)}
