@@ -1,5 +1,6 @@
 """What `--file` makes of PDF and Word files, folders and patterns."""
 
+import json
 import os
 import re
 import zipfile
@@ -17,7 +18,7 @@ from support.running import CHAT, refusal, run
 
 from streamers import StreamersError
 from streamgen.inputs.attachments import attached
-from streamgen.inputs.documents import pdf, selection, word
+from streamgen.inputs.documents import pdf_streams, selection, word_package
 from streamgen.inputs.documents.reading import read_document
 
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
@@ -69,7 +70,8 @@ def test_a_pdf_keeps_a_hyphen_and_what_was_typed_into_its_form():
 def test_a_scanned_page_among_others_is_named():
     warnings = []
     path = write_pdf(Path("a.pdf"), text_at(50, 800, "Cover"), PICTURE, "", PICTURE)
-    assert read_document(path, warnings.append) == "Cover"
+    marks = [f"[page {number} is a picture with no text]" for number in (2, 4)]
+    assert read_document(path, warnings.append).split("\n\n") == ["Cover", *marks]
     assert warnings == ["a.pdf: these pages are pictures with no text, and are left out: 2, 4"]
 
 
@@ -85,7 +87,7 @@ def test_a_word_file_is_read_in_order():
         document.add_paragraph(text, style)
     document.save("a.docx")
     assert text_of(Path("a.docx")).splitlines() == [
-        "Draft", "Before", "Wide | Two lines", " | Inner | ", "1. One", "2. Two", "- Dot",
+        "Draft", "Before", "Wide |  | Two lines", " | Inner | ", "1. One", "2. Two", "- Dot",
     ]  # fmt: skip
 
 
@@ -209,6 +211,69 @@ def test_a_pattern_matches_as_in_a_shell(pattern, names):
     assert chosen(pattern)[0] == names.split()
 
 
+@pytest.mark.parametrize("given", ["p", "p/*", "p/**/*.txt"])
+def test_links_reach_nothing_hidden_ignored_or_outside(given):
+    make({"p/a.txt": "a", "p/.env": "x", "p/.git/config": "x", "p/logs/x": "x", "diary": "x"})
+    make({"p/.gitignore": "logs/", "p/prod.env": "x"})
+    targets = ["a.txt", ".env", ".git/config", "logs/x", "../diary", "4.txt", "6.txt", "prod.env"]
+    for number, target in enumerate(targets):
+        Path(f"p/{number}.txt").symlink_to(target)
+    names, [note] = chosen(given)
+    assert names == ["p/0.txt", "p/a.txt"]
+    assert "6 linked or special (1.txt, 2.txt, 3.txt, …)" in note
+    assert chosen("p/4.txt") == (["p/4.txt"], [])
+
+
+KEY = "-----BEGIN {0}-----\nbm90IGEga2V5IGF0IGFsbA==\n-----END {0}-----\n".format
+UNWANTED = {
+    "id_ed25519": (KEY("OPENSSH PRIVATE KEY"), "secret"),
+    "both.pem": (KEY("CERTIFICATE") * 200 + KEY("RSA PRIVATE KEY"), "secret"),
+    "windows.asc": (KEY("PGP PRIVATE KEY BLOCK").replace("\n", "\r\n").encode("utf-16"), "secret"),
+    "account.json": (json.dumps({"private_key": KEY("PRIVATE KEY")}), "secret"),
+    "server.ppk": ("PuTTY-User-Key-File-3: ssh-ed25519\n", "secret"),
+    "prod.env": ("TOKEN=1", "secret"),
+    "Logo.SVG": ("<svg/>", "generated"),
+    "uv.lock": ("version = 1", "generated"),
+    "package-lock.json": ("{}", "generated"),
+    "app.min.js": ("a()", "generated"),
+    "bundle.js": ("/* licence */\n" + "a();" * 999, "generated"),
+}
+
+
+@pytest.mark.parametrize("name", UNWANTED)
+def test_secrets_and_generated_files_are_read_only_when_named(name):
+    content, reason = UNWANTED[name]
+    make({"p/main.py": "x", f"p/{name}": content})
+    for given in ("p", "p/*"):
+        assert chosen(given) == (["p/main.py"], [f"left out of {given}: 1 {reason} ({name})"])
+    assert chosen(f"p/{name}") == ([f"p/{name}"], [])
+
+
+def test_files_that_only_look_unwanted_are_read():
+    files = {
+        "p/cert.pem": KEY("CERTIFICATE"),
+        "p/essay.md": "word " * 999,
+        "p/lock.py": 'HEADER = "-----BEGIN PRIVATE KEY-----"\nother = 1',
+        "p/secrets.py": "import os",
+    }
+    make({**files, "p/node_modules/a.js": "a", "p/venv/pyvenv.cfg": "a"})
+    assert chosen("p") == (list(files), ["left out of p: 2 generated (node_modules/, venv/)"])
+
+
+def test_a_folder_may_be_600_levels_deep():
+    folder = Path()
+    for _ in range(600):
+        folder /= "d"
+        folder.mkdir()
+    (folder / "a.txt").write_text("x")
+    try:
+        assert chosen("d") == ([str(folder / "a.txt")], [])
+    finally:  # pytest's own cleaning up recurses
+        (folder / "a.txt").unlink()
+        for each in [folder, *folder.parents[:-1]]:
+            each.rmdir()
+
+
 def test_a_pattern_may_start_at_home(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     make({"a.md": "x"})
@@ -231,8 +296,8 @@ def test_finding_nothing_is_an_error(given, message):
         (selection, "MAX_FILES", "."),
         (selection, "MAX_NAMES", "."),
         (selection, "_MAX_TEXT_BYTES", "."),
-        (pdf, "MAX_PAGES", "a.pdf"),
-        (word, "MAX_XML_BYTES", "a.docx"),
+        (pdf_streams, "MAX_PAGES", "a.pdf"),
+        (word_package, "MAX_XML_BYTES", "a.docx"),
     ],
 )
 def test_a_limit_is_checked_before_reading(module, limit, given, monkeypatch):

@@ -1,4 +1,4 @@
-"""Chooses the files that a folder or a pattern stands for, and reads only their starts."""
+"""Chooses the files that a folder or a pattern stands for."""
 
 import os
 import re
@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from streamers import StreamersError
 
 from ..text import MAX_CHARACTERS
 from .ignoring import IgnoreRules
 from .kinds import kind_of
+from .unwanted import is_generated, is_generated_folder, is_secret
 
 MAX_FILES = 5_000
 MAX_NAMES = 100_000
@@ -20,6 +22,17 @@ _MAX_TEXT_BYTES = 4 * MAX_CHARACTERS  # no character takes more
 _WILDCARD = re.compile(r"[*?[]")
 _ANY_DEPTH = "**"
 _LISTED_NAMES = 3
+_JUNCTION_TAG = 0xA0000003  # a link to a folder on Windows, which `is_symlink` does not report
+
+
+class _Found(NamedTuple):
+    names: tuple[str, ...]
+    """The path below the top."""
+    path: Path
+    absolute: Path
+    rules: IgnoreRules
+    """Those of the folder that it is in."""
+    is_folder: bool
 
 
 class Selection:
@@ -34,7 +47,8 @@ class Selection:
         self._top, self._pattern = _split(given)
         if self._top.is_dir():
             self._real_top = self._top.resolve()
-            self._walk((), IgnoreRules.above(self._real_top))
+            self._rules_above = IgnoreRules.above(self._real_top)
+            self._walk()
 
     def left_out(self) -> str:
         """Such as `2 hidden (.env, .git/); 1 binary (logo.png)`."""
@@ -45,35 +59,69 @@ class Selection:
             groups.append(f"{len(names):,} {reason} ({listed}{more})")
         return "; ".join(groups)
 
-    def _walk(self, folder: tuple[str, ...], rules: IgnoreRules) -> None:
-        """Go through a folder, which is given as its names below the top."""
-        try:
-            rules = rules.within(self._real_top.joinpath(*folder))
-            entries = sorted(os.scandir(self._top.joinpath(*folder)), key=lambda each: each.name)
-        except PermissionError:
-            if not folder:
-                raise
-            self._left_out["unreadable"].append("/".join(folder) + "/")
-            return
+    def _walk(self) -> None:
+        """Go through the tree without recursion, since it may be of any depth."""
+        waiting = self._inside(_Found((), self._top, self._real_top, self._rules_above, True))
+        while waiting:
+            found = waiting.pop()
+            is_wanted = _may_hold_matches if found.is_folder else _matches
+            if not is_wanted(found.names, self._pattern):
+                continue
+            try:
+                reason = self._reason_to_pass(found)
+                if not reason and found.is_folder:
+                    waiting += self._inside(found)
+                elif not reason:
+                    reason = self._add(found.path)
+            except OSError:
+                reason = "unreadable"
+            if reason:
+                shown = "/".join(found.names) + ("/" if found.is_folder else "")
+                self._left_out[reason].append(shown)
+
+    def _inside(self, folder: _Found) -> list[_Found]:
+        """What a folder holds, with the first name last."""
+        rules = folder.rules.within(folder.absolute)
+        entries = sorted(os.scandir(folder.path), key=lambda each: each.name, reverse=True)
         self._names_seen += len(entries)
         if self._names_seen > MAX_NAMES:
             raise self._too_large(f"{MAX_NAMES:,} names to look through")
-        for entry in entries:
-            self._visit((*folder, entry.name), entry.is_dir(follow_symlinks=False), rules)
+        return [
+            _Found(
+                (*folder.names, entry.name),
+                folder.path / entry.name,
+                folder.absolute / entry.name,
+                rules,
+                entry.is_dir(follow_symlinks=False),
+            )
+            for entry in entries
+        ]
 
-    def _visit(self, names: tuple[str, ...], is_folder: bool, rules: IgnoreRules) -> None:
-        is_wanted = _may_hold_matches if is_folder else _matches
-        if not is_wanted(names, self._pattern):
-            return
-        shown = "/".join(names) + ("/" if is_folder else "")
-        if self._is_hidden(names[-1]):
-            self._left_out["hidden"].append(shown)
-        elif rules.ignores(self._real_top.joinpath(*names), is_folder):
-            self._left_out["in .gitignore"].append(shown)
-        elif is_folder:
-            self._walk(names, rules)
-        elif reason := self._add(self._top.joinpath(*names)):
-            self._left_out[reason].append(shown)
+    def _reason_to_pass(self, found: _Found) -> str | None:
+        if self._is_hidden(found.names[-1]):
+            return "hidden"
+        if found.rules.ignores(found.absolute, found.is_folder):
+            return "in .gitignore"
+        if _is_link(found.path) and not self._may_follow(found.path):
+            return "linked or special"
+        if found.is_folder and is_generated_folder(found.path):
+            return "generated"
+        return None
+
+    def _may_follow(self, link: Path) -> bool:
+        """A link may lead only to a file below the top that is neither hidden nor ignored."""
+        if not link.is_file():
+            return False
+        target = link.resolve()
+        if not target.is_relative_to(self._real_top):
+            return False
+        path, rules = self._real_top, self._rules_above
+        for name in target.relative_to(self._real_top).parts:
+            rules = rules.within(path)
+            path /= name
+            if name.startswith(".") or rules.ignores(path, is_folder=path != target):
+                return False
+        return True
 
     def _is_hidden(self, name: str) -> bool:
         """As in a shell, a pattern that spells the dot out finds a hidden name."""
@@ -82,17 +130,21 @@ class Selection:
 
     def _add(self, path: Path) -> str | None:
         """Take the file, or give the reason not to."""
-        try:
-            if not path.is_file():
-                return "linked or special"
-            kind = kind_of(path)
-        except OSError:
-            return "unreadable"
+        if not path.is_file():
+            return "linked or special"
+        kind = kind_of(path)
         if kind not in ("text", "pdf", "word"):
             return "not text"
-        self.files.append(path)
         if kind == "text":
-            self._text_bytes += path.stat().st_size
+            with path.open("rb") as file:
+                content = file.read(min(path.stat().st_size, _MAX_TEXT_BYTES + 1))
+            name = path.resolve().name if path.is_symlink() else path.name
+            if is_generated(name, content):
+                return "generated"
+            if is_secret(name, content) or is_secret(path.name, b""):
+                return "secret"
+            self._text_bytes += len(content)
+        self.files.append(path)
         if len(self.files) > MAX_FILES:
             raise self._too_large(f"{MAX_FILES:,} files")
         if self._text_bytes > _MAX_TEXT_BYTES:
@@ -118,12 +170,20 @@ def _split(given: Path) -> tuple[Path, tuple[str, ...]]:
     return Path(os.path.expanduser(Path(*plain))), pattern  # noqa: PTH111 (Path's may raise)
 
 
+def _is_link(path: Path) -> bool:
+    return path.is_symlink() or getattr(path.lstat(), "st_reparse_tag", 0) == _JUNCTION_TAG
+
+
 def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
-    if not names or not pattern:
-        return not names and not pattern
-    if pattern[0] == _ANY_DEPTH:
-        return _matches(names, pattern[1:]) or _matches(names[1:], pattern)
-    return fnmatch(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
+    counts = [0]  # how many of the names the pattern's parts so far can stand for
+    for part in pattern:
+        if part == _ANY_DEPTH:
+            counts = list(range(counts[0], len(names) + 1))
+        else:
+            counts = [at + 1 for at in counts if at < len(names) and fnmatch(names[at], part)]
+        if not counts:
+            return False
+    return len(names) in counts
 
 
 def _may_hold_matches(folder: Sequence[str], pattern: Sequence[str]) -> bool:
