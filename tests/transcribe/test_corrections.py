@@ -33,6 +33,15 @@ PAIRS = {
     "um": "",
     "天汽": "天气",
     "कम": "X",
+    "you know": "",
+    "嗯": "",
+    "음": "",
+    "쿠버 네티스": "쿠버네티스",
+    "파이선": "파이썬",
+    "기트": "깃",
+    "서우": "서울",
+    "도컬": "도커",
+    "나": "저",
 }
 GLOSSARY = {folded(wrong): right for wrong, right in PAIRS.items()}
 
@@ -51,13 +60,28 @@ GLOSSARY = {folded(wrong): right for wrong, right in PAIRS.items()}
         ("Well, um, I think um. Um. So", "Well, I think. So"),
         ("今天天汽很好", "今天天气很好"),
         ("कमी कम", "कमी X"),
+        ("Um, we left. It was late, um. So, um, we slept.", "We left. It was late. So, we slept."),
+        ("Um, um, you know, gonna go, um, um!", "Going to go!"),
+        ("Yes. Um... well. Um? Um...no. Um, iPads.", "Yes. Well. No. iPads."),
+        ("Late, um; we left, um: all of us, um?", "Late; we left: all of us?"),
+        ("It was (um) late (um, very) (or so, um).", "It was late (very) (or so)."),
+        ('He said, "Um, no, um," and “Go. Um.”', 'He said, "No," and “Go.”'),
+        ("I — um — think, I—um—do, um- so", "I — think, I—do, so"),
+        ("Pens, etc., um. It is um -6, um .5 at 5:30", "Pens, etc. It is -6, .5 at 5:30"),
+        ("Um, ¿vienes? ¿Um? ¡Um, sí!", "¿Vienes? ¡Sí!"),
+        ("Um-hum, the um's, a hum-um", "Um-hum, the um's, a hum-um"),
+        ("嗯，我觉得，嗯，很好，嗯。", "我觉得，很好。"),
+        ("쿠버 네티스를 씁니다.", "쿠버네티스를 씁니다."),
+        ("파이선에서는 파이선입니다. cooper를", "파이썬에서는 파이썬입니다. Kuiper를"),
+        ("기트를 기트가 기트로 서우로 도컬은 도컬이다", "깃을 깃이 깃으로 서울로 도커는 도커이다"),
+        ("음, 기트럭 나이 음이 음악", "기트럭 나이 음이 음악"),
     ],
 )
 def test_whole_phrases_are_replaced_however_the_text_arrives(heard, written):
     for size in (1, 2, 3, 7, 100):
         replacer = PhraseReplacer(GLOSSARY)
-        pieces = [p for at in range(0, len(heard), size) for p in replacer.feed(heard[at:][:size])]
-        assert "".join(piece.written for piece in pieces + replacer.finish()) == written
+        pieces = [replacer.feed(heard[at:][:size]) for at in range(0, len(heard), size)]
+        assert "".join(pieces) + replacer.finish() == written
 
 
 def test_only_the_start_of_a_phrase_is_held_and_only_so_much():
@@ -93,7 +117,22 @@ def test_no_phrase_runs_across_speakers_or_a_long_silence(tmp_path, second):
 
 def test_texts_chunks_and_words_agree_wherever_the_chunks_end(tmp_path):
     chance = random.Random(0)
-    words = ["cooper", "netties", "see", "plus", "plus,", "um", "um,", "the", "ana.", "i", "phone"]
+    words = [
+        "cooper",
+        "netties",
+        "see",
+        "plus",
+        "plus,",
+        "um",
+        "um,",
+        "Um.",
+        "um.",
+        "the",
+        "ana.",
+        "i",
+        "phone",
+    ]
+    words += ["you", "know,", "so,", "(um)", "기트를"]
     said = [" ".join(chance.choices(words, k=chance.randint(1, 3))) for _ in range(300)]
     events = corrected(tmp_path, *((2 * at, text) for at, text in enumerate(said)))
     open_text = None
@@ -108,6 +147,23 @@ def test_texts_chunks_and_words_agree_wherever_the_chunks_end(tmp_path):
             open_text = None
     whole = PhraseReplacer(GLOSSARY).preview(" " + " ".join(said))
     assert "".join(text.text for text in of_type(events, "text")) == whole
+
+
+def test_a_deletion_is_mended_across_chunks(tmp_path):
+    said = ["Um,", "we left,", "um.", "So, you", "know, no."]
+    events = corrected(tmp_path, *((2 * at, text) for at, text in enumerate(said)))
+    assert Layout().render("text", events) == "We left.\nSo, no.\n"
+
+
+def test_a_deletion_takes_nothing_from_another_speaker(tmp_path):
+    events = corrected(tmp_path, (0, "So,", "Anna"), (1, "Um. Um, no.", "Bob"))
+    assert Layout().render("text", events) == "Anna: So,\n\nBob: No.\n"
+
+
+def test_a_paragraph_outlives_its_first_sentence(tmp_path):
+    (tmp_path / "a.md").write_text("[00:01] One.\n\n[00:02] Um. Two.\n")
+    events = replaced(events_of(tmp_path / "a.md"), GLOSSARY, live=False)
+    assert Layout().render("md", events) == "[00:01] One.\n\n[00:02] Two.\n"
 
 
 LIVE_START = [ChunkStart(0), Text(" a cooper", (1, 2)), ChunkEnd(0, 1, " a cooper")]

@@ -4,29 +4,33 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Mapping
-from typing import NamedTuple
+from copy import copy
 
 from streamers import is_unspaced
 
 from ...inputs.glossary import MAX_PHRASE_CHARACTERS, folded
+from .mending import CHUNK_BREAK, CHUNK_JOIN, DELETED, DELETED_CAPITAL, Mender
+from .particles import are_particles, hangul_at, particles_after
 
-CHUNK_BREAK = "\x1e"
-"""Stands in the text where a chunk ends. It counts as white space."""
 _MAX_HELD = 3 * MAX_PHRASE_CHARACTERS  # a phrase grows with extra spaces, and with loose accents
 _CONTEXT = 8  # characters that are kept of what has been released
-_MAY_JOIN = ("", "'", "’", ".", ",")  # after these, the word or the number may still go on
+_MAY_JOIN = (
+    "",
+    "'",
+    "’",
+    ".",
+    ",",
+    ":",
+    "-",
+)  # after these, the word or the number may still go on
 # Within "don't", "we're" and "3.5". The name in "Anna's" or "l'Anna" is a word of its own.
 _INSIDE_WORD = re.compile(
-    r"(?<=n)(?=['’]t)|(?<=\w['’])(?=(s|t|d|m|re|ll|ve)\b)|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)", re.I
+    r"(?<=n)(?=['’]t)|(?<=\w['’])(?=(s|t|d|m|re|ll|ve)\b)|"
+    r"(?<=\d)(?=[.,:]\d)|(?<=\d[.,:]|\s\.)(?=\d)",
+    re.I,
 )
+_IN_COMPOUND = re.compile(r"(?<=\w)(?=['’-]\w)|(?<=\w['’-])(?=\w)")  # as in "uh-huh"
 _BEFORE_SENTENCE = re.compile(r"""(^|[.!?…]['"”’»)]*\s)[\s'"“‘„«(¿¡]*$""")
-
-
-class Piece(NamedTuple):
-    """A piece of the text as it was `heard`, and as it is to be `written`."""
-
-    heard: str
-    written: str
 
 
 class _Undecided(Exception):
@@ -34,36 +38,43 @@ class _Undecided(Exception):
 
 
 class PhraseReplacer:
-    """Takes the longest phrase that starts at each word. What it writes is not searched again."""
+    """Takes the longest phrase that starts at each word. What it writes is not searched again.
+
+    Each `CHUNK_BREAK` in the text comes out again, or as a `CHUNK_JOIN` if a change ran across it.
+    """
 
     def __init__(self, glossary: Mapping[str, str]) -> None:
-        self.held = ""
         self._glossary = glossary
         self._phrases = sorted(glossary)
+        self._mender = Mender() if "" in glossary.values() else None
         self._before = ""
+        self._undecided = ""
 
-    def feed(self, text: str) -> list[Piece]:
-        self.held += text
-        return self._release(is_whole=False)
+    @property
+    def held(self) -> str:
+        return (self._mender.held if self._mender else "") + self._undecided
 
-    def finish(self) -> list[Piece]:
+    def feed(self, text: str) -> str:
+        self._undecided += text
+        written = self._release(is_whole=False)
+        return self._mender.feed(written) if self._mender else written
+
+    def finish(self) -> str:
         """Release all that is held. More text may follow, but no phrase runs on into it."""
-        return self._release(is_whole=True)
+        written = self._release(is_whole=True)
+        return self._mender.feed(written) + self._mender.finish() if self._mender else written
 
     def preview(self, more: str) -> str:
         """What would be written for the held text, if `more` were all that followed."""
-        pieces, _ = self._scan(self._before + self.held + more, is_whole=True)
-        return "".join(piece.written for piece in pieces).replace(CHUNK_BREAK, "")
+        trial = copy(self)
+        trial._mender = copy(self._mender)
+        written = trial.feed(more) + trial.finish()
+        return written.replace(CHUNK_BREAK, "").replace(CHUNK_JOIN, "")
 
-    def _release(self, is_whole: bool) -> list[Piece]:
-        text = self._before + self.held
-        pieces, done = self._scan(text, is_whole)
-        self._before, self.held = text[:done][-_CONTEXT:], text[done:]
-        return pieces
-
-    def _scan(self, text: str, is_whole: bool) -> tuple[list[Piece], int]:
-        """The pieces that are decided, and where in `text` they end."""
-        pieces = []
+    def _release(self, is_whole: bool) -> str:
+        """Replace the phrases in as much of the text as is decided."""
+        text = self._before + self._undecided
+        written = ""
         done = at = len(self._before)
         while at < len(text):
             try:
@@ -73,13 +84,11 @@ class PhraseReplacer:
             if end is None:
                 at += 1
                 continue
-            start, end, written = self._replacement(text, done, at, end)
-            pieces += [Piece(text[done:start], text[done:start]), Piece(text[start:end], written)]
+            end, replacement = self._replacement(text, at, end)
+            written += text[done:at] + replacement
             done = at = end
-        if not is_whole and at > done and text[at - 1] == " ":
-            at -= 1  # the space goes with the next word, which may be one to delete
-        pieces.append(Piece(text[done:at], text[done:at]))
-        return pieces, at
+        self._before, self._undecided = text[:at][-_CONTEXT:], text[at:]
+        return written + text[done:at]
 
     def _phrase_end(self, text: str, start: int, is_whole: bool) -> int | None:
         """Where the longest phrase ends that starts at `start`, if any does."""
@@ -91,9 +100,10 @@ class PhraseReplacer:
             if text[end - 1].isspace() and not is_unspaced(key[-1]):
                 key += " "
             if key in self._glossary and not text[end - 1].isspace():
-                if text[end : end + 2] in _MAY_JOIN and not is_whole:
+                word_end = end + len(hangul_at(text, end))
+                if text[word_end : word_end + 2] in _MAY_JOIN and not is_whole:
                     raise _Undecided
-                if _is_boundary(text, start) and _is_boundary(text, end):
+                if _is_whole_phrase(text, start, end, is_deleted=not self._glossary[key]):
                     longest = end
             elif not self._starts_phrase(key):
                 return longest
@@ -106,19 +116,30 @@ class PhraseReplacer:
         index = bisect_right(self._phrases, key)
         return index < len(self._phrases) and self._phrases[index].startswith(key)
 
-    def _replacement(self, text: str, done: int, start: int, end: int) -> tuple[int, int, str]:
-        """The span that gives way for the phrase from `start` to `end`, and what is written."""
+    def _replacement(self, text: str, start: int, end: int) -> tuple[int, str]:
+        """What is written for the phrase from `start` to `end`, and where the text goes on."""
         right = self._glossary[folded(text[start:end])]
-        opens_sentence = bool(_BEFORE_SENTENCE.search(text[max(0, start - _CONTEXT) : start]))
-        if right:
-            keeps_capital = opens_sentence and text[start].isupper() and right.islower()
-            return start, end, right[0].upper() + right[1:] if keeps_capital else right
-        # A phrase that is deleted takes its space along, and a mark that was only there for it.
-        if start > done and text[start - 1] == " ":
-            start -= 1
-        if text[end : end + 1] == "," or (opens_sentence and text[end : end + 1] == "."):
-            end += 1
-        return start, end, ""
+        joins = CHUNK_JOIN * text.count(CHUNK_BREAK, start, end)
+        has_capital = text[start].isupper()
+        if not right:
+            return end, joins + (DELETED_CAPITAL if has_capital else DELETED)
+        opens_sentence = _BEFORE_SENTENCE.search(text[max(0, start - _CONTEXT) : start])
+        if opens_sentence and has_capital and right.islower():
+            right = right[0].upper() + right[1:]
+        ending = hangul_at(text, end)
+        if are_particles(ending, text[start:end]):
+            return end + len(ending), right + particles_after(right, ending) + joins
+        return end, right + joins
+
+
+def _is_whole_phrase(text: str, start: int, end: int, is_deleted: bool) -> bool:
+    """A phrase that is deleted must leave no part of a word behind, not even a particle."""
+    if is_deleted:
+        if _IN_COMPOUND.match(text, start) or _IN_COMPOUND.match(text, end):
+            return False
+    elif are_particles(ending := hangul_at(text, end), text[start:end]):
+        end += len(ending)
+    return _is_boundary(text, start) and _is_boundary(text, end)
 
 
 def _is_boundary(text: str, at: int) -> bool:

@@ -11,12 +11,16 @@ from dataclasses import replace
 from streamers.events import ChunkEnd, ChunkStart, End, Error, Event, Gap, Partial, Progress, Text
 
 from ...inputs.transcripts.alignment import retimed
-from .phrases import CHUNK_BREAK, PhraseReplacer, Piece
+from .mending import CHUNK_BREAK, CHUNK_JOIN, DELETED, DELETED_CAPITAL
+from .phrases import PhraseReplacer
 
 _LONGEST_PAUSE_SECONDS = 5  # within a phrase
 # Live text waits for the rest of a phrase for this many steps, and this much audio if any comes.
 _PATIENCE_SECONDS = 3
 _PATIENCE_STEPS = 5
+_WITHOUT_MARKS = str.maketrans(
+    dict.fromkeys([CHUNK_BREAK, CHUNK_JOIN, DELETED, DELETED_CAPITAL], " ")
+)
 
 
 def replaced(events: Iterable[Event], glossary: Mapping[str, str], live: bool) -> Iterator[Event]:
@@ -43,19 +47,23 @@ class _Corrector:
         # The open chunk: its text so far, and the chunks that a phrase has joined to it.
         self._written = ""
         self._joined: list[ChunkEnd] = []
+        self._paragraph_is_empty = False  # so its next chunk must open it, if this one is deleted
 
     def take(self, event: Event) -> Iterator[Event]:
         self._index = event.index
         match event:
             case Text():
                 self._tokens += event.tokens
-                yield from self._events(self._replacer.feed(event.text.replace(CHUNK_BREAK, " ")))
+                yield from self._events(self._replacer.feed(event.text.translate(_WITHOUT_MARKS)))
             case ChunkEnd():
                 self._ends.append(event)
                 yield from self._events(self._replacer.feed(CHUNK_BREAK))
             case ChunkStart() if self._ends and _runs_on(self._ends[-1], event):
                 self._starts.append(event)
-            case ChunkStart() | Gap() | Error():
+            case ChunkStart():
+                yield from self.release()
+                yield self._start_chunk(event)
+            case Gap() | Error():
                 yield from self.release()
                 yield event
             case End():
@@ -73,33 +81,33 @@ class _Corrector:
     def release(self) -> Iterator[Event]:
         return self._events(self._replacer.finish())
 
-    def _events(self, pieces: list[Piece]) -> Iterator[Event]:
-        text = ""
-        for heard, written in pieces:
-            if CHUNK_BREAK not in written:
-                for _ in range(heard.count(CHUNK_BREAK)):
-                    self._joined.append(self._ends.popleft())
-                    self._starts.popleft()
-            first, *after_breaks = written.split(CHUNK_BREAK)
-            text += first
-            for following in after_breaks:
-                yield from self._text(text)
+    def _events(self, written: str) -> Iterator[Event]:
+        for number, part in enumerate(written.split(CHUNK_BREAK)):
+            if number:
                 yield from self._end_chunk()
-                text = following
-        yield from self._text(text)
+            for _ in range(part.count(CHUNK_JOIN)):
+                self._joined.append(self._ends.popleft())
+                self._starts.popleft()
+            yield from self._text(part.replace(CHUNK_JOIN, ""))
 
     def _text(self, text: str) -> Iterator[Text]:
         if text:
             tokens, self._tokens = self._tokens, ()
             self._written += text
+            self._paragraph_is_empty = self._paragraph_is_empty and text.isspace()
             yield Text(text, tokens, index=self._index)
+
+    def _start_chunk(self, start: ChunkStart) -> ChunkStart:
+        if start.opens_paragraph:
+            self._paragraph_is_empty = True
+        return replace(start, opens_paragraph=True) if self._paragraph_is_empty else start
 
     def _end_chunk(self) -> Iterator[Event]:
         chunks, self._joined = [*self._joined, self._ends.popleft()], []
         text, self._written = self._written, ""
         yield _corrected(chunks, text)
         if self._starts:
-            yield self._starts.popleft()
+            yield self._start_chunk(self._starts.popleft())
 
 
 def _runs_on(before: ChunkEnd, after: ChunkStart) -> bool:
