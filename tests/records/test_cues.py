@@ -1,10 +1,15 @@
 """`--records srt` and `--records vtt`."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 import srt
+
+from streamgen.inputs.records.cues import Cues
+from streamgen.inputs.records.source import Source
+from streamgen.inputs.records.template import Template
 
 TIMES = "00:00:01,000 --> 00:00:02,500"
 SRT = ("--records", "srt", "{text}")
@@ -30,6 +35,10 @@ def cues(*texts):
         ("<b>one</b> word", ["one word"], "ONE WORD"),
         ("a < b", ["a < b"], "A < B"),
         ("42", ["42"], "42"),
+        ("Warning: it is hot.", ["Warning: it is hot."], "WARNING: IT IS HOT."),
+        ("Step 1: Stir.", ["Step 1: Stir."], "STEP 1: STIR."),
+        ("[SPEAKER_00]: yes", ["yes"], "[SPEAKER_00]: YES"),
+        ("(speaker 0) yes", ["yes"], "(speaker 0) YES"),
     ],
 )
 def test_the_model_gets_only_the_words(generate, given, asked, written):
@@ -63,8 +72,32 @@ def test_as_editors_save_them(generate, saved):
     assert generate(*SRT, given=saved(cues("a", "b"))).out == saved(cues("A", "B"))
 
 
+@pytest.mark.parametrize(
+    ("texts", "asked"),
+    [
+        (["Hello?", "Ann Lee: Ready?", "Bo: Yes."], ["Hello?", "Ready?", "Yes."]),
+        (["Paris: A guide.", "It is old.", "Go."], ["Paris: A guide.", "It is old.", "Go."]),
+    ],
+)
+def test_labels_are_judged_by_the_other_cues_also_in_a_pipe(generate, texts, asked):
+    assert generate(*SRT, given=cues(*texts)).asked == asked
+    reading, writing = os.pipe()
+    os.write(writing, cues(*texts).encode())
+    os.close(writing)
+    piped = Cues(Source(Path(f"/dev/fd/{reading}"), None), "srt", Template("{text}"))
+    assert [cue.prompts[0] for cue in piped] == asked
+    os.close(reading)
+
+
+def test_no_text_is_passed_over_and_no_broken_times_are_asked_about(generate):
+    page = "WEBVTT\n\n00:01.000 --> 00:02.000\n \na <inaudible>\n\nb\n"
+    assert generate(*VTT, given=page).asked == ["a <inaudible>", "b"]
+    broken = cues("a") + cues("b").replace("02,500", "O2,500")
+    assert "line 6 has no two times" in generate(*SRT, given=broken, status=1).err
+
+
 def test_before_is_the_last_three_cues(generate):
-    done = generate("--records", "srt", "{before}|{text}", given=cues("Ann: a", *"bcde"))
+    done = generate("--records", "srt", "{before}|{text}", given=cues("Ann: a", "Bo: b", *"cde"))
     assert done.asked == ["|a", "a|b", "a\nb|c", "a\nb\nc|d", "b\nc\nd|e"]
 
 

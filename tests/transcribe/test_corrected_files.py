@@ -96,6 +96,10 @@ def test_highlights_and_sparse_labels_read_as_plain_cues(tmp_path, saved, format
         SRT.replace("\n\n", "\n").rstrip(),
         SRT.replace("1\n0", "0", 1).replace("2\n0", "0"),
         SRT.replace(",", ".").replace("03.500", "03.5").replace("00:00:0", "0:00:0"),
+        SRT.replace(",000", ""),
+        SRT.replace(",", ":"),
+        SRT + "\n3\n",
+        SRT.replace("\n2\n", "\n\ufeff2\n"),
         SRT.replace("-->", "—>").replace("03,500", "03,500  X1:40 X2:600"),
         SRT.replace("It was", '{\\an8}<font color="red"><I>It</I></font> was'),
         "\n".join(reversed(SRT.split("\n\n"))),
@@ -130,6 +134,7 @@ def test_a_transcript_is_known_by_its_start_also_in_a_pipe(saved, text, encoding
         ("a.srt", SRT.replace("built", "bâti"), "cp1252", "not UTF-8, at line 3"),
         ("a.srt", SRT, "utf-16-le", "UTF-16 without a mark"),
         ("a.srt", SRT.replace(",000 --> 00:00:05", " - 00:00:05"), "utf-8", "line 7 has no two"),
+        ("a.srt", SRT.replace("03,500", "03:12"), "utf-8", "line 2 counts frames"),
         ("a.docx", "PK", "utf-8", "only writes .docx files"),
         ("a.vtt", "Just some words.", "utf-8", "it has no cues"),
     ],
@@ -170,6 +175,54 @@ def test_lines_join_by_their_script_and_brackets_stay(saved):
         "今天天气很好。",
         " It was <inaudible> 15\u00a0%.",
     ]
+
+
+ROLLING = """WEBVTT
+
+00:00.000 --> 00:01.990 align:start
+\x20
+we<00:00.500><c> said</c>
+
+00:01.990 --> 00:02.000
+we said
+\x20
+
+00:02.000 --> 00:02.990
+we said
+no
+
+00:02.990 --> 00:03.000
+no
+\x20
+
+00:03.000 --> 00:04.000
+no
+no
+"""
+
+
+def touching(*texts):
+    return "".join(f"00:00:0{at} --> 00:00:0{at + 1}\n{each}\n\n" for at, each in enumerate(texts))
+
+
+def test_captions_that_roll_are_read_once(saved):
+    found = chunks(saved("a.vtt", ROLLING))
+    assert found == [(0, 2, None, " we said"), (2, 3, None, " no"), (3, 4, None, " no")]
+
+
+@pytest.mark.parametrize(
+    ("texts", "said"),
+    [
+        (["a", "a\nb", "a\nb\nc", "b\nc\nd"], "a b c d"),
+        (["a", "a b", "a b c", "a b c\nd"], "a b c d"),
+        (["No.", "No.", "No."], "No. No. No."),
+        (["Go.", "Go.\nNow.", "Why?"], "Go. Go. Now. Why?"),
+        (["We meet\n10:30 -> 11:00", "or\n10:00:00 - 11:00:00"], None),
+    ],
+)
+def test_what_was_said_is_there_as_often_as_it_was_said(saved, texts, said):
+    found = chunks(saved("a.srt", touching(*texts)))
+    assert "".join(chunk[3] for chunk in found).split() == (said or " ".join(texts)).split()
 
 
 def test_cues_stay_as_they_are_unless_a_limit_is_typed(saved):
@@ -219,6 +272,11 @@ def test_what_is_left_out_or_out_of_order_gets_a_warning(saved):
     assert exported(path, "md") == "[00:09] Later.\n\n[00:02] Earlier.\n"
     heading, preamble, order = warnings(path)
     assert "line 5" in heading and "above line 3" in preamble and "line 7" in order
+
+
+def test_a_sentence_above_the_first_time_is_speech(saved):
+    path = saved("a.md", "Good morning.\n\n[00:09] Later.\n")
+    assert exported(path, "md") == "[00:00] Good morning.\n\n[00:09] Later.\n"
 
 
 def test_markdown_without_times_needs_those_of_another(saved, talk):

@@ -7,24 +7,24 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import pairwise
-from typing import Any
 
 from streamers.events import Gap, Start
 
+from .heads import CLOCK, Line, heads_of, plain
+from .labels import has_ended
 from .saved import SavedTranscript, chunk_of
-from .words import join_lines, sentence_starts, sharing_time, speaking_seconds, split_words
+from .words import (
+    clock_seconds,
+    join_lines,
+    sentence_starts,
+    sharing_time,
+    speaking_seconds,
+    split_words,
+)
 
-_CLOCK = r"\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?"
-_TIME = rf"\\?[\[(](?P<time>{_CLOCK})\\?[\])]:?"
-_BOLD_NAME = r"(?P<bold>\*\*|__)(?P<name>(?:\\.|[^\\]){1,200}?)(?P=bold):?"
-_PLAIN_NAME = r"(?P<name>[^\W\d](?:[\w.'’-]| (?![\[(])){0,40}):?"
-_HEADS = [re.compile(rf"{_BOLD_NAME}\s*{_TIME}"), re.compile(rf"{_TIME}(?:\s*{_BOLD_NAME})?")]
-# These could be speech, unless a blank line comes before them.
-_LOOSE_HEADS = [re.compile(_BOLD_NAME), re.compile(rf"{_PLAIN_NAME}\s*(?=\\?\[){_TIME}")]
 _GAP = re.compile(
-    rf"[*_]?\\?\[speech\s+not\s+transcribed,\s+({_CLOCK})\s+to\s+({_CLOCK})\\?\][*_]?", re.I
+    rf"[*_]?\\?\[speech\s+not\s+transcribed,\s+({CLOCK})\s+to\s+({CLOCK})\\?\][*_]?", re.I
 )
 _FRONT_MATTER = re.compile(r"\A---\n\w+:.*?\n---(?P<rest>)\n", re.S)
 _COMMENT = re.compile(r"(?<!\\)<!--(?:(?!<!--).)*?-->(?P<rest>(?:(?!<!--)[^\n])*)", re.S)
@@ -60,21 +60,21 @@ def read_markdown(text: str, name: str) -> SavedTranscript:
 
 def _parse(text: str, doubts: list[str]) -> tuple[list[_Paragraph], list[Gap]]:
     text = _COMMENT.sub(_blanked, _FRONT_MATTER.sub(_blanked, text))
-    paragraphs: list[_Paragraph] = []
+    lines: list[Line] = []
     gaps = []
     follows_blank = True
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if gap := _GAP.match(line):
-            gaps.append(Gap(_seconds(gap[1]), _seconds(gap[2])))
+            gaps.append(Gap(clock_seconds(gap[1]), clock_seconds(gap[2])))
             line, follows_blank = line[gap.end() :].strip(), True
         if not line or _HEADING_OR_RULE.fullmatch(line):
-            if paragraphs and line.startswith("#"):
+            if lines and line.startswith("#"):
                 doubts.append(f"the heading on line {number} is no speech, and is left out")
             follows_blank = True
             continue
-        _add_line(paragraphs, line, number, follows_blank)
+        lines.append(Line(number, line, follows_blank))
         follows_blank = False
-    return paragraphs, sorted(gaps, key=lambda gap: gap.start)
+    return _paragraphs(lines), sorted(gaps, key=lambda gap: gap.start)
 
 
 def _blanked(found: re.Match[str]) -> str:
@@ -82,35 +82,40 @@ def _blanked(found: re.Match[str]) -> str:
     return found["rest"] + "\n" * found[0].count("\n")
 
 
-def _add_line(paragraphs: list[_Paragraph], line: str, number: int, follows_blank: bool) -> None:
-    patterns = _HEADS + _LOOSE_HEADS if follows_blank else _HEADS
-    head = next(filter(None, (pattern.match(line) for pattern in patterns)), None)
-    has_only_head = bool(paragraphs) and not paragraphs[-1].lines
-    if head:
-        time, name = head.groupdict().get("time"), head["name"]
-        speaker = " ".join(_plain(name).removesuffix(":").split()) if name else None
-        paragraphs.append(_Paragraph(number, _seconds(time) if time else None, speaker))
-        line = line[head.end() :].strip()
-    elif follows_blank and not has_only_head:
-        paragraphs.append(_Paragraph(number))
-    if line.strip("\\"):  # a backslash alone is a line break
-        paragraphs[-1].lines.append(line)
+def _paragraphs(lines: list[Line]) -> list[_Paragraph]:
+    paragraphs: list[_Paragraph] = []
+    for (number, text, follows_blank), head in zip(lines, heads_of(lines), strict=True):
+        has_only_head = bool(paragraphs) and not paragraphs[-1].lines
+        if head:
+            paragraphs.append(_Paragraph(number, head.time, head.speaker))
+            text = head.rest
+        elif follows_blank and not has_only_head:
+            paragraphs.append(_Paragraph(number))
+        if text.strip("\\"):  # a backslash alone is a line break
+            paragraphs[-1].lines.append(text)
+    return paragraphs
 
 
 def _without_preamble(
     paragraphs: list[_Paragraph], timed: list[_Paragraph], doubts: list[str]
 ) -> list[_Paragraph]:
-    """Leave out any notes above the transcript: what has no time, and none of its speakers."""
+    """Leave out notes above the transcript, such as `Date: 3 May`. A sentence is speech."""
     speakers = {paragraph.speaker for paragraph in timed if paragraph.speaker}
     first = next(
         index
         for index, paragraph in enumerate(paragraphs)
-        if paragraph.time is not None or paragraph.speaker in speakers
+        if paragraph.time is not None or paragraph.speaker in speakers or _is_speech(paragraph)
     )
     if first:
         number = paragraphs[first].number
-        doubts.append(f"the text above line {number} has no time, and is left out")
+        doubts.append(f"the text above line {number} is no speech, and is left out")
     return paragraphs[first:]
+
+
+def _is_speech(paragraph: _Paragraph) -> bool:
+    if not paragraph.lines:  # a name on a line of its own
+        return True
+    return has_ended(_plain_text(paragraph.lines))
 
 
 def _add_chunks(saved: SavedTranscript, paragraphs: list[_Paragraph]) -> None:
@@ -151,28 +156,5 @@ def _distinct(times: list[float]) -> list[float]:
     return distinct
 
 
-def _seconds(clock: str) -> float:
-    seconds = 0.0
-    for part in clock.replace(",", ".").split(":"):
-        seconds = seconds * 60 + float(part)
-    return seconds
-
-
 def _plain_text(lines: list[str]) -> str:
-    return join_lines(_plain("\n".join(lines)).split("\n"))
-
-
-def _plain(markdown: str) -> str:
-    """The text without its escapes and emphasis. Any other markup stays as it was typed."""
-    (inline,) = _parser().parseInline(markdown)
-    return "".join(
-        "\n" if token.type in ("softbreak", "hardbreak") else token.content
-        for token in inline.children
-    )
-
-
-@cache
-def _parser() -> Any:
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("zero").enable(["escape", "entity", "emphasis", "newline"])
+    return join_lines(plain("\n".join(lines)).split("\n"))

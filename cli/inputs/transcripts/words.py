@@ -80,6 +80,14 @@ def speaking_seconds(texts: Iterable[str]) -> float:
     return sum(map(spoken_length, texts)) / _CHARACTERS_A_SECOND
 
 
+def clock_seconds(clock: str) -> float:
+    """The seconds in a time such as `05:01` or `1:05:01,250`."""
+    seconds = 0.0
+    for part in clock.replace(",", ".").split(":"):
+        seconds = seconds * 60 + float(part)
+    return seconds
+
+
 def sharing_time(texts: Sequence[str], start: float, end: float) -> list[Word]:
     """Words that fill the time from `start` to `end`, each by its length."""
     lengths = [spoken_length(text) for text in texts]

@@ -1,25 +1,19 @@
 """Writes each cue as it came in, with its answer in the place of its words."""
 
-import html
-
 from streamers.events import End
 from streamers.subtitles import escape_cue_text, wrap_lines
 
 from ...inputs.records.cues import Cue, Cues
-from ...inputs.records.turns import Turn
+from ...inputs.transcripts.turns import Turn
 from .form import RecordForm
 
 
 class CueForm(RecordForm[Cue]):
-    """Subtitles are written as UTF-8, since a translation may not fit another encoding.
+    """Subtitles are written as UTF-8, since a translation may not fit another encoding."""
 
-    With `fails_cuts`, an answer that reached the limit of tokens is not used.
-    """
-
-    def __init__(self, cues: Cues, mark: str, width: int, fails_cuts: bool) -> None:
+    def __init__(self, cues: Cues, mark: str, width: int) -> None:
         self._cues = cues
         self._width = width
-        self._fails_cuts = fails_cuts
         self.head = mark
 
     def text(self, end: End | None) -> str:
@@ -36,16 +30,13 @@ class CueForm(RecordForm[Cue]):
 
     def problem(self, end: End) -> str:
         cue = self.record
-        if self._fails_cuts and end.finish_reason == "length":
-            return f"the answer had not ended after {end.generated_tokens} tokens"
         if cue.turns and not all(answer.strip() for answer in _answers(cue, end)):
             return "the answer is empty"
         return ""
 
     def _wrapped(self, turn: Turn, answer: str) -> str:
         format = self._cues.format
-        label = html.unescape(turn.label) if format == "vtt" else turn.label
-        lines = wrap_lines(answer, self._width, label)
+        lines = wrap_lines(answer, self._width, turn.label)
         return self._cues.line_end.join(escape_cue_text(line, format) for line in lines)
 
 
