@@ -91,7 +91,7 @@ class BatchReader:
 
     def _cues(self, cues: Cues, template: Template) -> Batch:
         width = self.options.max_line_width or DEFAULT_LINE_WIDTH
-        form = self.events or CueForm(cues, self.source.mark, width, False)
+        form = self.events or CueForm(cues, self.source.mark, width)
         return Batch("cue", self.question, cues, template.lead, form)
 
     @property
