@@ -51,7 +51,7 @@ _streamgen() {
         --cluster:*) : ;;
         --cluster-timeout:*) : ;;
         --preset:*) words=$(streamgen info --presets 2>/dev/null) ;;
-        *:-*) words="--system --file --conversation --continue --messages --raw --show-prompt --split --merge --no-stdin --each-line --records -i --input --encoding --into --max-line-width --output-file --retry-failed --overwrite --parallel --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft --tools --tool-choice -x --extract -f --format --chunk --special --no-special -q --quiet -v --verbose --panel --no-panel --stats --offline --keep --cluster --cluster-timeout --preset -h --help" ;;
+        *:-*) words="--system --file --conversation --continue --no-continue --messages --raw --no-raw --show-prompt --no-show-prompt --split --no-split --merge --no-merge --no-stdin --stdin --each-line --no-each-line --records -i --input --encoding --into --max-line-width --output-file --retry-failed --no-retry-failed --overwrite --no-overwrite --parallel --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache --cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft --draft --tools --tool-choice -x --extract --no-extract -f --format --chunk --special --no-special -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --cluster --cluster-timeout --cluster-insecure --no-cluster-insecure --preset -h --help" ;;
         *) : ;;
       esac ;;
     "chat")
@@ -80,7 +80,7 @@ _streamgen() {
         --logprobs:*) : ;;
         --keep:*) : ;;
         --preset:*) words=$(streamgen info --presets 2>/dev/null) ;;
-        *:-*) words="--system --file --conversation --continue --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft -q --quiet -v --verbose --panel --no-panel --stats --offline --keep --preset -h --help" ;;
+        *:-*) words="--system --file --conversation --continue --no-continue --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache --cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft --draft -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --preset -h --help" ;;
         *) : ;;
       esac ;;
     "transcribe")
@@ -117,7 +117,7 @@ _streamgen() {
         --cluster:*) : ;;
         --cluster-timeout:*) : ;;
         --preset:*) words=$(streamgen info --presets 2>/dev/null) ;;
-        *:-*) words="--track --live --mic --mic-device --pcm --until-silence --start --end --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad --speakers --speaker-count --speaker-names --channels --no-resume --no-cache -f --format --chunk --special --no-special --timestamps --word-timestamps --max-line-width --max-line-count --max-cps --speaker-labels --highlight-words -o --output-dir --output-file --suffix --beside --skip-existing --overwrite --replace --rename --times-from -q --quiet -v --verbose --panel --no-panel --stats --offline --keep --cluster --cluster-timeout --preset -h --help" ;;
+        *:-*) words="--track --live --no-live --mic --no-mic --mic-device --pcm --until-silence --start --end --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad --vad --speakers --no-speakers --speaker-count --speaker-names --channels --no-channels --no-resume --resume --no-cache --cache -f --format --chunk --special --no-special --timestamps --no-timestamps --word-timestamps --no-word-timestamps --max-line-width --max-line-count --max-cps --speaker-labels --highlight-words --no-highlight-words -o --output-dir --output-file --suffix --beside --no-beside --skip-existing --no-skip-existing --overwrite --no-overwrite --replace --rename --times-from -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --cluster --cluster-timeout --cluster-insecure --no-cluster-insecure --preset -h --help" ;;
         *) compopt -o default ;;
       esac ;;
     "decode-tokens")
@@ -129,7 +129,7 @@ _streamgen() {
         --chunk:*) words="token word line" ;;
         -m:*|--model:*|--tokenizer:*) words=$(streamgen models list --names 2>/dev/null | sed -n "p; s|.*/||p"); compopt -o default ;;
         --unknown:*) words="error skip replace" ;;
-        *:-*) words="-i --input --dtype --key --each-line -f --format --chunk --special --no-special -m --model --tokenizer --inspect --timestamps --unknown -q --quiet -v --verbose --panel --no-panel --stats --offline -h --help" ;;
+        *:-*) words="-i --input --dtype --key --each-line --no-each-line -f --format --chunk --special --no-special -m --model --tokenizer --inspect --no-inspect --timestamps --no-timestamps --unknown -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline -h --help" ;;
         *) : ;;
       esac ;;
     "encode-tokens")
@@ -138,7 +138,7 @@ _streamgen() {
         -i:*|--input:*) compopt -o default ;;
         -f:*|--format:*) words="text json" ;;
         --dtype:*) words="uint8 uint16 uint32 uint64 int16 int32 int64" ;;
-        *:-*) words="-q --quiet -v --verbose -m --model --tokenizer -i --input --count --chat --special --no-special -f --format --dtype --offline -h --help" ;;
+        *:-*) words="-q --quiet --no-quiet -v --verbose --no-verbose -m --model --tokenizer -i --input --count --no-count --chat --no-chat --special --no-special -f --format --dtype --offline --no-offline -h --help" ;;
         *) : ;;
       esac ;;
     "serve")
@@ -155,12 +155,12 @@ _streamgen() {
         --api-key:*) : ;;
         --allow-origin:*) : ;;
         --allow-host:*) : ;;
-        *:-*) words="--device -t --threads -m --model --whisper-model -c --ctx-size -ngl --gpu-layers --parallel --cache --no-cache -q --quiet -v --verbose --host --port --api-key --allow-origin --allow-host --offline -h --help" ;;
+        *:-*) words="--device -t --threads -m --model --whisper-model -c --ctx-size -ngl --gpu-layers --parallel --cache --no-cache -q --quiet --no-quiet -v --verbose --no-verbose --host --port --api-key --allow-origin --allow-host --offline --no-offline -h --help" ;;
         *) : ;;
       esac ;;
     "info")
       case $previous:$current in
-        *:-*) words="--check --presets -h --help" ;;
+        *:-*) words="--check --no-check --presets --no-presets -h --help" ;;
         *) : ;;
       esac ;;
     "history")
@@ -175,7 +175,7 @@ _streamgen() {
       esac ;;
     "history remove")
       case $previous:$current in
-        *:-*) words="-q --quiet -v --verbose --all -h --help" ;;
+        *:-*) words="-q --quiet --no-quiet -v --verbose --no-verbose --all --no-all -h --help" ;;
         *) : ;;
       esac ;;
     "models")
@@ -185,12 +185,12 @@ _streamgen() {
       esac ;;
     "models pull")
       case $previous:$current in
-        *:-*) words="-q --quiet -v --verbose -h --help" ;;
+        *:-*) words="-q --quiet --no-quiet -v --verbose --no-verbose -h --help" ;;
         *) words=$(streamgen models list --names 2>/dev/null | sed -n "p; s|.*/||p"); compopt -o default ;;
       esac ;;
     "models list")
       case $previous:$current in
-        *:-*) words="--names -h --help" ;;
+        *:-*) words="--names --no-names -h --help" ;;
         *) : ;;
       esac ;;
     "models stop")
