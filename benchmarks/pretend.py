@@ -3,9 +3,9 @@
 from contextlib import nullcontext
 
 from streamers.events import End, Start, Text
+from streamers.protocols import ChatInfo
 from streamgen import app
-from streamgen.backends import ChatInfo
-from streamgen.options.runtime import RuntimeOptions
+from streamgen.hosting.options import RuntimeOptions
 
 
 class Pretender:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from streamers.events import End, Start, Text
-from streamgen.cluster.worker import chat
+from streamgen.hosting.cluster import chat
 
 WORDS = ["One", " sentence", " of", " ten", " words", " is", " a", " usual", " short", " answer."]
 

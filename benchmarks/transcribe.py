@@ -68,7 +68,7 @@ def stages(audio, options, folder):
     from stages import profile
 
     from streamers.backends.whisper import Transcriber
-    from streamgen.allocator import keep_freed_memory
+    from streamgen.hosting.local import keep_freed_memory
 
     keep_freed_memory()  # as the command does
     with Transcriber(options.model) as transcriber:

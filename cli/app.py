@@ -8,12 +8,13 @@ from typing import Annotated, NoReturn
 import typer
 
 from streamers import Interrupted, StreamersError
+from streamers.errors import UsageError
 
 from . import signals
 from .commands import COMMANDS, load_command, register_commands
-from .errors import Failed, UsageError, explain
+from .errors import Failed, explain
 from .options.habits import refuse_habits
-from .outputs.streams import ReaderGone, hold_closed_descriptors, write_stderr
+from .terminal.streams import ReaderGone, hold_closed_descriptors, write_stderr
 
 _FAILED, _WRONG_USAGE, _READER_GONE = 1, 2, 141
 _ONE_FILE_NAME = (

@@ -1,7 +1,5 @@
 """The ways in which a command fails, which `app.py` turns into messages and exit codes."""
 
-from streamers import StreamersError
-
 DEVICE_LOST = "device_lost"
 """The code of the error after which a process can't use its GPU again."""
 REMEDIES = {
@@ -11,16 +9,8 @@ REMEDIES = {
 """What the command line adds to an error of the library, by its code."""
 
 
-class UsageError(Exception):
-    """The command line is wrong: exit code 2."""
-
-
 class Failed(Exception):
     """Something failed and has been reported: exit code 1."""
-
-
-class OutputError(StreamersError):
-    """An output can't be written."""
 
 
 def explain(error: BaseException) -> str:

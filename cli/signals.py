@@ -1,12 +1,17 @@
 """Makes Ctrl-C and similar signals stop the job at a safe point. A second one does not wait."""
 
+import ctypes
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from streamers import Interrupt
+
+_CTRL_C_EVENT = 0
+_handlers: list[Any] = []  # Windows keeps only a pointer to each
 
 interrupt = Interrupt()
 _received: list[int] = []
@@ -18,11 +23,24 @@ _second_interrupts: list[Interrupt] = []
 _TIDYING_SECONDS = 3
 
 
+def on_ctrl_c(react: Callable[[], None]) -> None:
+    """Call `react` at each Ctrl-C, on a thread that Windows starts for it."""
+
+    def handle(event: int) -> bool:
+        if event != _CTRL_C_EVENT:
+            return False
+        react()
+        return True
+
+    windows: Any = ctypes  # these two names exist only there
+    handler = windows.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(handle)
+    _handlers.append(handler)
+    windows.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+
+
 def listen() -> None:
     _hand_to(_on_signal)
     if sys.platform == "win32":
-        from .windows import on_ctrl_c
-
         on_ctrl_c(lambda: _on_signal(signal.SIGINT, None))
 
 

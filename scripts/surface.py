@@ -13,7 +13,7 @@ import typer
 
 import streamers
 from streamgen.app import build_app
-from streamgen.server.routes import application
+from streamgen.server.openai.routes import application
 
 ROOT = Path(streamers.__file__).parent.parent
 DOCUMENTED = set(re.findall(r"\w+", (ROOT / "docs/library.md").read_text()))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .base_streamer import BaseStreamer
 from .byte_level_streaming_decoder import ByteLevelStreamingDecoder
+from .chat.messages import FunctionCall, Message
 from .chunk import Chunk, Scores, Word
 from .coalescing_streamer import DEFAULT_CHUNK_TOKENS, CoalescingStreamer
 from .errors import (
@@ -18,15 +19,13 @@ from .errors import (
     UnknownTokenError,
 )
 from .filters.chunking import is_unspaced
-from .generation_listener import GenerationListener
+from .generation_listener import GenerationListener, TranscriptionListener
 from .interrupt import Interrupt, Interrupted
 from .languages import language_name
-from .messages import FunctionCall, Message
 from .requests import GenerationRequest, TranscriptionRequest
 from .streaming_decoder import StreamingDecoder
 from .text_iterator_streamer import TextIteratorStreamer
 from .text_streamer import TextStreamer
-from .transcription_listener import TranscriptionListener
 from .whisper_text_streamer import WhisperTextStreamer
 
 if TYPE_CHECKING:

@@ -69,3 +69,11 @@ class PromptTooLongError(StreamersError, ValueError):
     def __str__(self) -> str:
         count = self.tokens if self.exact else f"about {self.tokens}"
         return f"the prompt has {count} tokens and the context holds {self.limit}"
+
+
+class UsageError(Exception):
+    """The command line is wrong: exit code 2."""
+
+
+class OutputError(StreamersError):
+    """An output can't be written."""

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Self
 
-from .messages import FunctionCall
+from .chat.messages import FunctionCall
+from .chunk import Chunk
 
 
 class GenerationListener:
@@ -62,3 +63,22 @@ def _call_all(handlers: list[Callable[..., None]], *args: object, **kwargs: obje
             failure = failure or error
     if failure:
         raise failure
+
+
+class TranscriptionListener(GenerationListener):
+    """Hears what happens to one recording, besides its text and counts."""
+
+    def on_language(self, language: str, probability: float) -> None:
+        """The language's code, once, before any text. A language that was given has 1.0."""
+
+    def on_chunk(self, chunk: Chunk) -> None:
+        """A finished chunk, after all of its text."""
+
+    def on_partial(self, text: str) -> None:
+        """Words after the committed ones that may still change. Replaces the last partial."""
+
+    def on_progress(self, seconds: float, duration: float | None) -> None:
+        """How much of the recording is done. `duration` is None while unknown."""
+
+    def on_warning(self, message: str) -> None:
+        """Something that the transcript's reader should know, such as damaged audio."""

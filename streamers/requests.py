@@ -7,13 +7,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, BinaryIO, Literal, Protocol, Self, TypedDict
 
+from .chat.messages import (
+    THINKING_SWITCHES,
+    Message,
+    Tool,
+    check_tool_choice,
+    plain_prompt,
+    plain_variables,
+    read_tools,
+)
 from .errors import RequestError, StreamersError
 from .filters.chunking import Chunking, chunker_for
 from .languages import language_code
-from .messages import THINKING_SWITCHES, Message, plain_prompt, plain_variables
 from .schemas import read_schema
 from .text_streamer import stop_strings
-from .tools import Tool, check_tool_choice, read_tools
 
 Messages = Sequence[Message | Mapping[str, Any]]
 MAX_CHOICES = 1000

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .decoding.automaton import STATE
-from .decoding.vocabulary import vocabulary_of
+from .decoding.vocabulary import STATE, vocabulary_of
 from .errors import UnknownTokenError
 
 BULK_IDS = 512

@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from .base_streamer import BaseStreamer, one_sequence
+from .chat.messages import FunctionCall
 from .decoding.vocabulary import vocabulary_of
 from .errors import UnknownTokenError
 from .filters.chunking import Chunking, chunker_for
-from .filters.reasoning_formats import Dialect
 from .filters.stops import StopStrings
-from .filters.thinking import PROMPT_TAIL_IDS, ThinkingSplitter
+from .filters.thinking import PROMPT_TAIL_IDS, Dialect, ThinkingSplitter
 from .filters.tool_calls import CallSplitter, Item
 from .generation_listener import GenerationListener
-from .messages import FunctionCall
 from .streaming_decoder import BULK_IDS, StreamingDecoder
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from .base_streamer import one_sequence
 from .chunk import Chunk, Scores, Word
 from .errors import StreamersError, UnknownTokenError
+from .generation_listener import TranscriptionListener
 from .text_streamer import TextStreamer
-from .transcription_listener import TranscriptionListener
 
 WINDOW_TICKS = 1500
 """The highest timestamp: the end of a window of 30 s, in ticks of `time_precision`."""

@@ -27,7 +27,7 @@ from support.terminal import Terminal  # noqa: E402
 from streamers.backends.models import locate  # noqa: E402
 from streamers.backends.models.tokenizer_files import load_tokenizer  # noqa: E402
 from streamers.backends.whisper import Transcriber  # noqa: E402
-from streamgen.resident.control import stop_all  # noqa: E402
+from streamgen.hosting.resident.control import stop_all  # noqa: E402
 
 settings.register_profile(
     "seeded",

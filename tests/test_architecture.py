@@ -134,7 +134,7 @@ def test_the_two_backends_can_be_imported_without_their_engines():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "streamers.backends.transcriber" in loaded
     assert not tops(loaded) & {*ENGINES, "numpy"}
-    assert "streamers.backends.libllama.native" not in loaded  # which hides its llama_cpp
+    assert "streamers.backends.llama.native.api" not in loaded  # which hides its llama_cpp
 
 
 def test_backends_never_print_exit_or_know_the_terminal():
@@ -191,7 +191,7 @@ for package in ("streamgen", "streamers"):
         if not found.name.endswith("__main__"):
             importlib.import_module(found.name)
 """
-    assert "streamgen.panels.styles" in imported_by("-c", code)
+    assert "streamgen.terminal.rows" in imported_by("-c", code)
 
 
 def test_the_whole_llama_cpp_package_can_still_be_imported():

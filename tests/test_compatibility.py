@@ -20,7 +20,7 @@ from streamers.backends.llama import Generator, prefix_cache
 from streamers.events import Event
 from streamers.requests import GenerationOptions, TranscriptionOptions
 from streamgen.app import build_app
-from streamgen.server.routes import application
+from streamgen.server.openai.routes import application
 
 SAMPLES = ROOT / "tests/data/release-1"
 SECOND = ROOT / "tests/data/release-2"

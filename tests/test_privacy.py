@@ -12,7 +12,7 @@ from support.running import CHAT, STREAMGEN, THANKS, program, refusal, run
 from support.terminal import Terminal
 
 from streamers.backends import models
-from streamgen.resident.control import stop_all
+from streamgen.hosting.resident.control import stop_all
 
 SENDING = "connect,sendto,sendmsg,sendmmsg"
 WRITING = "open,openat,creat,mkdir,mkdirat,rename,renameat,renameat2,link,linkat,symlink,symlinkat"

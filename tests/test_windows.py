@@ -11,9 +11,9 @@ import pytest
 from support.running import ROOT
 
 from streamers import Interrupt, Interrupted
+from streamers.errors import OutputError
 from streamgen import signals
-from streamgen.errors import OutputError
-from streamgen.outputs import streams
+from streamgen.terminal import streams
 
 
 @pytest.fixture

@@ -6,19 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from streamers import GenerationRequest
+from streamers.chat.conversation import Conversation
+from streamers.chat.question import Question, converse
+from streamers.documents import attached
+from streamers.protocols import ChatBackend, ChatInfo
 
 from .. import signals
-from ..backends import ChatBackend, ChatInfo
-from ..console import Console
-from ..inputs.attachments import attached
-from ..jobs.conversation import converse
-from ..jobs.question import Question
-from ..options.answer import AnswerOptions
-from ..options.chat_model import SMALLER_CHAT_MODELS, ChatModelOptions
-from ..options.keys import Key
-from ..options.runtime import RuntimeOptions
-from ..outputs.conversation import Conversation
-from ..panels.views import AnswerPanel
+from ..generate.answer import AnswerOptions
+from ..hosting.model_options import SMALLER_CHAT_MODELS, ChatModelOptions
+from ..hosting.options import RuntimeOptions
+from ..options.config_file import Key
+from ..terminal.answers import AnswerPanel
+from ..terminal.console import Console
 
 
 class Session:

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Collection
 from itertools import pairwise, takewhile
 
-from ..errors import UsageError
+from streamers.errors import UsageError
 
 # The commands of ollama and llm.
 _OTHER_COMMANDS = {

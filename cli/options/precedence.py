@@ -5,9 +5,18 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from ..errors import UsageError
-from .config_file import COMMANDS_WITH_PRESETS, COMMANDS_WITH_TABLES, Table, read_config
-from .keys import PROMPT, Key, keys_of, no_such_key
+from streamers.errors import UsageError
+
+from .config_file import (
+    COMMANDS_WITH_PRESETS,
+    COMMANDS_WITH_TABLES,
+    PROMPT,
+    Key,
+    Table,
+    keys_of,
+    no_such_key,
+    read_config,
+)
 
 PRESET = "preset"
 LoadCommand = Callable[[str], Any]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from streamers.backends import usable_cores
+from streamers.errors import UsageError
 
-from ..console import Console
-from ..errors import UsageError
+from ..terminal.console import Console
 from .declaring import option, switch
 
 Chunking = Literal["token", "word", "line"] | int

@@ -10,12 +10,12 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from streamers import Interrupt, StreamersError
+from streamers.protocols import ChatBackend, SpeechBackend
 
-from ..backends import ChatBackend, SpeechBackend
 from . import guard
-from .access import Access, SourceCheck
-from .request_log import Log, RequestLog, never_waiting
-from .routes import application
+from .errors import Log, RequestLog, never_waiting
+from .guard import Access, SourceCheck
+from .openai.routes import application
 
 _BACKLOG = 1024
 _SHUTDOWN_SECONDS = 1

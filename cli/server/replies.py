@@ -16,8 +16,7 @@ from streamers import Interrupt, Interrupted
 from streamers.events import End, Error, Event, Gap, Notice, Progress
 
 from ..errors import DEVICE_LOST
-from .errors import ApiError
-from .request_log import note
+from .errors import ApiError, note
 
 JsonObject = dict[str, Any]
 Job = Callable[[Interrupt], Iterable[Event]]

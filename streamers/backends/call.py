@@ -1,22 +1,22 @@
 """Carries one request through a backend: ids go in, and events and a result come out."""
 
 import logging
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 from ..base_streamer import BaseStreamer
 from ..errors import StreamersError, UnfinishedCallError
 from ..events import End, Error, Event, EventListener, FinishReason, Progress, Text, Thinking
-from ..filters.reasoning_formats import Dialect
-from ..generation_listener import GenerationListener
-from ..interrupt import Interrupt, Interrupted
+from ..filters.thinking import Dialect
+from ..generation_listener import GenerationListener, TranscriptionListener
+from ..interrupt import Interrupt, Interrupted, in_background
 from ..requests import GenerationRequest, Request
 from ..text_streamer import TextStreamer
-from ..transcription_listener import TranscriptionListener
 from ..whisper_text_streamer import WhisperTextStreamer
-from .event_stream import Events
+
+Events = Generator[Event, None, None]
 
 Steps = Generator[None, None, FinishReason]
 """A backend's work, which pauses wherever it has fed the call something."""
@@ -28,6 +28,44 @@ _UNFINISHED_CALL = {
 }
 
 log = logging.getLogger(__name__)
+
+
+class EventStream:
+    """One request's events, for `for` or `async for`. Closing or dropping it cancels it."""
+
+    def __init__(self, make: Callable[[Interrupt], Events], interrupt: Interrupt | None) -> None:
+        def linked(own: Interrupt) -> Events:
+            with (interrupt or Interrupt()).waking(own.request):
+                yield from make(own)
+
+        self._interrupt = Interrupt()
+        self._events = linked(self._interrupt)
+
+    def close(self) -> None:
+        self._interrupt.request()
+        with suppress(ValueError):  # it is running on another thread, and ends by itself
+            self._events.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        return next(self._events)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        import asyncio
+
+        try:
+            event = await asyncio.wrap_future(in_background(lambda: next(self._events, None)))
+        except asyncio.CancelledError:
+            self._interrupt.request()
+            raise
+        if event is None:
+            raise StopAsyncIteration
+        return event
 
 
 @dataclass(frozen=True)

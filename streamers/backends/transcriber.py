@@ -6,24 +6,22 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, Unpack
 
-from ..background import in_background
 from ..base_streamer import BaseStreamer
 from ..chunk import Chunk, Word
 from ..errors import StreamersError
 from ..events import ChunkEnd, Event
 from ..formats import Layout
 from ..generation_listener import GenerationListener
-from ..interrupt import Interrupt
+from ..interrupt import Interrupt, in_background
 from ..requests import TranscriptionOptions, TranscriptionRequest
 from ..subtitles import CueRules
 from ..whisper_text_streamer import take_words
-from .call import Call, Outcome, Steps, ending_on_error
-from .event_stream import Events, EventStream
+from .call import Call, Events, EventStream, Outcome, Steps, ending_on_error
 from .hardware import Device, check_device, usable_cores
+from .models.catalog import SPEECH_KINDS, resolve_name
+from .models.checkpoint import is_parakeet
 from .models.locate import speaker_model, speech_model
 from .models.names import check_translates
-from .models.parakeet_files import is_parakeet
-from .models.partial_names import SPEECH_KINDS, resolve_name
 from .models.progress import ModelProgress
 from .parakeet.limits import check_request
 

@@ -2,7 +2,7 @@
 
 # Programs written for earlier releases may import these four classes from here.
 from ..chunk import Chunk, Scores, Word
-from ..transcription_listener import TranscriptionListener
+from ..generation_listener import TranscriptionListener
 from .kinds import (
     Candidate,
     ChunkEnd,

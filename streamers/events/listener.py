@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from ..chat.messages import FunctionCall
 from ..chunk import Chunk
-from ..messages import FunctionCall
-from ..transcription_listener import TranscriptionListener
+from ..generation_listener import TranscriptionListener
 from .kinds import (
     ChunkEnd,
     ChunkStart,

@@ -7,17 +7,57 @@ or with no tool's name after it, it is text that the model quotes.
 
 from typing import Literal
 
+from ..chat.messages import FunctionCall
 from ..errors import StreamersError
-from ..messages import FunctionCall
-from .call_arguments import ArgumentScanner, read_arguments
-from .call_formats import NAME, CallDialect, Head, without_spaces
+from .call_formats import NAME, ArgumentScanner, CallDialect, Head, read_arguments, without_spaces
 from .markers import first_marker, open_prefix
-from .quoting import Quoting
 from .thinking import MAX_HELD_CHARACTERS, Part, ThinkingSplitter
+
+_FENCES = ("```", "~~~")
+_FENCE_LENGTH = 3
 
 MAX_CALL_CHARACTERS = 4_000_000
 
 Item = Part | FunctionCall
+
+
+class Quoting:
+    """Knows where the text that it has been fed leaves off. It keeps a few characters at most."""
+
+    def __init__(self) -> None:
+        self._line_start = ""  # the first characters after the indent
+        self._backticks = 0  # on this line
+        self._fence = ""
+
+    @property
+    def at_line_start(self) -> bool:
+        return not self._line_start
+
+    @property
+    def in_code(self) -> bool:
+        if self._fence:
+            return self._line_start != self._fence
+        return self._backticks % 2 == 1
+
+    def feed(self, text: str) -> None:
+        first, *others = text.split("\n")
+        self._extend_line(first)
+        for line in others:
+            self._end_line()
+            self._extend_line(line)
+
+    def _extend_line(self, text: str) -> None:
+        self._line_start = (self._line_start + text).lstrip()[:_FENCE_LENGTH]
+        self._backticks += text.count("`")
+
+    def _end_line(self) -> None:
+        if self._line_start == self._fence:
+            self._fence = ""
+        elif not self._fence and self._line_start in _FENCES:
+            is_inline = self._backticks == 2 * _FENCE_LENGTH
+            self._fence = "" if is_inline else self._line_start
+        self._line_start = ""
+        self._backticks = 0
 
 
 class CallSplitter:

@@ -4,8 +4,8 @@ A format is a function that takes each event and writes what it can at once, so 
 but docx.
 """
 
-from .json_lines import JsonLines
+from .json_formats import JsonLines
 from .layout import EXTENSIONS, Layout
-from .tsv import as_text_cell
+from .plain import as_text_cell
 
 __all__ = ["EXTENSIONS", "JsonLines", "Layout", "as_text_cell"]

@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 
 from ..events import Event
 from ..subtitles import CueRules, Subtitles
-from .captions import Captions
-from .json_document import JsonDocument
-from .json_lines import JsonLines
-from .markdown import Markdown
+from .json_formats import JsonDocument, JsonLines
 from .page import Page, beside_the_page
-from .text import TimedText, TranscriptText
-from .tsv import Tsv
+from .plain import Captions, TimedText, TranscriptText, Tsv
+from .prose import Markdown
 from .word_document import WordDocument
 
 EXTENSIONS = {

@@ -3,15 +3,95 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from ..events import ChunkEnd, ChunkStart, End, Event, Gap, Start
-from ..subtitles.paragraphs import Paragraphs, ParagraphStart
-from ..subtitles.units import Unit
+from ..subtitles.breaks import clings, columns, ends_clause
+from ..subtitles.sentences import ends_sentence
+from ..subtitles.units import Unit, joined, units_of
+
+_UNIT_COLUMNS = 80
+# The longer a paragraph is, in columns, the shorter is the pause after a sentence that ends it.
+_ENDING_PAUSES = ((0, 2.0), (200, 0.8), (320, 0.3), (420, 0.0))
+_MAX_SENTENCES = 6
+# Speech may go on without a full stop. Then a long silence will do, a comma, or any word.
+_SILENCE_SECONDS = 4.0
+_LONG_COLUMNS = 650
+_MAX_COLUMNS = 800
 
 # Control characters, and others that no XML document may hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+# Speech never starts a line, so only inline markup needs escaping. A price needs none, since
+# no formula ends at a `$` with a digit after it.
+_MARKUP = re.compile(r"[\\`*_\[\]<~]|&(?=#?\w+;)|\$(?!\d)")
+
+
+# Groups a transcript's words into paragraphs, which end at pauses and changes of speaker.
+#
+# Whether a word starts a paragraph is decided when it comes, so no text is held.
+
+
+@dataclass(frozen=True)
+class ParagraphStart:
+    """A paragraph begins. Only the first of a turn has its `speaker`."""
+
+    start: float
+    speaker: str | None
+
+
+class Paragraphs:
+    """Gives the words of each chunk, with a `ParagraphStart` before those that start one."""
+
+    def __init__(self) -> None:
+        self._speaker: str | None = None
+        self._last: Unit | None = None  # None while no paragraph is open
+        self._columns = 0
+        self._sentences = 0
+
+    def feed(self, chunk: ChunkEnd, opens: bool | None = None) -> Iterator[ParagraphStart | Unit]:
+        """`opens` says whether the chunk starts a paragraph, where a person has decided that."""
+        units = units_of(chunk, _UNIT_COLUMNS)
+        if units and (opens or chunk.speaker != self._speaker):
+            self._last = None
+        for unit in units:
+            if opens is None and self._ends_before(unit):
+                self._last = None
+            if self._last:
+                self._last = joined([self._last, unit], _UNIT_COLUMNS)[-1]
+                yield unit
+            else:
+                yield self._begin(unit, chunk.speaker)
+                yield unit._replace(text=unit.text.lstrip())
+            self._columns += columns(unit.text)
+
+    def interrupt(self) -> None:
+        """End the paragraph and the turn, since something else comes between."""
+        self._last = self._speaker = None
+
+    def _begin(self, unit: Unit, speaker: str | None) -> ParagraphStart:
+        new_speaker = speaker if speaker != self._speaker else None
+        self._speaker = speaker
+        self._last = unit
+        self._columns = self._sentences = 0
+        return ParagraphStart(unit.start, new_speaker)
+
+    def _ends_before(self, unit: Unit) -> bool:
+        """Whether the open paragraph ends before `unit`. This also counts its sentences."""
+        last = self._last
+        if not last or clings(last.text, unit.text):
+            return False
+        pause = max(0, unit.start - last.end)
+        if ends_sentence(last.text, unit.text, pause, last.language):
+            self._sentences += 1
+            if self._sentences >= _MAX_SENTENCES:
+                return True
+            return any(self._columns >= size and pause >= least for size, least in _ENDING_PAUSES)
+        if pause >= _SILENCE_SECONDS or self._columns >= _MAX_COLUMNS:
+            return True
+        return self._columns >= _LONG_COLUMNS and ends_clause(last.text)
 
 
 class Prose(ABC):
@@ -91,3 +171,37 @@ def short_clock(seconds: float) -> str:
 def gap_note(gap: Gap) -> str:
     start, end = short_clock(gap.start), short_clock(math.ceil(gap.end))
     return f"[speech not transcribed, {start} to {end}]"
+
+
+class Markdown(Prose):
+    """Writes each chunk as it ends: `**Anna** [05:01] Her words.`"""
+
+    def __init__(self, write: Callable[[str], object]) -> None:
+        super().__init__()
+        self._write = write
+        self._is_empty = True
+
+    def begin(self, start: Start) -> None:
+        pass
+
+    def start_paragraph(self, seconds: float, speaker: str | None) -> None:
+        name = f"**{_escape(speaker)}** " if speaker else ""
+        self._start_line(f"{name}[{short_clock(seconds)}] ")
+
+    def add_words(self, words: list[Unit]) -> None:
+        self._write(_escape("".join(word.text for word in words)))
+
+    def add_gap(self, gap: Gap) -> None:
+        self._start_line(f"*{gap_note(gap)}*")
+
+    def finish(self) -> None:
+        if not self._is_empty:
+            self._write("\n")
+
+    def _start_line(self, text: str) -> None:
+        self._write(text if self._is_empty else "\n\n" + text)
+        self._is_empty = False
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)

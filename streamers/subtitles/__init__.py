@@ -6,8 +6,8 @@ times it, and `writing` gives its text. `paragraphs` groups the same units for r
 
 from .cues import Cue, Cues
 from .lines import wrap_lines
-from .rules import CueRules
 from .sentences import ends_sentence
+from .units import CueRules
 from .writing import Subtitles, clock, escape_cue_text, subtitles
 
 __all__ = [

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ..chunk import Chunk
 from .breaks import break_cost, columns
-from .rules import CueRules
-from .units import Unit, units_of
+from .units import CueRules, Unit, units_of
 
 _CUE_TO_LINE_RATIO = 5  # a fault of a line counts for a fifth of the same fault of a cue
 _LONE_WORD_COST = 0.3

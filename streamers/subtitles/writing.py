@@ -7,7 +7,7 @@ from typing import Literal
 from ..chunk import Chunk
 from ..events import ChunkEnd
 from .cues import Cue, Cues
-from .rules import CueRules
+from .units import CueRules
 
 # SRT has no escapes. An invisible word joiner keeps a tag, an override or an arrow from being one.
 _SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\\|\w:)|--(?=>)|&(?=#?\w+;)|\\(?=[Nnh])")

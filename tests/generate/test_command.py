@@ -5,10 +5,10 @@ import pytest
 from support.running import CHAT, events, read_until, refusal, run, start
 
 from streamers import GenerationRequest
-from streamers.backends.libllama import native
-from streamers.backends.libllama.ggml import Gpu
 from streamers.backends.llama import Generator, loading
-from streamgen.jobs.pieces import cut_to_fit
+from streamers.backends.llama.native import api
+from streamers.backends.llama.native.library import Gpu
+from streamers.chat.long_text import cut_to_fit
 
 pytestmark = pytest.mark.usefixtures("gguf")
 BOTH_WAYS = pytest.mark.usefixtures("both_ways")  # for whatever passes through a backend
@@ -237,29 +237,29 @@ def test_input_that_is_too_large_or_not_text():
 
 @BOTH_WAYS
 def test_devices(monkeypatch):
-    absent = "vulkan" if any(gpu.name.startswith("CUDA") for gpu in native.gpus()) else "cuda"
+    absent = "vulkan" if any(gpu.name.startswith("CUDA") for gpu in api.gpus()) else "cuda"
     assert f"make install GPU={absent}" in refusal(*GO, "--device", absent, "Hi")
     cards, built_in = [Gpu("CUDA0", ""), Gpu("CUDA1", "")], [Gpu("Vulkan0", "", integrated=True)]
-    monkeypatch.setattr(native, "gpus", lambda: built_in + cards)
+    monkeypatch.setattr(api, "gpus", lambda: built_in + cards)
     chosen = [loading.choose_gpus(name) for name in ("auto", "cuda", "vulkan", "cpu")]
     assert chosen == [cards, cards, built_in, []]
-    monkeypatch.setattr(native, "gpus", lambda: built_in)
+    monkeypatch.setattr(api, "gpus", lambda: built_in)
     assert loading.choose_gpus("auto") == built_in
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])
 def test_a_context_that_does_not_fit_the_gpu(toy, monkeypatch, caplog, device):
-    load, make, on_gpu = native.LlamaModel.__init__, native.llama.llama_init_from_model, {}
+    load, make, on_gpu = api.LlamaModel.__init__, api.llama.llama_init_from_model, {}
 
     def pretend(self, path, gpus=(), *rest, **options):
         load(self, path, **options)
         on_gpu[self.pointer] = bool(gpus)
 
-    monkeypatch.setattr(native, "gpus", lambda: [Gpu("CUDA0", "")])
+    monkeypatch.setattr(api, "gpus", lambda: [Gpu("CUDA0", "")])
     monkeypatch.setattr(Gpu, "free_bytes", lambda self: 1 << 40)
-    monkeypatch.setattr(native.LlamaModel, "__init__", pretend)
+    monkeypatch.setattr(api.LlamaModel, "__init__", pretend)
     monkeypatch.setattr(
-        native.llama, "llama_init_from_model", lambda m, p: None if on_gpu[m] else make(m, p)
+        api.llama, "llama_init_from_model", lambda m, p: None if on_gpu[m] else make(m, p)
     )
     with Generator(toy, device=device) as generator:
         *_, last, end = generator.events(GenerationRequest("1, 2,", raw=True, max_tokens=2))

@@ -7,15 +7,13 @@ import pytest
 from support.running import CHAT, events, run
 
 from streamers import GenerationRequest, Interrupt
+from streamers.errors import UsageError
 from streamers.events import End, Start, Text
-from streamgen.errors import UsageError
-from streamgen.jobs.until_code import UntilCodeEnds
-from streamgen.options.answer import AnswerOptions
-from streamgen.options.batch import BatchOptions
-from streamgen.options.extract import ExtractOptions
-from streamgen.options.prompt import PromptOptions
-from streamgen.options.tools import ToolOptions
-from streamgen.outputs.code import CodeOnly
+from streamgen.generate.answer import AnswerOptions
+from streamgen.generate.extract import CodeOnly, ExtractOptions, UntilCodeEnds
+from streamgen.generate.prompt import PromptOptions
+from streamgen.generate.tools import ToolOptions
+from streamgen.records.options import BatchOptions
 
 
 class Reciting:

@@ -5,10 +5,9 @@ import json
 import pytest
 from support.running import events, refusal, run
 
-from streamers import GenerationRequest, StreamersError
+from streamers import GenerationRequest, StreamersError, text_files
 from streamers.backends.llama import Generator, check_constraint
-from streamgen.inputs import text
-from streamgen.inputs.messages import messages_of, read_messages
+from streamers.chat.message_files import messages_of, read_messages
 
 MOOD = {"enum": ["happy"]}
 CHAIN = {
@@ -155,11 +154,11 @@ def test_a_conversation_without_room_ends(toy, tmp_path):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("size", [1, 7, 1000])
 def test_no_line_is_lost_past_the_limit_of_one(monkeypatch, first_end_decides, ending, size):
-    monkeypatch.setattr(text, "MAX_CHARACTERS", 50)
+    monkeypatch.setattr(text_files, "MAX_CHARACTERS", 50)
     lines = [f"line {number}{ending}" for number in range(200)]
     whole = "".join(lines)
     blocks = (whole[at : at + size] for at in range(0, len(whole), size))
-    assert list(text.lines_of(blocks, first_end_decides)) == lines
+    assert list(text_files.lines_of(blocks, first_end_decides)) == lines
 
 
 def test_a_long_table_with_cr_line_ends_keeps_every_row(toy):

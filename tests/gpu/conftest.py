@@ -14,7 +14,7 @@ from support.ggufs import write_gguf  # noqa: E402
 from support.gpus import Ballast, write_heavy_gguf  # noqa: E402
 
 from streamers.backends.llama.loading import choose_gpus  # noqa: E402
-from streamgen.resident.control import stop_all  # noqa: E402
+from streamgen.hosting.resident.control import stop_all  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)

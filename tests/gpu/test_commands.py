@@ -5,8 +5,8 @@ import json
 from support.gpus import MIB, serving
 from support.running import run
 
-from streamers.backends.llama.fitting import MARGIN_BYTES
-from streamgen.resident.control import residents, stop_all
+from streamers.backends.llama.loading import MARGIN_BYTES
+from streamgen.hosting.resident.control import residents, stop_all
 
 
 def generate(model, *flags):

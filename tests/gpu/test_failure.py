@@ -9,7 +9,7 @@ from support.gpus import serving
 from support.running import Process, events, read_until, start, wait_for
 from support.stand_in_gpu import stand_in_gpu
 
-from streamgen.resident.control import residents
+from streamgen.hosting.resident.control import residents
 
 ENDLESS = ("-t", 1, "--no-stdin", "-n", 16000, "--chunk", "token", "-f", "jsonl", "Hi")
 

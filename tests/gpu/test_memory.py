@@ -10,10 +10,9 @@ from support.ggufs import write_gguf
 from support.gpus import HEAVY_LAYER_BYTES, HEAVY_LAYERS, HEAVY_TOKEN_BYTES, MIB
 
 from streamers import Generator
-from streamers.backends.libllama import messages, native
-from streamers.backends.llama import fitting, pool
-from streamers.backends.llama.fitting import MARGIN_BYTES, ContextShape
-from streamers.backends.llama.loading import _RESERVE_BYTES
+from streamers.backends.llama import loading, pool
+from streamers.backends.llama.loading import _RESERVE_BYTES, MARGIN_BYTES, ContextShape
+from streamers.backends.llama.native import api, library
 
 SLACK = 16 * MIB  # drivers round, and keep a little
 
@@ -39,8 +38,8 @@ def expected(heavy):
 def test_a_dry_run_foretells_what_a_context_takes(kind, gpus, ballast, tmp_path):
     path = write_gguf(tmp_path / "toy.gguf", kind)
     shape = ContextShape(tokens=16384, sequences=8, batch=1024)
-    cache_bytes, compute_bytes = fitting.context_bytes(path, gpus, shape)
-    context = native.Context(native.LlamaModel(path, gpus), shape.sequences, shape.batch, 1)
+    cache_bytes, compute_bytes = loading.context_bytes(path, gpus, shape)
+    context = api.Context(api.LlamaModel(path, gpus), shape.sequences, shape.batch, 1)
     before = gpus[0].free_bytes()
     context.grow(shape.tokens)
     taken = before - gpus[0].free_bytes()
@@ -127,7 +126,7 @@ def test_layers_leave_the_gpu_for_a_lone_answer(heavy, gpus, ballast, caplog):
 def test_a_batch_that_fails_as_on_metal_is_done_again(
     heavy, expected, caplog, monkeypatch, failure
 ):
-    decode, batches = native.llama.llama_decode, []
+    decode, batches = api.llama.llama_decode, []
 
     def fail_the_fourth(context, batch):
         batches.append(batch)
@@ -135,10 +134,10 @@ def test_a_batch_that_fails_as_on_metal_is_done_again(
             return decode(context, batch)
         if failure == "returned":
             return -3
-        messages.receive(4, b"ggml_metal_synchronize: error: command buffer 0 failed", None)
+        library.receive(4, b"ggml_metal_synchronize: error: command buffer 0 failed", None)
         return 0
 
-    monkeypatch.setattr(native.llama, "llama_decode", fail_the_fourth)
+    monkeypatch.setattr(api.llama, "llama_decode", fail_the_fourth)
     with Generator(heavy, threads=1) as generator:
         result = generator.generate("Hello", raw=True, max_tokens=8, temperature=0, draft=False)
     assert (result.answer, layers_told(caplog)) == (expected, [6])

@@ -17,10 +17,10 @@ from support.ggufs import write_gguf
 from support.running import ROOT
 
 from streamers import FunctionCall, GenerationRequest, Generator, StreamersError
-from streamers.backends.models.chat_template import ChatTemplate
-from streamers.backends.models.tool_turns import tidied
+from streamers.backends.llama.templates.chat_template import ChatTemplate
+from streamers.backends.llama.templates.tool_turns import tidied
 from streamers.filters.call_formats import FORMATS
-from streamers.filters.reasoning_formats import Dialect
+from streamers.filters.thinking import Dialect
 
 FORMAT_OF = {
     "Qwen-Qwen2.5-7B-Instruct": "json",

@@ -44,8 +44,8 @@ from streamers.events import (
     Token,
     ToolCall,
 )
-from streamers.filters.reasoning_formats import Dialect
-from streamgen.events import Loading, Planned, Step
+from streamers.events.jobs import Loading, Planned, Step
+from streamers.filters.thinking import Dialect
 
 COUNT = GenerationRequest("1, 2, 3,", raw=True, temperature=0, stop=["zz"])
 

@@ -14,7 +14,7 @@ from support.running import CHAT
 from streamers import StreamingDecoder
 from streamers.backends.models import locate
 from streamers.backends.models.tokenizer_files import load_tokenizer, load_vocabulary
-from streamers.decoding import automaton
+from streamers.decoding import vocabulary
 
 REAL = [CHAT, "tiny", "google-t5/t5-small", "google-bert/bert-base-uncased"]
 
@@ -118,7 +118,7 @@ def test_a_sentencepiece_gguf_loses_only_its_dummy_space(cache, tmp_path):
 
 
 def test_forgetting_steps_changes_nothing(monkeypatch):
-    monkeypatch.setattr(automaton, "MAX_STEPS", 5)
+    monkeypatch.setattr(vocabulary, "MAX_STEPS", 5)
     tokenizer = toys.byte_level()
     assert streamed(tokenizer, [[each] for each in tokenizer.encode(MIXED).ids], False) == MIXED
 

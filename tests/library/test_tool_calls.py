@@ -6,8 +6,7 @@ from support.toys import Recorder, byte_level
 
 from streamers import GenerationRequest, TextStreamer
 from streamers.filters.call_formats import FORMATS, CallDialect
-from streamers.filters.reasoning_formats import Dialect
-from streamers.filters.thinking import MAX_HELD_CHARACTERS, ThinkingSplitter
+from streamers.filters.thinking import MAX_HELD_CHARACTERS, Dialect, ThinkingSplitter
 from streamers.filters.tool_calls import CallSplitter
 
 

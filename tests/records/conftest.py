@@ -9,9 +9,9 @@ import pytest
 
 from streamers.backends import models
 from streamers.events import End, Error, Start, Text
+from streamers.protocols import ChatInfo
 from streamgen import app
-from streamgen.backends import ChatInfo
-from streamgen.options.runtime import RuntimeOptions
+from streamgen.hosting.options import RuntimeOptions
 from streamgen.signals import interrupt
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 import srt
 
-from streamgen.inputs.records.cues import Cues
-from streamgen.inputs.records.source import Source
-from streamgen.inputs.records.template import Template
+from streamers.tables.cues import Cues
+from streamers.tables.source import Source, Template
 
 TIMES = "00:00:01,000 --> 00:00:02,500"
 SRT = ("--records", "srt", "{text}")

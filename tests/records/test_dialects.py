@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from streamgen.inputs import text
+from streamers import text_files
 
 CSV = ("--records", "csv", "{review}")
 JSON = ("--records", "jsonl", "{review}")
@@ -122,7 +122,7 @@ def test_a_mark_overrules_the_encoding_given(generate):
 @pytest.mark.parametrize("block", [1, 5, 1000])
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_array_stays_an_array(generate, monkeypatch, indent, block):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", block)
     rows = [{"review": "a]", "n": [1.5, {}]}, 1234.5, {"review": "é"}]
     done = generate(
         *JSON, given=json.dumps(rows, indent=indent, ensure_ascii=False) + "\n", status=1

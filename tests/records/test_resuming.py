@@ -12,9 +12,10 @@ from support.running import ROOT, run, start, wait_for
 from support.terminal import Terminal
 
 from streamers.events import End, Error
-from streamgen.events import Planned
-from streamgen.outputs.partial import OutputFile
-from streamgen.panels import batch, views
+from streamers.events.jobs import Planned
+from streamgen.output_files import OutputFile
+from streamgen.records import panel as batch
+from streamgen.terminal import panel as views
 
 TABLE = "id,text\n1,a\n2,b\n3,c\n4,d\n"
 WHOLE = "id,text,answer\n1,a,A\n2,b,B\n3,c,C\n4,d,D\n"

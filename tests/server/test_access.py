@@ -4,7 +4,7 @@ import pytest
 from support.running import read_until, refusal, start
 from support.serving import KEY, Scripted, error_of, serve, serve_here
 
-from streamgen.backends import ChatInfo
+from streamers.protocols import ChatInfo
 
 ASK = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
 PAGE = {"Origin": "https://page.example"}

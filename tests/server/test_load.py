@@ -9,7 +9,7 @@ from support.running import wait_for
 from support.serving import serve, serve_here, upload
 from support.soak import assert_level, server_round
 
-from streamgen.backends import SpeechInfo
+from streamers.protocols import SpeechInfo
 from streamgen.server import guard
 from streamgen.server.replies import JOB_THREAD_NAME
 

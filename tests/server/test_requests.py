@@ -7,7 +7,7 @@ import pytest
 from support.serving import KEY, Scripted, error_of, serve_here, upload
 
 from streamers.events import Error, Logprob, Text
-from streamgen.backends import ChatInfo, SpeechInfo
+from streamers.protocols import ChatInfo, SpeechInfo
 from streamgen.server import guard
 
 HELLO = {"role": "user", "content": "Hello"}

@@ -5,7 +5,7 @@ from support.serving import RESPONSES_PATH, Scripted, error_of, serve_here
 
 from streamers import FunctionCall
 from streamers.events import Logprob, Text, Thinking, ToolCall
-from streamgen.backends import ChatInfo
+from streamers.protocols import ChatInfo
 
 HELLO = {"role": "user", "content": "Hello"}
 WEATHER = {"type": "function", "name": "weather", "parameters": {"type": "object"}}

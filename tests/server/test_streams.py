@@ -12,11 +12,11 @@ from support.running import start, wait_for
 from support.serving import RESPONSES_PATH, Client, Scripted, error_of, serve, serve_here, upload
 
 from streamers import Generator, Interrupt
-from streamers.backends.libllama import native
 from streamers.backends.llama import scheduler
+from streamers.backends.llama.native import api
 from streamers.events import Error, Gap
-from streamgen.backends import ChatInfo, SpeechInfo
-from streamgen.server import replies, request_log
+from streamers.protocols import ChatInfo, SpeechInfo
+from streamgen.server import errors, replies
 
 ASK = {"model": "", "messages": [{"role": "user", "content": "A secret"}]}
 INFO = ChatInfo("toy", 100, 100)
@@ -147,7 +147,7 @@ def test_sigterm_ends_every_stream_with_an_error(toy):
 def test_a_failure_of_the_engine_is_a_500(toy, monkeypatch):
     with Generator(toy, threads=1, cache=False) as generator:
         generator.info = INFO
-        monkeypatch.setattr(native.llama, "llama_decode", lambda context, batch: -3)
+        monkeypatch.setattr(api.llama, "llama_decode", lambda context, batch: -3)
         with serve_here([generator]) as client:
             status, _, message = error_of(client.ask(ASK))
     assert (status, "llama.cpp failed" in message) == (500, True)
@@ -179,7 +179,7 @@ def test_quiet_logs_nothing(toy):
 def test_a_log_that_nobody_reads_holds_up_no_request():
     is_read = threading.Event()
     written = []
-    with request_log.never_waiting(lambda line: is_read.wait() and written.append(line)) as log:
+    with errors.never_waiting(lambda line: is_read.wait() and written.append(line)) as log:
         for number in range(5000):
             log(str(number))
         is_read.set()

@@ -7,7 +7,7 @@ from support.serving import Scripted, serve_here
 
 from streamers import FunctionCall
 from streamers.events import Text, Thinking, ToolCall
-from streamgen.backends import ChatInfo
+from streamers.protocols import ChatInfo
 
 HELLO = {"role": "user", "content": "Hello"}
 CALLS = [ToolCall("a", "Weather", {"city": "Tromsø"}), ToolCall("b", "Weather", {"city": "Oslo"})]

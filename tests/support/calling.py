@@ -8,8 +8,7 @@ import numpy as np
 
 from streamers import FunctionCall
 from streamers.filters.call_formats import FORMATS, CallDialect
-from streamers.filters.reasoning_formats import Dialect
-from streamers.filters.thinking import ThinkingSplitter
+from streamers.filters.thinking import Dialect, ThinkingSplitter
 from streamers.filters.tool_calls import CallSplitter
 
 NOTE = {

@@ -2,8 +2,8 @@
 
 import json
 
-from streamers.backends.models.chat_encoder import ChatEncoder
-from streamers.tools import read_tools
+from streamers.backends.llama.templates.chat_encoder import ChatEncoder
+from streamers.chat.messages import read_tools
 
 TOOLS = read_tools([{"name": "look", "description": "Looks."}])
 ROLES = {"s": "system", "d": "developer", "u": "user", "a": "assistant"}

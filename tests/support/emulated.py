@@ -5,8 +5,8 @@ import signal
 
 import pyte
 
-from streamgen.panels import screen
-from streamgen.panels.styles import MARKDOWN
+from streamgen.terminal import screen
+from streamgen.terminal.rows import MARKDOWN
 
 
 class Emulator(pyte.Screen):

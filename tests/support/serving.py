@@ -14,7 +14,7 @@ import psutil
 from streamers import Interrupt
 from streamers.events import End, Start, Text
 from streamgen.server import http_server
-from streamgen.server.access import Access
+from streamgen.server.guard import Access
 
 from .running import read_until, start
 

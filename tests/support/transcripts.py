@@ -4,9 +4,9 @@ import json
 
 from streamers import TranscriptionRequest
 from streamers.formats import Layout
-from streamgen.inputs.transcripts import is_transcript, read_transcript
-from streamgen.inputs.transcripts.times_from import with_times_from
-from streamgen.jobs.replay import replay
+from streamers.transcripts import is_transcript, read_transcript
+from streamers.transcripts.replay import replay
+from streamers.transcripts.times_from import with_times_from
 
 
 def segment(start, text, speaker=None):

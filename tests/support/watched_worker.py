@@ -8,7 +8,7 @@ import os
 import time
 from pathlib import Path
 
-from streamgen.loading import LocalChat, LocalSpeech
+from streamgen.hosting.local import LocalChat, LocalSpeech
 
 FOLDER = Path(os.environ["WATCHED_FOLDER"])
 

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.running import ROOT
 
-from streamgen.panels.markdown.document import Document
-from streamgen.panels.rows import width_of
-from streamgen.panels.views import AnswerPanel
+from streamgen.terminal.answers import AnswerPanel
+from streamgen.terminal.markdown import Document
+from streamgen.terminal.rows import width_of
 
 EVERY_BLOCK = (ROOT / "tests/data/every_block.md").read_text()
 

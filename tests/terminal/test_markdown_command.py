@@ -9,8 +9,8 @@ from support.running import CHAT
 from support.terminal import Terminal
 
 from streamers.events import End, Prompt, Start, Text, ToolCall
-from streamgen.options.answer import AnswerOptions
-from streamgen.outputs.text import MarkdownText
+from streamgen.generate.answer import AnswerOptions
+from streamgen.terminal.answers import MarkdownText
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from support.running import CHAT, GARDEN, HARBOUR, STREAMGEN, events, program, r
 from support.sound import samples_of, write
 from support.terminal import Terminal
 
-from streamgen.outputs.streams import inert
+from streamgen.terminal.streams import inert
 
 pytestmark = pytest.mark.usefixtures("gguf", "whisper_folder")
 ASK = f"streamgen generate -m {CHAT} --temp 0"

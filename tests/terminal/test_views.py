@@ -4,7 +4,9 @@ import pytest
 
 from streamers import TranscriptionRequest
 from streamers.events import ChunkEnd, Progress, Text
-from streamgen.panels.views import AnswerPanel, TranscriptionPanel, View
+from streamgen.terminal.answers import AnswerPanel
+from streamgen.terminal.panel import View
+from streamgen.transcribe.panel import TranscriptionPanel
 
 
 @pytest.fixture

@@ -13,12 +13,12 @@ import typer
 from support.speaking import said
 
 from streamers import Interrupted
+from streamers.errors import UsageError
 from streamers.events import ChunkStart, End, Event, Gap, Partial, Progress, Start, Text
 from streamgen import signals
 from streamgen.app import build_app
-from streamgen.errors import UsageError
-from streamgen.options.cluster import ClusterOptions
-from streamgen.outputs.clashes import refuse_writing_inputs
+from streamgen.hosting.options import ClusterOptions
+from streamgen.output_files import refuse_writing_inputs
 
 APP = typer.main.get_command(build_app(["transcribe"]))
 START = Start("tiny", language="en")
@@ -180,8 +180,8 @@ def test_no_output_is_an_input_by_any_name(transcribe, option, link, name):
 def test_nor_is_it_a_file_behind_stdin_or_stdout_or_a_side_file(tmp_path, monkeypatch):
     (path := tmp_path / "out.progress").write_text("mine")
     with path.open("a") as file:
-        monkeypatch.setattr("streamgen.outputs.clashes._STDIN", file.fileno())
-        monkeypatch.setattr("streamgen.outputs.clashes.STDOUT", file.fileno())
+        monkeypatch.setattr("streamgen.output_files._STDIN", file.fileno())
+        monkeypatch.setattr("streamgen.output_files.STDOUT", file.fileno())
         with pytest.raises(UsageError, match="the file on stdin is an input"):
             refuse_writing_inputs([tmp_path / "out"], ["-"], [".progress"])
         with pytest.raises(UsageError, match="both an input and stdout"):

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from streamers.formats import Layout
-from streamgen.outputs.files import Files
-from streamgen.outputs.partial import OutputFile, Taken
+from streamgen.output_files import OutputFile, Taken
+from streamgen.transcribe.files import Files
 
 
 def names(folder):

@@ -11,10 +11,10 @@ from support.transcripts import of_type
 
 from streamers import Interrupt, StreamersError, TranscriptionRequest
 from streamers.backends.speech.audio.samples import Audio
-from streamers.backends.speech.live.inbox import Inbox
 from streamers.backends.speech.live.steps import LiveStepper, Update
+from streamers.backends.speech.live.transcription import Inbox
 from streamers.events import Progress
-from streamgen.resident.control import residents
+from streamgen.hosting.resident.control import residents
 
 
 class OpenPipe(Audio):
@@ -68,8 +68,8 @@ def test_a_failure_within_the_backlog_is_no_clean_end(interrupted, monkeypatch):
 
 @pytest.mark.parametrize("can_wait", [False, True], ids=["microphone", "pipe"])
 def test_what_is_on_its_way_to_a_full_inbox_is_taken_in(monkeypatch, can_wait):
-    monkeypatch.setattr("streamers.backends.speech.live.inbox._MAX_WAITING_SECONDS", 2)
-    monkeypatch.setattr("streamers.backends.speech.live.inbox._LAST_CALL_SECONDS", 60)
+    monkeypatch.setattr("streamers.backends.speech.live.transcription._MAX_WAITING_SECONDS", 2)
+    monkeypatch.setattr("streamers.backends.speech.live.transcription._LAST_CALL_SECONDS", 60)
     inbox = Inbox((silence(1) for _ in range(8)), lambda *_: None, can_wait)
     if can_wait:
         inbox.finish()

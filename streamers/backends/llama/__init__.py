@@ -13,27 +13,30 @@ A request passes through these files in order:
 
 from typing import TYPE_CHECKING
 
-from .generator import Generation, Generator, check_constraint
+from ...lazy import names_from
 
 __all__ = ["Generation", "Generator", "check_constraint", "features", "gpus", "self_check"]
 
+__getattr__ = names_from(__name__, {".generator": "Generation Generator check_constraint"})
+
 if TYPE_CHECKING:
-    from ..libllama.ggml import Gpu
     from ..trial import Trial
+    from .generator import Generation, Generator, check_constraint
+    from .native.library import Gpu
 
 
 def gpus() -> "list[Gpu]":
     """The GPUs that this build of llama.cpp can use."""
-    from ..libllama import native
+    from .native import api
 
-    return native.gpus()
+    return api.gpus()
 
 
 def features() -> str:
     """What this build of llama.cpp was compiled for."""
-    from ..libllama import native
+    from .native import api
 
-    return native.features()
+    return api.features()
 
 
 def self_check() -> "list[Trial]":

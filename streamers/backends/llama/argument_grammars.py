@@ -10,10 +10,9 @@ from typing import Any
 
 import llguidance
 
-from ...filters.call_arguments import GEMMA_QUOTE, XML_VALUE_END
+from ...filters.call_formats import GEMMA_QUOTE, XML_VALUE_END
 from ...schemas import resolve, types_of
-from .call_schemas import parts_of
-from .lark import NOTHING, LarkWriter, literal
+from .call_schemas import NOTHING, LarkWriter, literal, parts_of
 
 _ANY_KEY = r"/[A-Za-z_][A-Za-z0-9_.-]*/"
 _MAX_COUNTED = 10_000  # a higher bound on a length is taken as none

@@ -17,8 +17,8 @@ import numpy as np
 from ...errors import StreamersError
 from ...requests import GenerationRequest
 from ...schemas import literals, read_schema
-from ..libllama.native import LlamaModel, Logits
 from .gbnf import GbnfConstraint, checked_gbnf, conversion_steps, is_gbnf
+from .native.api import LlamaModel, Logits
 
 _MAX_SCHEMA_CHARACTERS = 1_000_000
 _MAX_REASON_CHARACTERS = 300

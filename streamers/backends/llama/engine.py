@@ -1,12 +1,30 @@
 """Runs the scheduler on a thread of its own, which is the only one to touch the context."""
 
+import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from weakref import WeakSet
 
 from ...errors import DeviceLostError, StreamersError
-from ..libllama.crashes import guarded
-from .answer import Answer, Failed, Finished
+from ...events import Candidate, Logprob, Prompt, Start
+from ...requests import GenerationRequest
+from ..call import Call, Steps
+from .answer import (
+    Answer,
+    Failed,
+    Finished,
+    Generated,
+    PromptRead,
+    Report,
+    Scored,
+    Started,
+    TokenScore,
+)
+from .answer_builder import AnswerBuilder
+from .native.api import LlamaModel
+from .native.library import guarded
+from .native.tokenizer import GgufTokenizer
 from .scheduler import Scheduler
 
 
@@ -75,3 +93,120 @@ class Engine:
         with self._changed:
             self._changed.wait_for(lambda: self._closing or self._scheduler.has_work)
             return not self._closing
+
+
+class RequestRunner:
+    """Stands between callers and the engine, which must never run a caller's code."""
+
+    def __init__(
+        self, model: LlamaModel, tokenizer: GgufTokenizer, builder: AnswerBuilder, engine: Engine
+    ) -> None:
+        self._model = model
+        self._tokenizer = tokenizer
+        self._builder = builder
+        self._engine = engine
+
+    def steps(
+        self, request: GenerationRequest, call: Call, make_start: Callable[..., Start]
+    ) -> Steps:
+        """Pass the engine's reports on to `call`, until the engine or a streamer ends it."""
+        answers = call.interrupt.wait_for(lambda: self._builder.build(request))
+        prompt = list(answers[0].tokens)
+        call.listener.on_input_tokens(len(prompt))
+        self._builder.check_fit(answers)
+        call.events.logprobs = None if request.logprobs is None else []
+        with ExitStack() as submitted:
+            if request.max_tokens != 0:
+                for answer in answers:
+                    submitted.enter_context(self._running(answer, call))
+            for report in _reports(request, answers, call):
+                match report:
+                    case Generated(token):
+                        call.put(token)
+                    case Scored() if call.events.logprobs is not None:
+                        call.events.logprobs.append(self._logprob(report))
+                    case Started(cached_tokens):
+                        self._start(request, call, prompt, cached_tokens, make_start)
+                    case PromptRead(count):
+                        call.listener.on_read_tokens(count)
+                    case Finished(reason):
+                        return reason
+                    case Failed(error):
+                        raise error
+                call.events.progress()
+                yield
+                if call.stopped:
+                    break
+        return "stop"
+
+    @contextmanager
+    def _running(self, answer: Answer, call: Call) -> Iterator[None]:
+        """Submit the answer, and cancel whatever is left of it afterwards."""
+        try:
+            with call.interrupt.waking(lambda: answer.reports.put(Finished("interrupted"))):
+                self._engine.submit(answer)
+                yield
+        finally:
+            answer.cancelled = True
+
+    def _start(
+        self,
+        request: GenerationRequest,
+        call: Call,
+        prompt: list[int],
+        cached_tokens: int,
+        make_start: Callable[..., Start],
+    ) -> None:
+        call.listener.on_cached_input_tokens(cached_tokens)
+        call.events.on_progress(cached_tokens, len(prompt))
+        call.events.add(make_start, input_tokens=len(prompt), cached_input_tokens=cached_tokens)
+        if request.show_prompt:
+            text = self._tokenizer.decode(prompt, skip_special_tokens=False)
+            call.events.add(Prompt, text, tuple(prompt))
+        call.put_prompt(prompt, self._builder.prompts.dialect(request))
+
+    def _logprob(self, scored: Scored) -> Logprob:
+        chosen = self._candidate(scored.chosen)
+        top = tuple(self._candidate(each) for each in scored.top)
+        return Logprob(chosen.id, chosen.text, chosen.logprob, top, bytes=chosen.bytes)
+
+    def _candidate(self, score: TokenScore) -> Candidate:
+        data = self._model.piece(score.token)
+        text = data.decode(errors="replace")
+        is_whole = text.encode() == data
+        return Candidate(
+            score.token, text, score.logprob, bytes=None if is_whole else data.hex(" ")
+        )
+
+
+def _reports(request: GenerationRequest, answers: list[Answer], call: Call) -> Iterator[Report]:
+    if request.max_tokens == 0:
+        return iter([Started(0), Finished("length")])
+    if request.choices:
+        return _reports_of_best_choice(request, answers, call)
+    return iter(answers[0].reports.get, None)
+
+
+def _reports_of_best_choice(
+    request: GenerationRequest, answers: list[Answer], call: Call
+) -> Iterator[Report]:
+    """Wait until every choice is scored, then give the tokens of the likeliest."""
+    held_back: list[list[Report]] = [[] for _ in answers]
+    for answer, held in zip(answers, held_back, strict=True):
+        while (report := answer.reports.get()) != Finished("stop"):
+            if isinstance(report, Scored | Generated):
+                held.append(report)
+            elif isinstance(report, Finished | Failed) or not answer.is_twin:
+                yield report
+    # A choice's probability is that of all its tokens and then the end, among the choices.
+    scores = [
+        sum(report.chosen.logprob for report in held if isinstance(report, Scored))
+        for held in held_back
+    ]
+    best = max(scores)
+    weights = [math.exp(score - best) for score in scores]
+    total = sum(weights)
+    call.events.choices = {
+        choice: weight / total for choice, weight in zip(request.choices, weights, strict=True)
+    }
+    yield from held_back[scores.index(best)]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import StreamersError
-from ..libllama.native import Grammar, LlamaModel, Logits
+from .native.api import Grammar, LlamaModel, Logits
 
 _MAX_CHARACTERS = 1_000_000
 _MAX_DEPTH = 200  # llama.cpp's parser recurses

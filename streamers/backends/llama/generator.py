@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
 from ...base_streamer import BaseStreamer
+from ...chat.messages import FunctionCall, Message
 from ...errors import PromptTooLongError
 from ...events import End, Logprob, Start, Text, Thinking, ToolCall
 from ...generation_listener import GenerationListener
 from ...interrupt import Interrupt
-from ...messages import FunctionCall, Message
 from ...requests import GenerationOptions, GenerationRequest, Messages
-from ..call import Call, Outcome, Steps, ending_on_error
-from ..event_stream import Events, EventStream
+from ..call import Call, Events, EventStream, Outcome, Steps, ending_on_error
 from ..hardware import Device, usable_cores
 from ..models.locate import chat_model
 from ..models.names import DEFAULT_CHAT_MODEL
@@ -108,18 +107,17 @@ class Generator:
         progress: ModelProgress | None = None,
     ) -> None:
         # These load llama.cpp, which a program that only imports this class should not pay for.
-        from ..libllama import native
-        from ..libllama.tokenizer import GgufTokenizer
         from .answer_builder import AnswerBuilder
-        from .engine import Engine
+        from .engine import Engine, RequestRunner
         from .growing_context import GrowingContext
         from .loading import LoadedModel, choose_gpus
+        from .native import api
+        from .native.tokenizer import GgufTokenizer
         from .prefix_cache import PrefixCache
-        from .runner import RequestRunner
         from .scheduler import Scheduler, planned_context
 
-        if not 1 <= parallel <= native.MAX_SEQUENCES:
-            raise ValueError(f"parallel must be from 1 to {native.MAX_SEQUENCES}, not {parallel}")
+        if not 1 <= parallel <= api.MAX_SEQUENCES:
+            raise ValueError(f"parallel must be from 1 to {api.MAX_SEQUENCES}, not {parallel}")
         if ctx_size is not None and not 1 <= ctx_size <= MAX_CONTEXT:
             raise ValueError(f"ctx_size must be from 1 to {MAX_CONTEXT}, not {ctx_size}")
         gpus = choose_gpus(device)
@@ -130,7 +128,7 @@ class Generator:
         cores = threads or usable_cores()
         disk_cache = None
         if cache:
-            layers = native.ALL_LAYERS if gpu_layers is None else gpu_layers
+            layers = api.ALL_LAYERS if gpu_layers is None else gpu_layers
             disk_cache = PrefixCache(loaded.model, (loaded.gpu_names, layers if on_gpu else 0))
 
         def new_context(sequences: int, batch: int) -> GrowingContext:

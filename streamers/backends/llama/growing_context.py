@@ -2,14 +2,13 @@
 
 from ...errors import EngineError
 from ..hardware import memory
-from ..libllama import native
-from .fitting import ContextShape
-from .loading import LoadedModel
+from .loading import ContextShape, LoadedModel
+from .native import api
 
 _MEMORY_TO_DOUBLE = 4  # times what a context holds: a copy, the new half, and as much to spare
 
 
-class GrowingContext(native.Context):
+class GrowingContext(api.Context):
     """Is a context that keeps what it holds when it can't grow.
 
     A try copies all of that, so after one has failed no more are made until `allow_tries`.
@@ -26,7 +25,7 @@ class GrowingContext(native.Context):
     def reserve(self, needed: int, wanted: int) -> bool:
         """Grow to `wanted` tokens, or failing that to at least `needed`. Say whether it did."""
         sizes = [wanted]
-        while native.rounded_size(sizes[-1]) > native.rounded_size(needed):
+        while api.rounded_size(sizes[-1]) > api.rounded_size(needed):
             sizes.append((needed + sizes[-1]) // 2)
         return self._grow_to_first_that_fits([(size, self.sequences) for size in sizes])
 

@@ -1,17 +1,26 @@
 """Chooses the GPUs to use, and loads a GGUF file onto them, as far as it fits, or onto the CPU."""
 
 import logging
+import re
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from ...background import in_background
 from ...errors import StreamersError
+from ...interrupt import in_background
 from ..hardware import check_device, check_fits
-from ..libllama import native
-from ..libllama.crashes import guarded
-from ..libllama.ggml import Gpu
-from ..libllama.native import LlamaModel
-from ..models.gguf_files import size_on_disk
-from .fitting import MARGIN_BYTES, ContextShape, has_ample_room, layers_that_fit
+from ..models.names import parts_on_disk, size_on_disk
+from .native import api, library
+from .native.api import LlamaModel
+from .native.library import Gpu, guarded
+
+MARGIN_BYTES = 1 << 30
+"""What is left free on each GPU, for its libraries and for other programs, as llama.cpp leaves."""
+_LAYER_TENSOR = re.compile(r"blk\.(\d+)\.")
+_INPUT_TENSORS = ("token_embd.", "per_layer_token_embd.")  # these always stay on the CPU
+# llama.cpp's C API has no call for what a context would take, but its log has the figures.
+_CACHE_LINE = re.compile(r"llama_\w+:(?:.*,)? size = +([\d.]+) MiB")
+_COMPUTE_LINE = re.compile(r"\w+: +(?!CPU|\w+_Host)\S+ compute buffer size = +([\d.]+) MiB")
 
 _GPU_NAME_PREFIXES = {"cuda": ("CUDA",), "metal": ("MTL", "Metal"), "vulkan": ("Vulkan",)}
 _INSTALL_COMMANDS = {"cuda": "make install GPU=cuda", "vulkan": "make install GPU=vulkan"}
@@ -22,12 +31,76 @@ _RESERVE_BYTES = MARGIN_BYTES // 4
 log = logging.getLogger(__name__)
 
 
+class ContextShape(NamedTuple):
+    """Holds what decides how much memory a context takes."""
+
+    tokens: int
+    sequences: int
+    batch: int
+
+
+def has_ample_room(path: Path, gpus: list[Gpu]) -> bool:
+    """Say whether the weights fit twice over, so that no time need be spent on measuring."""
+    return 2 * size_on_disk(path) <= _budget(gpus)
+
+
+def layers_that_fit(path: Path, gpus: list[Gpu], shape: ContextShape) -> int:
+    """Count layers as `gpu_layers` does: the output first, and then the others from the last."""
+    cache_bytes, compute_bytes = context_bytes(path, gpus, shape)
+    bytes_left = _budget(gpus) - compute_bytes
+    output, blocks = _weights(path)
+    costs = [output, *(block + cache_bytes // len(blocks) for block in reversed(blocks))]
+    for count, cost in enumerate(costs):
+        bytes_left -= cost
+        if bytes_left < 0:
+            return count
+    return len(costs)
+
+
+def context_bytes(path: Path, gpus: list[Gpu], shape: ContextShape) -> tuple[int, int]:
+    """Return the bytes of the KV cache and states, and of the GPUs' compute buffers.
+
+    They come from a dry run, which allocates nothing. If that fails, the real one will say why.
+    """
+    with suppress(StreamersError), library.recording() as lines:
+        model = api.LlamaModel(path, gpus, without_weights=True)
+        with closing(api.Context(model, shape.sequences, shape.batch, threads=1)) as context:
+            context.grow(shape.tokens)
+    return _bytes_logged(_CACHE_LINE, lines), _bytes_logged(_COMPUTE_LINE, lines)
+
+
+def _budget(gpus: list[Gpu]) -> int:
+    return sum(max(0, gpu.free_bytes() - MARGIN_BYTES) for gpu in gpus)
+
+
+def _bytes_logged(pattern: re.Pattern[str], lines: list[str]) -> int:
+    mebibytes = sum(float(found[1]) for line in lines if (found := pattern.match(line)))
+    return int(mebibytes * (1 << 20))
+
+
+def _weights(path: Path) -> tuple[int, list[int]]:
+    """Return the bytes of the output layer, and of each of the others."""
+    sizes: dict[str, int] = {}
+    for part in parts_on_disk(path):
+        sizes |= api.tensor_sizes(part)
+    sizes.setdefault("output.weight", sizes.get("token_embd.weight", 0))  # tied, and so copied
+    output = 0
+    blocks: dict[int, int] = {}
+    for name, size in sizes.items():
+        if found := _LAYER_TENSOR.match(name):
+            index = int(found[1])
+            blocks[index] = blocks.get(index, 0) + size
+        elif not name.startswith(_INPUT_TENSORS):
+            output += size
+    return output, [blocks[index] for index in sorted(blocks)]
+
+
 def choose_gpus(device: str) -> list[Gpu]:
     """Return the GPUs that `device` stands for, which for the CPU are none."""
     check_device(device)
     if device == "cpu":
         return []
-    found = native.gpus()
+    found = api.gpus()
     if device in _GPU_NAME_PREFIXES:
         found = [gpu for gpu in found if gpu.name.startswith(_GPU_NAME_PREFIXES[device])]
         if not found:
@@ -63,7 +136,7 @@ class LoadedModel:
         self._path = path
         self._gpus = gpus if layers != 0 else []
         self._chooses_layers = layers is None
-        self._layers = native.ALL_LAYERS if layers is None else layers
+        self._layers = api.ALL_LAYERS if layers is None else layers
         self._fewest_layers = 0 if may_use_cpu else 1
         self._shares_kept = iter(_SHARES_KEPT)
         self._weights: LlamaModel | None = None
@@ -71,7 +144,7 @@ class LoadedModel:
             loading = in_background(lambda: self._load_on_gpus(planned))
         else:
             loading = in_background(self.weights)
-        from ..models import chat_encoder  # noqa: F401  Jinja loads while the weights do
+        from .templates import chat_encoder  # noqa: F401  Jinja loads while the weights do
 
         self.model = loading.result()
         """Has the vocabulary and the settings. With a GPU it has no weights, since those may have
@@ -141,7 +214,7 @@ class LoadedModel:
         if not self._chooses_layers:
             return 0
         current = self._layers
-        if current == native.ALL_LAYERS:
+        if current == api.ALL_LAYERS:
             current = self._outline.result().layers
         fitting = layers_that_fit(self._path, self._gpus, shape)
         if fitting >= current:

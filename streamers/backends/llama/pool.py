@@ -10,10 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from ..libllama import native
 from . import prefix_cache
 from .answer import Answer
 from .growing_context import GrowingContext
+from .native import api
 from .prefix_cache import PrefixCache, StoredPrefix, shared_length
 from .sequences import KeptSequence, Sequences
 
@@ -37,7 +37,7 @@ class _Loan(NamedTuple):
     length: int
 
 
-def first_sequences(model: native.LlamaModel, slots: int) -> int:
+def first_sequences(model: api.LlamaModel, slots: int) -> int:
     """Return how many sequences a new context should have."""
     take_memory = model.sliding_window or not model.rewinds  # even while they are unused
     # A memory that doesn't share in place refuses states from a context with another number.
@@ -51,7 +51,7 @@ class Pool:
 
     def __init__(
         self,
-        model: native.LlamaModel,
+        model: api.LlamaModel,
         context: GrowingContext,
         capacity: int,
         slots: int,

@@ -19,10 +19,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ...background import in_background
-from ..libllama import native
+from ...interrupt import in_background
 from ..models.store import prompts_dir
 from ..models.stored_prompts import Origin, make_prompts_dir, prompt_files
+from .native import api
 
 MIN_TOKENS = 256
 """Fewer new tokens than this are read again about as fast as they are stored and restored."""
@@ -65,10 +65,10 @@ class StoredPrefix:
 class PrefixCache:
     """Finds, checks and writes one model's entries, never on the engine's thread."""
 
-    def __init__(self, model: native.LlamaModel, settings: object) -> None:
+    def __init__(self, model: api.LlamaModel, settings: object) -> None:
         file = model.path.stat()
         identity = (model.path.resolve(), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
-        key = repr((identity, native.VERSION, settings)).encode(errors="replace")
+        key = repr((identity, api.VERSION, settings)).encode(errors="replace")
         self._key = hashlib.sha256(key).hexdigest()[:_KEY_DIGITS]
         self._folder = prompts_dir()
         self._writing: Future[None] | None = None
@@ -101,7 +101,7 @@ class PrefixCache:
 
     def store(
         self,
-        context: native.Context,
+        context: api.Context,
         sequence: int,
         tokens: list[int],
         origin: Origin,
@@ -166,7 +166,7 @@ class PrefixCache:
         with suppress(OSError):
             for path in self._folder.glob(f"{self._key}-*.state"):
                 with suppress(OSError, ValueError):  # it is gone, or cut short
-                    yield path, native.saved_tokens(path)
+                    yield path, api.saved_tokens(path)
 
     def _name_for(self, contents: Iterable[bytes | memoryview]) -> str:
         """Return the KEY-CRC with which the name of such an entry starts."""

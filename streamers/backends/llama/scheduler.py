@@ -7,12 +7,14 @@ import math
 from collections import deque
 from collections.abc import Callable
 
+import numpy as np
+
 from ...errors import EngineError
-from ..libllama import native
-from .answer import Answer, Ending, Failed, Finished, Generated, Scored, TokenScore
-from .drafts import MAX_DRAFT
-from .fitting import ContextShape
+from .answer import MAX_DRAFT, Answer, Ending, Failed, Finished, Generated, Scored, TokenScore
 from .growing_context import GrowingContext
+from .loading import ContextShape
+from .native import api
+from .native.api import Logits
 from .pool import EXTRA_SEQUENCES, FIRST_SEQUENCES, Pool, first_sequences
 from .prefix_cache import PrefixCache
 
@@ -21,6 +23,9 @@ SHARED_POOL = 8192
 # On a CPU a larger batch is hardly faster, and it delays cancelling and other answers' tokens.
 _CPU_BATCH_TOKENS = 256
 _GPU_BATCH_TOKENS = 1024
+
+_LOWEST = -9999.0  # JSON has no infinity
+_DECIMALS = 6
 
 
 def planned_context(size: int | None, slots: int) -> ContextShape:
@@ -40,7 +45,7 @@ class Scheduler:
 
     def __init__(
         self,
-        model: native.LlamaModel,
+        model: api.LlamaModel,
         new_context: Callable[[int, int], GrowingContext],
         size: int | None,
         slots: int,
@@ -55,7 +60,7 @@ class Scheduler:
         self._model = model
         self._new_context = new_context
         self._size = size
-        self._slots = min(slots, native.MAX_SEQUENCES - EXTRA_SEQUENCES)
+        self._slots = min(slots, api.MAX_SEQUENCES - EXTRA_SEQUENCES)
         self._cache = cache
         self._batch = _batch_tokens(slots, on_gpu)
         self._pool: Pool | None = None
@@ -164,7 +169,7 @@ class Scheduler:
             if ending:
                 self._finish(pool, answer, ending)
 
-    def _plan_batch(self, pool: Pool) -> dict[Answer, native.Run]:
+    def _plan_batch(self, pool: Pool) -> dict[Answer, api.Run]:
         """Give each answer under way its token, and fill the rest of the batch with prompts."""
         runs = {}
         room = min(self._batch, pool.context.size)
@@ -185,7 +190,7 @@ class Scheduler:
                 tokens += draft
                 outputs += len(draft)
             room -= len(tokens)
-            runs[answer] = native.Run(answer.sequence, answer.computed, tokens, outputs)
+            runs[answer] = api.Run(answer.sequence, answer.computed, tokens, outputs)
         return runs
 
     def _generate(
@@ -211,11 +216,10 @@ class Scheduler:
                 answer.drafter = None
         return ending
 
-    def _choose(self, context: native.Context, answer: Answer, row: int) -> int:
+    def _choose(self, context: api.Context, answer: Answer, row: int) -> int:
         """Pick the next token, and report its probability if that was asked for."""
         if answer.logprobs is None:
             return self._pick(context, answer, row)
-        from .logprobs import Distribution  # NumPy is slow to load
 
         distribution = Distribution(context.logits(row))  # before a constraint changes them
         token = self._pick(context, answer, row)
@@ -224,7 +228,7 @@ class Scheduler:
         answer.reports.put(Scored(TokenScore(token, logprob), distribution.top(answer.logprobs)))
         return token
 
-    def _pick(self, context: native.Context, answer: Answer, row: int) -> int:
+    def _pick(self, context: api.Context, answer: Answer, row: int) -> int:
         if answer.script:
             return answer.script[answer.generated]
         forced = None
@@ -275,3 +279,28 @@ class Scheduler:
         answer.reports.put(ending)
         pool.release(answer, keep=not isinstance(ending, Failed))
         self._crowded = False
+
+
+class Distribution:
+    """Holds the log-probabilities of all the tokens for one place in an answer."""
+
+    def __init__(self, logits: Logits) -> None:
+        scores = np.frombuffer(memoryview(logits), np.float32)
+        shifted = scores - scores.max()
+        self._logprobs = shifted - np.log(np.exp(shifted).sum())
+
+    def logprob_of_any(self, tokens: list[int]) -> float:
+        return _finite(np.logaddexp.reduce(self._logprobs[tokens]))
+
+    def top(self, count: int) -> list[TokenScore]:
+        """Return the `count` likeliest tokens, the likeliest first."""
+        if count == 0:
+            return []
+        count = min(count, len(self._logprobs) - 1)
+        tokens = np.argpartition(-self._logprobs, count)[:count].tolist()
+        scores = [TokenScore(token, _finite(self._logprobs[token])) for token in tokens]
+        return sorted(scores, key=lambda score: -score.logprob)
+
+
+def _finite(logprob: float) -> float:
+    return round(max(float(logprob), _LOWEST), _DECIMALS)

@@ -1,26 +1,22 @@
 """Makes the files of a store entry: it fetches a ready-made model, or converts a checkpoint."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from ...background import in_background
 from ...errors import StreamersError
-from ..hardware import check_fits
-from .checkpoint import INDEX, Checkpoint, weight_files
-from .gguf_files import models_among, pick_gguf
-from .hub import Repo
-from .manifest import Kind
-from .names import DEFAULT_QUANT, PARAKEET_REPO, SPEAKER_FILE, ModelName
-from .parakeet_files import ARCHITECTURE as PARAKEET
-from .parakeet_files import NOTICE
+from ...interrupt import in_background
+from ..hardware import check_fits, memory
+from .checkpoint import ARCHITECTURE as PARAKEET
+from .checkpoint import INDEX, NOTICE, TEMPLATE_FILES, Checkpoint, weight_files
+from .hub import Repo, open_source, read_config
+from .names import DEFAULT_QUANT, PARAKEET_REPO, SPEAKER_FILE, ModelName, models_among, pick_gguf
 from .progress import ModelProgress
-from .room import check_chat_memory, check_disk, converted_size
-from .sources import open_source, read_config
-from .store import Built, Workspace
-from .template_files import TEMPLATE_FILES
+from .store import Built, Kind, Workspace
 from .tokenizer_files import VOCABULARY_FILES
 
 _SMALL_FILES = (
@@ -222,3 +218,30 @@ def _as_vocabulary_only(head: bytes) -> bytes:
     data = bytearray(head.replace(b"split.count", b"split.COUNT", 1))
     data[_GGUF_TENSOR_COUNT] = bytes(8)
     return bytes(data)
+
+
+def converted_size(checkpoint_bytes: int, config: dict[str, Any], quant: str) -> int:
+    """The least that a checkpoint comes to as `quant`, whose first number is a weight's bits."""
+    dtype = config.get("dtype") or config.get("torch_dtype")
+    stored_bits = 16 if dtype in ("float16", "bfloat16") else 32
+    bits = int(re.findall(r"\d+", quant)[0])
+    return checkpoint_bytes * bits // stored_bits
+
+
+def check_chat_memory(model: str, size: int) -> None:
+    """A chat model may be split between the machine's memory and that of its GPUs."""
+    if size > memory().total:
+        from ..llama.native import api  # it is slow to load, and most models fit without it
+
+        own_memory = [gpu.total_bytes() for gpu in api.gpus() if not gpu.shares_memory]
+        check_fits(model, size, gpu_bytes=sum(own_memory))
+
+
+def check_disk(model: str, size: int, folder: Path) -> None:
+    disk = shutil.disk_usage(folder)
+    if disk.total and size > disk.free:  # some network file systems state no sizes
+        raise StreamersError(
+            f"{model} needs {size / 1e9:.2f} GB more on the disk, "
+            f"and {disk.free / 1e9:.2f} GB is free.\n"
+            "Free some space, or set STREAMGEN_CACHE_DIR to a folder on another disk."
+        )

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from ...decoding.stages import fallback_byte
 from ...errors import StreamersError
-from .checkpoint import read_json
+from .checkpoint import chat_templates, read_json
 from .locate import tokenizer_file
 from .progress import ModelProgress
-from .template_files import chat_templates
 from .tokenizer_files import is_gguf, load_tokenizer, load_vocabulary
 
 if TYPE_CHECKING:
-    from .chat_encoder import ChatEncoder, ChatTokenizer
+    from ..llama.templates.chat_encoder import ChatEncoder, ChatTokenizer
 
 _MARGIN = 96  # characters on each side of a cut, which is more than any token has
 _LEAST_TO_CUT = 3 * _MARGIN
@@ -88,7 +87,7 @@ class Encoder:
 
     @cached_property
     def _chat_encoder(self) -> "ChatEncoder":
-        from .chat_encoder import ChatEncoder  # Jinja is slow to load
+        from ..llama.templates.chat_encoder import ChatEncoder  # Jinja is slow to load
 
         if not (self._tokenizer.chat_template or self._tokenizer.tool_use_template):
             raise StreamersError(f"{self._path} has no chat template. Name a chat model.")

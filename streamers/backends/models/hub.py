@@ -1,24 +1,77 @@
 """Fetches the files of a repo on the Hugging Face hub into a work folder."""
 
+import math
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from huggingface_hub import hf_hub_url
 from huggingface_hub.errors import OfflineModeIsEnabled
 
 from ...errors import StreamersError
 from . import downloads
-from .hub_cache import snapshot
-from .hub_errors import explain
-from .names import not_stored
+from .checkpoint import read_json
+from .hub_cache import cached_checkpoint, cached_with, snapshot
+from .names import WHISPER_REPOS, ModelName, not_stored
 from .progress import ModelProgress
+
+_KEPT = "The parts that have arrived are kept."
+_LOG_IN = "set HF_TOKEN to a token from https://huggingface.co/settings/tokens"
 
 _COMMIT_FILE = ".commit"
 """In the work folder, it says which commit the files there come from."""
 _REPORT_SECONDS = 0.05
+
+
+def explain(error: Exception, repo: str, revision: str) -> StreamersError:
+    if isinstance(error, downloads.WrongHash):
+        return StreamersError(
+            f"can't download {repo}: {error}.\n"
+            "That copy was deleted. Run this again, and check any proxy or mirror if it recurs."
+        )
+    status = downloads.status_of(error)
+    if status in (401, 403, 404):
+        return StreamersError(_refusal(downloads.reply_of(error), repo, revision))
+    if status == 429:
+        seconds = downloads.wait_asked_by(error)
+        when = f"in {math.ceil(seconds / 60)} min" if seconds else "later"
+        return StreamersError(
+            f"can't download {repo}: the hub has had too many requests from you (HTTP 429).\n"
+            f"Run this again {when}. With HF_TOKEN set, it allows more. {_KEPT}"
+        )
+    reason = str(error).strip().partition("\n")[0] or type(error).__name__
+    return StreamersError(
+        f"can't download {repo}: {reason}\nCheck the network, then run this again. {_KEPT}"
+    )
+
+
+def _refusal(reply: Any, repo: str, revision: str) -> str:
+    """The status alone says little: with no token, a gated repo and a missing one both give 401."""
+    status = reply.status_code
+    code = reply.headers.get("X-Error-Code")
+    has_token = "Authorization" in reply.request.headers
+    if status == 401 and has_token and code != "RepoNotFound":
+        return (
+            f"the hub does not accept your token, so {repo} can't be fetched (HTTP 401).\n"
+            f"It may have expired. Unset it or run `hf auth logout`, or {_LOG_IN}"
+        )
+    if code == "GatedRepo":
+        then = "check that your token may read gated repos." if has_token else _LOG_IN
+        return f"{repo} is gated.\nAsk for access at https://huggingface.co/{repo}, then {then}"
+    if code == "RevisionNotFound":
+        return f"{repo} has no branch, tag or commit {revision!r}. Check the revision."
+    is_about_repo = "/api/models/" in reply.request.url.path
+    if code == "RepoNotFound" or (is_about_repo and status != 403):
+        private = "your token must be allowed to read it." if has_token else _LOG_IN
+        return f"the hub has no model {repo!r}.\nCheck the name. If the repo is private, {private}"
+    message = reply.headers.get("X-Error-Message") or reply.reason_phrase
+    return (
+        f"can't download {repo}: {reply.request.url.host} says {message!r} (HTTP {status}).\n"
+        f"Check your access to the repo, then run this again. {_KEPT}"
+    )
 
 
 class Size(NamedTuple):
@@ -162,3 +215,52 @@ def _check_stays_inside(file: str, repo: str) -> None:
     path = PureWindowsPath(file)  # which takes both kinds of slash
     if path.anchor or ".." in path.parts:
         raise StreamersError(f"{repo} names the file {file!r}, which is outside the repo.")
+
+
+class Source(Protocol):
+    """A source lists its `files`, and `fetch` makes some of them readable in `folder`.
+
+    Only a `Repo`'s files may be moved, since only those are our own downloads.
+    """
+
+    folder: Path
+    files: list[str]
+
+    def fetch(self, files: list[str]) -> None: ...
+
+
+class _LocalFolder:
+    """A checkpoint that is on disk already: the user's, or one in Hugging Face's cache."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent if path.suffix == ".safetensors" else path
+        self.files = [file.name for file in self.folder.glob("*")] if self.folder.is_dir() else []
+
+    def fetch(self, files: list[str]) -> None:
+        """There is nothing to do."""
+
+
+def open_source(name: ModelName, scratch: Path, progress: ModelProgress) -> Source:
+    """The source of the files that `name` stands for. Any downloads go into `scratch`."""
+    if isinstance(name.place, Path):
+        return _LocalFolder(name.place)
+    if not name.file and (cached := cached_checkpoint(name)):
+        return _LocalFolder(cached)
+    return Repo(name.place, name.revision, scratch, progress)
+
+
+def read_config(source: Source) -> dict[str, Any]:
+    """The source's config.json, or an empty one if it has none."""
+    if "config.json" not in source.files:
+        return {}
+    source.fetch(["config.json"])
+    return read_json(source.folder / "config.json")
+
+
+def is_whisper(name: ModelName) -> bool:
+    """Whether `name` is a Whisper model. This fetches config.json at most."""
+    if name.place in WHISPER_REPOS.values() or cached_with(name, "model.bin"):
+        return True
+    with tempfile.TemporaryDirectory() as scratch:
+        source = open_source(name, Path(scratch), ModelProgress())
+        return "model.bin" in source.files or read_config(source).get("model_type") == "whisper"

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from ...errors import StreamersError
 from .checkpoint import weight_files
-from .gguf_files import pick_gguf
-from .names import ModelName
+from .names import ModelName, pick_gguf
 
 
 def snapshot(repo: str, revision: str) -> Path | None:

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from ...errors import StreamersError
 from . import store
-from .manifest import MANIFEST, Entry
+from .store import MANIFEST, Entry
 from .whisper_weights import is_float16, write_int8
 
 Model = TypeVar("Model")

@@ -11,15 +11,28 @@ from typing import Any
 
 from ...errors import StreamersError
 from . import hub_cache, store
-from .gguf_files import PREFERRED_QUANTS, models_among, pick_gguf
-from .manifest import Entry, Kind
-from .names import DEFAULT_QUANT, SPEAKER_FILE, SPEAKER_MODEL, ModelName, not_stored, parse_name
-from .parakeet_files import check_runs_on, is_converted, is_parakeet
-from .partial_names import CHAT_KINDS, MODEL_KINDS, SPEECH_KINDS, resolve_name
+from .catalog import CHAT_KINDS, MODEL_KINDS, SPEECH_KINDS, resolve_name
+from .checkpoint import check_runs_on, is_converted, is_parakeet
+from .names import (
+    DEFAULT_QUANT,
+    PREFERRED_QUANTS,
+    SPEAKER_FILE,
+    SPEAKER_MODEL,
+    ModelName,
+    models_among,
+    not_stored,
+    parse_name,
+    pick_gguf,
+)
 from .progress import ModelProgress
+from .store import Entry, Kind
 from .tokenizer_files import VOCABULARY_FILES, load_vocabulary
+from .whisper_weights import tensor_shapes
 
 Name = str | os.PathLike[str]
+
+_SIGNS_OF_DAMAGE = ("incomplete", "failed to read", "failed to load model from")
+"""Words of llama.cpp's. Its other failures, such as a new architecture, are no damage."""
 
 
 def chat_model(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Path:
@@ -110,7 +123,6 @@ def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None
 
 def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     """Make a model of any kind ready for use offline, and return its path."""
-    from .integrity import is_cut_off
 
     name = resolve_name(SPEAKER_MODEL if model == "speakers" else model, MODEL_KINDS)
     if name.place == SPEAKER_MODEL:
@@ -124,7 +136,7 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
         return whisper_model(model)
     if _stored(name, "chat") or hub_cache.cached_gguf(name):
         return chat_model(model)
-    from .sources import is_whisper
+    from .hub import is_whisper
 
     locate = whisper_model if is_whisper(name) else chat_model
     path = locate(model, progress=progress)
@@ -231,3 +243,19 @@ def _build(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress |
         on_wait=lambda: progress.on_step(f"Waiting for another run to fetch {name}"),
     )
     return entry.path
+
+
+def is_cut_off(model: Path) -> bool:
+    """`model` is a GGUF file or a CTranslate2 folder."""
+    try:
+        if model.is_dir():
+            tensor_shapes(model / "model.bin")
+        else:
+            from ..llama.native.api import LlamaModel
+
+            LlamaModel(model)
+    except ValueError:
+        return True
+    except StreamersError as error:
+        return any(words in str(error) for words in _SIGNS_OF_DAMAGE)
+    return False

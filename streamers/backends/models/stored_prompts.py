@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ...messages import Message
+from ...chat.messages import Message
 from .store import prompts_dir
 
 _PROMPT_FILE = re.compile(

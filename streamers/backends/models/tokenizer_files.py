@@ -60,8 +60,8 @@ def load_tokenizer(path: Path) -> Any:
 def load_vocabulary(path: Path) -> Any:
     """Load a tokenizer for decoding, in the quickest way that the file allows."""
     if is_gguf(path):
-        from ..libllama.native import LlamaModel
-        from ..libllama.tokenizer import GgufTokenizer
+        from ..llama.native.api import LlamaModel
+        from ..llama.native.tokenizer import GgufTokenizer
 
         return GgufTokenizer(LlamaModel(path, vocabulary_only=True))
     if path.name in _CTRANSLATE2_VOCABULARIES:

@@ -1,22 +1,81 @@
 """Runs a converted Parakeet's three graphs on ONNX Runtime."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from ...errors import StreamersError
 from ..hardware import check_fits
-from ..models.parakeet_files import ENCODER, JOINT, PREDICTOR, read_settings, size_of_graphs
+from ..models.checkpoint import ENCODER, JOINT, PREDICTOR, read_settings, size_of_graphs
 from ..models.tokenizer_files import load_tokenizer
-from ..speech.audio.samples import Samples
+from ..speech.audio.samples import Samples, mel_filters
 from ..speech.onnx_session import onnx_session
-from .features import log_mel
-from .vocabulary import Vocabulary
+
+HOP = 160
+_FFT = 512
+_TAPER = np.hanning(400).astype(np.float32)
+_PRE_EMPHASIS = 0.97
+_LEAST_POWER = 2**-24
+_LEAST_SPREAD = 1e-5
+
+_CONTROL = re.compile(r"<.+>")
+_WORD_START = "▁"
+_ALPHABETS = (
+    (re.compile("[\u0400-\u04ff]"), {"bg", "ru", "uk"}),
+    (re.compile("[\u0370-\u03ff]"), {"el"}),
+)
+"""The letters and languages of each but the Latin one, in which any language may write a name."""
 
 FRAME_SECONDS = 0.08
 """From one of the encoder's frames to the next."""
+
+
+def log_mel(samples: Samples, bands: int) -> Samples:
+    """A row of `bands` for each 10 ms. Each band has a mean of 0 and a standard deviation of 1."""
+    emphasized = samples.copy()
+    emphasized[1:] -= _PRE_EMPHASIS * samples[:-1]
+    padded = np.pad(emphasized, len(_TAPER) // 2)
+    pieces = sliding_window_view(padded, len(_TAPER))[::HOP][: len(samples) // HOP]
+    spectrum = np.fft.rfft(pieces * _TAPER, _FFT)
+    power = np.square(spectrum.real) + np.square(spectrum.imag)
+    mel = np.log(power @ mel_filters(bands, _FFT).T + _LEAST_POWER)
+    spread = mel.std(axis=0, ddof=1) + _LEAST_SPREAD
+    return np.asarray((mel - mel.mean(axis=0)) / spread, np.float32)
+
+
+# Sorts Parakeet's tokens by where they may be written.
+#
+# The model can't be told a language. But it can be kept to the language's alphabet, which matters
+# in
+# a short clip: a name on its own may otherwise come out in Cyrillic.
+
+
+class Vocabulary:
+    """Gives masks over the tokens of a model whose last id is `blank`, which no mask rules out."""
+
+    def __init__(self, tokenizer: Any, blank: int) -> None:
+        pieces = [tokenizer.id_to_token(token_id) for token_id in range(blank)]
+
+        def matching(pattern: re.Pattern[str]) -> NDArray[np.bool_]:
+            return np.array([*(bool(pattern.search(piece)) for piece in pieces), False])
+
+        self._control = matching(_CONTROL)
+        self._alphabets = [(matching(letters), codes) for letters, codes in _ALPHABETS]
+        self.inside_word = np.array([*(piece[0] != _WORD_START for piece in pieces), False])
+        """The tokens that can't open a text, since they would join the word before it."""
+
+    def ruled_out(self, languages: list[str]) -> NDArray[np.bool_]:
+        """The tokens that are no text in `languages`, or in any language if that is empty."""
+        mask = self._control
+        for letters, codes in self._alphabets:
+            if languages and codes.isdisjoint(languages):
+                mask = mask | letters
+        return mask
 
 
 @dataclass(frozen=True)

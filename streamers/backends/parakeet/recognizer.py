@@ -26,8 +26,7 @@ from ..speech.recognizer import (
 from ..speech.words import Segment, TimedWord, segments_of, text_of
 from .limits import check_request, requested_languages
 from .model import ParakeetModel
-from .pauses import parts
-from .words import CREDIBLE, MISSED_SECONDS, WordFinder, confidence
+from .words import CREDIBLE, MISSED_SECONDS, WordFinder, confidence, parts
 
 _MISSED_WHILE_SPEAKING_SECONDS = 1.2  # less may be only a word that is not finished
 _JUDGED_SECONDS = 2  # less speech says too little of its language

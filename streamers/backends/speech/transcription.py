@@ -5,16 +5,15 @@ from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 
-from ...background import in_background
 from ...events import Start
-from ...interrupt import Interrupt
+from ...interrupt import Interrupt, in_background
 from ...requests import TranscriptionRequest
 from ..call import Call, Steps
 from .audio.opening import Excerpt, open_audio
 from .audio.samples import Audio
 from .live.transcription import LiveTranscription
 from .recognizer import Language, SpeechModel
-from .recordings.transcription import RecordingTranscription
+from .recordings import RecordingTranscription
 from .writer import TranscriptWriter
 
 

@@ -3,14 +3,14 @@
 import ctypes
 import importlib.util
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from ctypes import byref
 from pathlib import Path
 
 import ctranslate2
 
 from ...errors import StreamersError
 from ..hardware import check_device, memory
-from .cuda_memory import free_cuda_bytes
 
 REMEDIES = {
     "cuda": "It needs an NVIDIA driver and cuBLAS 12: pip install nvidia-cublas-cu12. "
@@ -21,6 +21,9 @@ OUT_OF_MEMORY = (
     "Free some of the GPU's memory, as `streamgen models stop` may, or choose a smaller model."
 )
 _ASSUMED_GPU_BYTES = 4 << 30
+
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_FIRST_VISIBLE = 0  # the one that CTranslate2 uses
 
 
 def gpus() -> list[str]:
@@ -81,3 +84,30 @@ def _load_pip_cublas() -> None:
         for library in libraries:
             with suppress(OSError):
                 ctypes.CDLL(str(Path(folder, "cublas", library)))
+
+
+# Asks NVIDIA's driver how much memory is free, which CTranslate2 can't say.
+#
+# The driver numbers the GPUs as CTranslate2 sees them, which follows CUDA_VISIBLE_DEVICES.
+
+
+def free_cuda_bytes() -> int | None:
+    """Return the free memory of the GPU that Whisper runs on, or None if that can't be had."""
+    device, context = ctypes.c_int(), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    with suppress(OSError), ExitStack() as afterwards:
+        driver = ctypes.CDLL(_DRIVER)
+        _check(driver.cuInit(0))
+        _check(driver.cuDeviceGet(byref(device), _FIRST_VISIBLE))
+        _check(driver.cuDevicePrimaryCtxRetain(byref(context), device))
+        afterwards.callback(driver.cuDevicePrimaryCtxRelease, device)
+        _check(driver.cuCtxPushCurrent_v2(context))
+        afterwards.callback(driver.cuCtxPopCurrent_v2, byref(context))
+        _check(driver.cuMemGetInfo_v2(byref(free), byref(total)))
+        return free.value
+    return None
+
+
+def _check(status: int) -> None:
+    if status:
+        raise OSError(f"CUDA error {status}")

@@ -16,9 +16,8 @@ import numpy as np
 from ..speech.audio.voice import FRAME_SECONDS
 from ..speech.audio.windows import Window
 from ..speech.recognizer import Language
-from .encoding import Encoded, encode
-from .engines.engine import TICK_SECONDS
-from .model import WhisperModel
+from .engine import TICK_SECONDS
+from .model import Encoded, WhisperModel, encode
 
 PASSAGE_SECONDS = 2.0  # of speech, below which a language can't be told
 _CONFIRMING_SECONDS = PASSAGE_SECONDS * 0.75

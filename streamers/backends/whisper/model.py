@@ -10,19 +10,28 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...background import in_background
 from ...chunk import Scores
 from ...errors import EngineError, StreamersError
+from ...interrupt import in_background
 from ..hardware import check_fits
 from ..models.int8_copy import load_as_graphs
 from ..models.tokenizer_files import VOCABULARY_FILES, load_tokenizer
 from ..speech.audio.samples import RATE, Samples, silence
+from ..speech.audio.windows import Window
+from .ctranslate import CTranslateEngine
 from .devices import OUT_OF_MEMORY, free_memory, is_out_of_memory, remedy
-from .engines.ctranslate import CTranslateEngine
-from .engines.engine import FULL_SECONDS, MAX_TOKENS, Engine, Found, SearchSettings, Trace
-from .engines.graphs import GraphEngine, graphs_are_faster
-from .engines.tokens import SpecialTokens
-from .shape import read_shape
+from .engine import (
+    FULL_SECONDS,
+    MAX_TOKENS,
+    TICK_SECONDS,
+    Engine,
+    Found,
+    SearchSettings,
+    SpecialTokens,
+    Trace,
+    read_shape,
+)
+from .graphs import GraphEngine, graphs_are_faster
 
 SHORT_SECONDS = 15
 """A context that CTranslate2 encodes over twice as fast as the full one, but more apt to loop."""
@@ -230,3 +239,29 @@ def _explaining_lack_of_memory() -> Iterator[None]:
         if not is_out_of_memory(str(error)):
             raise
         raise EngineError(f"the GPU ran out of memory.\n{OUT_OF_MEMORY}") from error
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A window, and the encoder's output for it: a row for each 20 ms of the context."""
+
+    window: Window
+    states: np.ndarray
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it came from the short context, which is faster but less to be trusted."""
+        return len(self.states) < round(FULL_SECONDS / TICK_SECONDS)
+
+    def in_full_context(self, model: WhisperModel) -> "Encoded":
+        return encode(model, [self.window])[0] if self.is_short else self
+
+
+def encode(
+    model: WhisperModel, windows: Sequence[Window], seconds: int = FULL_SECONDS
+) -> list[Encoded]:
+    """Run the encoder on each window, in a context of `seconds`."""
+    if not windows:
+        return []
+    outputs = model.encode([window.sound for window in windows], seconds)
+    return [Encoded(window, states) for window, states in zip(windows, outputs, strict=True)]

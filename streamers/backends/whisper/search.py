@@ -7,11 +7,9 @@ from ...chunk import Scores
 from ...requests import TranscriptionRequest
 from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
-from ..speech.word_timing import timed_words
-from ..speech.words import Segment, TimedWord, segments_of
-from .encoding import Encoded, encode
-from .engines.engine import MAX_TOKENS
-from .model import Guess, WhisperModel
+from ..speech.words import Segment, TimedWord, segments_of, timed_words
+from .engine import MAX_TOKENS
+from .model import Encoded, Guess, WhisperModel, encode
 
 DEFAULT_BEAM = 2
 RETRY_BEAM = 5

@@ -15,11 +15,9 @@ from ..models.tokenizer_files import load_tokenizer
 from ..speech.audio.samples import RATE, Samples
 from ..trial import Trial, compare
 from .devices import candidates, gpus
-from .engines.engine import FULL_SECONDS, SearchSettings
-from .engines.graphs import GraphEngine
-from .engines.tokens import SpecialTokens
+from .engine import FULL_SECONDS, SearchSettings, SpecialTokens, read_shape
+from .graphs import GraphEngine
 from .model import WhisperModel
-from .shape import read_shape
 
 _WIDTH = 128
 _SPECIALS = ["<|endoftext|>", "<|startoftranscript|>", "<|nospeech|>", "<|notimestamps|>"]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....errors import StreamersError
-from ...libllama import native
+from ...llama.native import api
 from ..checkpoint import Checkpoint, read_json
 from .llama_vocabulary import add_vocabulary
 
@@ -65,10 +65,8 @@ class LlamaConversion:
     """
 
     def __init__(self, folder: Path, quant: str) -> None:
-        if quant not in native.QUANTS:
-            raise StreamersError(
-                f"can't convert to {quant}. Choose from {', '.join(native.QUANTS)}."
-            )
+        if quant not in api.QUANTS:
+            raise StreamersError(f"can't convert to {quant}. Choose from {', '.join(api.QUANTS)}.")
         config = read_json(folder / "config.json")
         _check_supported(config)
         self._folder = folder
@@ -103,7 +101,7 @@ class LlamaConversion:
                 writer.write_tensor_data(tensor)
         finally:
             writer.close()
-        native.quantize(exact, out, self._quant)
+        api.quantize(exact, out, self._quant)
 
     def _describe_tensors(self, checkpoint: Checkpoint, sources: dict[str, _Source]) -> None:
         layers = self._config["num_hidden_layers"]

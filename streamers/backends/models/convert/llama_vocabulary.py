@@ -7,9 +7,8 @@ from typing import Any
 import gguf
 
 from ....decoding.stages import fallback_byte
-from ...libllama.dummy_space import METADATA_KEY, DummySpace
-from ..checkpoint import read_json
-from ..template_files import chat_templates
+from ...llama.native.tokenizer import METADATA_KEY, DummySpace
+from ..checkpoint import chat_templates, read_json
 
 _UNMERGED_RANK = 10**7  # for a token that no merge makes. It comes after every real rank
 

@@ -9,11 +9,16 @@ import numpy as np
 
 from ....errors import StreamersError
 from ....requests import TranscriptionRequest
-from .identical_channels import warn_if_identical
 from .microphone import Microphone
 from .recording import Recording
 from .samples import RATE, ArrayAudio, Audio, Blocks, Warn
-from .voice import FRAME_SECONDS, frames
+from .voice import FRAME_SECONDS, SILENT_PEAK, frames
+
+_JUDGED_SECONDS = 30  # of sound. A call may open with an announcement on both sides.
+_MOST_DIFFERENCE = 0.003  # of the power, which allows for a lossy codec
+_WARNING = (
+    "its channels are identical, so --channels can't tell who is speaking. Use --speakers instead"
+)
 
 
 def open_audio(request: TranscriptionRequest) -> Audio:
@@ -111,3 +116,19 @@ class Excerpt:
     def close(self) -> None:
         if self._claim.acquire(blocking=False):
             self._source.close()
+
+
+def warn_if_identical(blocks: Blocks, warn: Warn) -> Blocks:
+    """Pass on blocks of several channels, and warn once if those open with the same sound."""
+    seconds = power = difference = 0.0
+    with closing(blocks):
+        for block in blocks:
+            if seconds < _JUDGED_SECONDS and np.abs(block).max(initial=0) > SILENT_PEAK:
+                seconds += len(block) / RATE
+                power += float(np.square(block).sum())
+                difference += float(np.square(block - block[:, :1]).sum())
+                if seconds >= _JUDGED_SECONDS and difference < power * _MOST_DIFFERENCE:
+                    warn(_WARNING)
+            yield block
+    if seconds < _JUDGED_SECONDS and difference < power * _MOST_DIFFERENCE:
+        warn(_WARNING)

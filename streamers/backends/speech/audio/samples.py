@@ -1,6 +1,7 @@
 """Defines audio as a stream of blocks of 16 kHz samples, and converts other forms to that."""
 
 from collections.abc import Callable, Generator, Iterator
+from functools import cache
 
 import av
 import numpy as np
@@ -120,3 +121,14 @@ def mix(channels: Samples) -> Samples:
     power = np.square(rows).sum(axis=1)
     cancelled = np.square(mean).sum() * 4 * len(rows) ** 2 < power.max()
     return rows[power.argmax()] if cancelled else mean
+
+
+@cache
+def mel_filters(bands: int, fft_size: int) -> Samples:
+    """Triangles of equal area on Slaney's mel scale: linear to 1 kHz, logarithmic above."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / step, bands + 2)
+    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))
+    hertz = np.fft.rfftfreq(fft_size, 1 / RATE)
+    triangles = [np.interp(hertz, edges[band : band + 3], [0, 1, 0]) for band in range(bands)]
+    return np.asarray(triangles * (2 / (edges[2:] - edges[:-2]))[:, None], np.float32)

@@ -8,8 +8,7 @@ from ..audio.samples import RATE, Samples, mix
 from ..audio.voice import FRAME_SECONDS, LIKELY, SPEECH, Voice, VoiceDetector, frames
 from ..audio.windows import Window
 from ..recognizer import Language, Recognizer
-from ..speakers.channels import ChannelTracker
-from ..speakers.tracker import VoiceTracker
+from ..speakers.tracker import ChannelTracker, VoiceTracker
 from ..words import TimedWord, text_of
 from .agreement import Agreement, Decision
 

@@ -4,16 +4,34 @@ Recent speech is grouped afresh each time, and a group takes the number that mos
 before, so an early mistake does not last. Older speech is kept only as a sum for each speaker.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..audio.samples import Samples, silence
-from .pieces import CEPSTRA, FFT, Piece, cut_into_pieces, describe
-from .segmenter import FRAMES_A_SECOND, SPAN, STEP, Segmenter, Span
-from .timeline import Stretch, Timeline
+from ....chunk import Word
+from ..audio.samples import RATE, Samples, silence
+from ..words import Segment, ends_sentence, words_in
+from .pieces import (
+    CEPSTRA,
+    FFT,
+    FRAMES_A_SECOND,
+    SPAN,
+    STEP,
+    Piece,
+    Segmenter,
+    Span,
+    cut_into_pieces,
+    describe,
+)
 from .voices import Grouping, SpeakerCount, group_by_voice
+
+# What a change of speaker costs, in seconds of evidence.
+_CHANGE_COST = 0.5
+_CHANGE_COST_AT_A_BREAK = 0.1
+_BREAK_SECONDS = 0.4
 
 _RECENT_FRAMES = round(30 * FRAMES_A_SECOND)  # that are settled, but still grouped afresh
 _MOST_UNSETTLED_FRAMES = round(180 * FRAMES_A_SECOND)  # grouping takes the square of the time
@@ -22,6 +40,87 @@ _FAMILIAR = 3  # the log of the odds from which live words need not wait
 _KNOWN_VOTES = 2 * _MOST_UNSETTLED_FRAMES  # more than recent frames could ever have
 _MOST_SPEAKERS = 32
 _NOBODY = -1
+
+_QUIET = 1e-4  # a frame's power at -64 dB
+
+
+class Stretch(NamedTuple):
+    """How surely a speaker is heard in each frame, from the frame `first` on."""
+
+    speaker: int
+    first: int
+    activity: Samples
+
+
+class _Path(NamedTuple):
+    """A speaker for each word so far, and the evidence for that, less the cost of its changes."""
+
+    score: float
+    speakers: list[int]
+
+
+@dataclass
+class Timeline:
+    """The stretches in which each speaker was heard."""
+
+    stretches: list[Stretch] = field(default_factory=list)
+
+    def forget(self, seconds: float) -> None:
+        """Drop the stretches that end before `seconds`."""
+        frame = seconds * RATE / STEP
+        self.stretches = [
+            each for each in self.stretches if each.first + len(each.activity) > frame
+        ]
+
+    def speakers_of(self, words: list[Word], before: int | None = None) -> list[int]:
+        """Each word's speaker. `before` is that of the word before them.
+
+        This is a Viterbi search, in which a change costs least between sentences.
+        """
+        speakers = sorted({before or 0, *(stretch.speaker for stretch in self.stretches)})
+        paths = {speaker: _Path(0.0, []) for speaker in speakers}  # the best that ends in each
+        if before is not None:
+            paths[before] = _Path(_CHANGE_COST_AT_A_BREAK, [])
+        previous = None
+        for word in words:
+            best = max(paths.values(), key=lambda path: path.score)
+            changed = _Path(best.score - _change_cost(previous, word), best.speakers)
+            heard = self._seconds_heard(word)
+            for speaker, stayed in paths.items():
+                path = stayed if stayed.score >= changed.score else changed
+                paths[speaker] = _Path(path.score + heard[speaker], [*path.speakers, speaker])
+            previous = word
+        return max(paths.values(), key=lambda path: path.score).speakers
+
+    def split_by_speaker(self, segments: list[Segment]) -> list[Segment]:
+        """Each segment with its speaker, cut where that changes."""
+        speakers = iter(self.speakers_of([timed.word for timed in words_in(segments)]))
+        parts: list[Segment] = []
+        for segment in segments:
+            current = None
+            for timed in segment.words:
+                speaker = next(speakers)
+                if speaker != current:
+                    parts.append(replace(segment, words=[], speaker=speaker))
+                    current = speaker
+                parts[-1].words.append(timed)
+        return parts
+
+    def _seconds_heard(self, word: Word) -> defaultdict[int, float]:
+        """For how long each speaker is heard during the word."""
+        low = int(word.start * RATE / STEP)
+        high = int(word.end * RATE / STEP) + 1
+        seconds: defaultdict[int, float] = defaultdict(float)
+        for speaker, first, activity in self.stretches:
+            during = activity[max(0, low - first) : max(0, high - first)]
+            seconds[speaker] += float(during.sum()) * STEP / RATE
+        return seconds
+
+
+def _change_cost(previous: Word | None, word: Word) -> float:
+    if previous is None or ends_sentence(previous) or word.start - previous.end > _BREAK_SECONDS:
+        return _CHANGE_COST_AT_A_BREAK
+    return _CHANGE_COST
 
 
 class VoiceTracker:
@@ -168,3 +267,29 @@ class VoiceTracker:
         self._features = self._features[count:]
         self._settled = self._settled[count:]
         self._spans = [span for span in self._spans if span.first + SPAN > self._first]
+
+
+class ChannelTracker:
+    """Live channels are heard as one, so each frame goes to the channels by their share of power.
+
+    It is used as a `VoiceTracker` is. The first sample that it gets is at `start` seconds.
+    """
+
+    def __init__(self, start: float) -> None:
+        self.timeline = Timeline()
+        self._next_frame = round(start * FRAMES_A_SECOND)
+        self._held = silence()  # less than a frame
+
+    def feed(self, block: Samples) -> None:
+        samples = np.concatenate([self._held, block]) if len(self._held) else block
+        count = len(samples) // STEP
+        frames = samples[: count * STEP].reshape(count, STEP, block.shape[1])
+        power = np.square(frames).sum(axis=1)
+        for channel, share in enumerate(power.T / (power.sum(axis=1) + _QUIET)):
+            self.timeline.stretches.append(Stretch(channel, self._next_frame, share))
+        self._next_frame += count
+        self._held = samples[count * STEP :]
+
+    def settle(self, seconds: float, may_wait: bool = False) -> float:
+        """All that has been fed is on the timeline already."""
+        return seconds

@@ -1,0 +1,129 @@
+"""`streamgen chat` holds a conversation at the keyboard, with a few /commands."""
+
+import os
+import re
+import textwrap
+from contextlib import closing
+from functools import partial
+
+from typer import Typer
+
+from streamers import Interrupted, StreamersError
+from streamers.chat.conversation import Conversation
+from streamers.errors import UsageError
+from streamers.text_files import STDIN
+
+from .. import signals
+from ..commands import load_command
+from ..errors import Failed, explain
+from ..generate.answer import AnswerOptions
+from ..generate.prompt import ConversationOptions
+from ..hosting.model_options import ChatModelOptions
+from ..hosting.options import RuntimeOptions
+from ..options.config_file import keys_of
+from ..options.declaring import add_command
+from ..terminal.streams import STDERR, write_stderr
+from .keyboard import Keyboard, holding_keys, is_only_dragged_files
+from .session import Session
+from .slash_commands import Leave, completions, run_command
+
+_COMMAND_LINE = re.compile(r"(/[^\W\d_]+)(?: +(.*))?")
+_RECAP_CHARACTERS = 200
+_MIN_RECAP_COLUMNS = 20
+
+SECTIONS = {
+    "Common options": "--model --file --system --continue --conversation --max-tokens --temp",
+    "The form of the answer": "--thinking --thinking-budget --choice --json-schema "
+    "--grammar-file --stop --markdown",
+    "Sampling": "--seed --top-k --top-p --min-p --repeat-penalty",
+    "Speed and hardware": "--keep --ctx-size --device --threads --gpu-layers --no-cache --no-draft",
+}
+
+
+def run(session: Session) -> None:
+    conversation = session.conversation
+    keyboard = Keyboard(
+        conversation.said_by("user"), partial(completions, session), signals.interrupt
+    )
+    write_stderr(f"{conversation.model}. /help lists the commands, and Ctrl-D leaves.\n")
+    write_stderr(_recap(conversation))
+    while (text := keyboard.read()) is not None:
+        try:
+            take(session, text)
+        except Leave:
+            return
+        except (StreamersError, UsageError, OSError) as error:
+            write_stderr(f"streamgen: error: {explain(error)}\n")
+        except (Failed, Interrupted):
+            pass  # the console has said what there was to say
+        signals.carry_on()  # also if Ctrl-C came just as the answer ended
+        signals.interrupt.check()
+
+
+def take(session: Session, text: str) -> None:
+    """Act on one line: a command, files that were dragged in, or a message."""
+    line = text.strip()
+    reply = None
+    if found := _COMMAND_LINE.fullmatch(line):
+        reply = run_command(session, found[1], found[2] or "")
+    elif is_only_dragged_files(line):
+        reply = run_command(session, "/file", line)
+    elif line:
+        files, session.files = session.files, ""
+        session.ask(files, text[1:] if text.startswith("//") else text)
+    if reply:
+        write_stderr(reply + "\n")
+
+
+def _recap(conversation: Conversation) -> str:
+    """How far the conversation had come, or nothing for a new one."""
+    asked = conversation.said_by("user")
+    if not asked:
+        return ""
+    last = {"You": asked[-1]}
+    if conversation.messages[-1].role == "assistant":
+        last["Answer"] = conversation.messages[-1].content
+    count = "1 exchange" if len(asked) == 1 else f"{len(asked):,} exchanges"
+    rows = [f"Going on after {count}. The last was:"]
+    width = max(_MIN_RECAP_COLUMNS, (os.get_terminal_size(STDERR).columns or 80) - 1)
+    for label, text in last.items():
+        rows += textwrap.wrap(f"  {label}: {_shortened(text)}", width, subsequent_indent="    ")
+    return "\n".join(rows) + "\n"
+
+
+def _shortened(text: str) -> str:
+    """One line, with both ends of a long text, since a question comes after its files."""
+    line = " ".join(text.split())
+    if len(line) <= _RECAP_CHARACTERS:
+        return line
+    half = _RECAP_CHARACTERS // 2
+    return f"{line[:half].rstrip()} ... {line[-half:].lstrip()}"
+
+
+def register(app: Typer) -> None:
+    add_command(app, "chat", chat, SECTIONS, defaults_from="generate")
+
+
+def chat(
+    start: ConversationOptions,
+    model: ChatModelOptions,
+    answering: AnswerOptions,
+    runtime: RuntimeOptions,
+) -> None:
+    """Talk with a local chat model.
+
+    \b
+    Examples:
+      streamgen chat
+      streamgen chat --continue
+      streamgen chat --conversation plans.jsonl --file report.txt
+    """
+    if not (os.isatty(STDIN) and os.isatty(STDERR)):
+        raise UsageError("chat needs a terminal. In a script, use: generate --conversation FILE")
+
+    conversation = start.open_conversation(model, by_number=True)
+    session = Session(conversation, model, answering, runtime, keys_of(load_command("chat")))
+    with holding_keys(), closing(session):
+        session.attach(start.file or [])
+        session.start()
+        run(session)

@@ -1,0 +1,147 @@
+"""`streamgen history` lists, prints and deletes the conversations that were held in a terminal."""
+
+import json
+import os
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from streamers import Message
+from streamers.chat import history
+from streamers.chat.history import Kept
+from streamers.chat.message_files import read_conversation
+from streamers.errors import UsageError
+from streamers.text_files import STDIN
+
+from ..options.declaring import add_command, argument, switch
+from ..options.shared import VerbosityOptions
+from ..signals import interrupt
+from ..terminal.console import Console
+from ..terminal.streams import STDERR, STDOUT, inert, write_stderr
+
+HELP = """List, print and delete the conversations that you had in a terminal.
+
+\b
+Examples:
+  streamgen history
+  streamgen history show 2
+  streamgen chat --conversation 2
+  streamgen history remove 2 5
+"""
+_LISTED_IN_A_TERMINAL = 20
+_MODEL_COLUMNS = 28
+_MIN_TITLE_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class ShowOptions:
+    """The conversation to print."""
+
+    number: str | None = argument("[N]", "Its number in the list. Default: 1, the latest.")
+    markdown: bool = switch(
+        "--markdown/--no-markdown",
+        default=True,
+        help="In a terminal, show the answers' Markdown as formatted text. Default: on.",
+    )
+
+
+@dataclass(frozen=True)
+class RemoveOptions(VerbosityOptions):
+    """The conversations to delete."""
+
+    numbers: list[str] | None = argument("[N]...", "Their numbers in the list.")
+    all: bool = switch("--all", allow_from_autoenv=False, help="Delete all, without asking.")
+
+    def __post_init__(self) -> None:
+        if self.all and self.numbers:
+            raise UsageError("--all takes no numbers. Drop one or the other.")
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help=HELP, rich_markup_mode=None)
+    group.callback(invoke_without_command=True)(list_conversations)
+    add_command(group, "show", show)
+    add_command(group, "remove", remove)
+    app.add_typer(group, name="history")
+
+
+def list_conversations(
+    context: typer.Context,
+    lists_all: Annotated[
+        bool,
+        typer.Option(
+            "--all", allow_from_autoenv=False, help="In a terminal, list more than the latest 20."
+        ),
+    ] = False,
+) -> None:
+    if context.invoked_subcommand:
+        return
+    console = Console(panel=False)
+    kept = history.kept_conversations()
+    if not console.on_terminal:  # programs read this, so it has tabs and no header
+        for number, each in enumerate(kept, 1):
+            console.write(f"{number}\t{_time_of(each)}\t{each.model}\t{each.title}\t{each.file}\n")
+        return
+    if not kept:
+        console.note("no conversations are kept.")
+        return
+    shown = kept if lists_all else kept[:_LISTED_IN_A_TERMINAL]
+    _write_table(console, shown)
+    if len(shown) < len(kept):
+        console.note(f"there are {len(kept) - len(shown)} more. See: streamgen history --all")
+
+
+def show(options: ShowOptions) -> None:
+    """Print a conversation."""
+    (kept,) = history.kept_by_number([options.number or "1"])
+    with Console(panel=False) as console:
+        for at, message in enumerate(read_conversation(kept.file)):
+            console.write("\n" if at else "")
+            console.write(f"{message.role}:", "bold")
+            console.write("\n")
+            if message.role == "assistant" and options.markdown and console.can_show_markdown:
+                console.write_markdown(f"{_text_of(message)}\n")
+            else:
+                console.write(f"{_text_of(message)}\n")
+
+
+def remove(options: RemoveOptions) -> None:
+    """Delete conversations, from the prompt cache too. A file that you named is never deleted."""
+    if options.numbers:
+        for kept in history.kept_by_number(options.numbers):
+            history.remove(kept.file)
+    elif options.all or _agrees_to_remove_all():
+        history.remove_all()
+
+
+def _agrees_to_remove_all() -> bool:
+    if not (os.isatty(STDIN) and os.isatty(STDERR)):
+        raise UsageError("history remove needs a number. To delete every conversation, add --all.")
+    count = len(history.kept_conversations())
+    write_stderr(f"Delete the whole history, {count} in all? [y/N] ")
+    reply = interrupt.wait_for(lambda: os.read(STDIN, 100))
+    return reply.strip().lower() in (b"y", b"yes")
+
+
+def _write_table(console: Console, kept: list[Kept]) -> None:
+    models = [os.path.basename(each.model)[:_MODEL_COLUMNS] for each in kept]  # noqa: PTH119
+    model_width = max(map(len, ["MODEL", *models]))
+    start_of_header = f"{'N':>3}  {'TIME':<16}  {'MODEL':<{model_width}}  "
+    console.write(f"{start_of_header}FIRST WORDS", "bold")
+    console.write("\n")
+    room = max(_MIN_TITLE_COLUMNS, os.get_terminal_size(STDOUT).columns - len(start_of_header) - 1)
+    for number, (each, model) in enumerate(zip(kept, models, strict=True), 1):
+        title = inert(each.title)[:room].rstrip()
+        console.write(f"{number:>3}  {_time_of(each)}  {model:<{model_width}}  {title}\n")
+
+
+def _time_of(kept: Kept) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(kept.time))
+
+
+def _text_of(message: Message) -> str:
+    """Its content, and a line of JSON for each tool that it calls."""
+    calls = [json.dumps(call.to_dict(), ensure_ascii=False) for call in message.tool_calls]
+    return "\n".join(filter(None, [message.content.strip("\n"), *calls]))

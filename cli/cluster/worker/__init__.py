@@ -1,1 +1,0 @@
-"""The code that runs on a Dask worker. Every task comes in through `entry.run`."""

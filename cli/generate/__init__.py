@@ -1,0 +1,1 @@
+"""`streamgen generate`, for one question. Start with `command.py`."""

@@ -1,0 +1,202 @@
+"""The options that choose a chat model and say how to load it."""
+
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from streamers import GenerationRequest, StreamersError
+from streamers.backends import models
+from streamers.backends.models import DEFAULT_CHAT_MODEL, cache_dir
+
+from ..options.declaring import option, switch, typed_names
+from ..options.shared import HardwareOptions
+from ..signals import interrupt
+from ..terminal.console import Console
+from ..terminal.streams import STDERR
+from .local import ModelSpec
+
+_CHECKED = "notes/unused-gpu-1"  # an empty file
+_LISTING_SECONDS = 5
+
+SMALLER_CHAT_MODELS = ("HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct")
+DEFAULT_PARALLEL = 16
+MAX_CONTEXT = 1 << 24
+
+SMALLER_SPEECH_MODELS = ("base", "tiny")
+_Int8 = Literal["int8", "int8_float32", "int8_float16", "int8_bfloat16"]
+ComputeType = Literal["auto", _Int8, "float16", "bfloat16", "float32"]
+
+
+def mention_unused_gpu(console: Console) -> None:
+    """Only a terminal is told. The engine and the driver are asked only the first time."""
+    is_watched = os.isatty(STDERR) and not console.quiet
+    if is_watched and _may_have_nvidia_gpu() and _is_first_check():
+        advice = unused_gpu_advice()
+        if advice:
+            console.note(advice)
+
+
+def unused_gpu_advice() -> str | None:
+    """Return what to tell the user, if there is an NVIDIA GPU and llama.cpp finds none."""
+    from streamers.backends.llama import gpus
+
+    if not _may_have_nvidia_gpu() or gpus():
+        return None
+    name = _nvidia_gpu_name()
+    if name is None:
+        return None
+    return (
+        f"this build of llama.cpp can't use your {name}, so chat models run on the CPU.\n"
+        "To use it, run this in streamgen's folder: make install GPU=cuda"
+    )
+
+
+def _may_have_nvidia_gpu() -> bool:
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and shutil.which("nvidia-smi") is not None
+
+
+def _is_first_check() -> bool:
+    """Record the check. Where that can't be done, there is none, or else every run would pay."""
+    record = cache_dir() / _CHECKED
+    with suppress(OSError):
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.touch(exist_ok=False)
+        return True
+    return False
+
+
+def _nvidia_gpu_name() -> str | None:
+    import subprocess
+
+    with suppress(OSError, subprocess.SubprocessError):
+        listing = subprocess.check_output(
+            ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=_LISTING_SECONDS,
+        )
+        return listing.decode(errors="replace").partition("\n")[0].strip() or None
+    return None
+
+
+def gpu_layers_option() -> Any:
+    return option(
+        "-ngl",
+        "--gpu-layers",
+        metavar="N",
+        min=-1,
+        max=9999,
+        help="How many of the model's layers go on the GPU. Default: as many as fit.",
+    )
+
+
+@dataclass(frozen=True)
+class ChatModelOptions(HardwareOptions):
+    """The model of `generate` and `chat`."""
+
+    model: str = option(
+        "-m",
+        "--model",
+        metavar="MODEL",
+        default=DEFAULT_CHAT_MODEL,
+        help="A GGUF file, a folder, or a Hugging Face repo such as owner/name:Q4_K_M. "
+        f"Default: {DEFAULT_CHAT_MODEL}.",
+    )
+    ctx_size: int | None = option(
+        "-c",
+        "--ctx-size",
+        metavar="N",
+        min=0,
+        max=MAX_CONTEXT,
+        help="Context size in tokens, for the prompt and the answer together. "
+        "Default: 8192, or more for a long prompt.",
+    )
+    gpu_layers: int | None = gpu_layers_option()
+    no_cache: bool = switch(
+        "--no-cache", help="Don't use the prompt cache, which keeps long prompts on disk."
+    )
+    typed: frozenset[str] = typed_names()
+
+    def new_scope(self) -> str:
+        """Under --no-cache, a resident process shares nothing with other commands either."""
+        return os.urandom(8).hex() if self.no_cache else ""
+
+    def spec(
+        self,
+        name: str,
+        request: GenerationRequest,
+        offline: bool,
+        console: Console,
+        parallel: int = DEFAULT_PARALLEL,
+    ) -> ModelSpec:
+        """Find the model, fetching it if need be. `request` is the first that it will get."""
+        path = interrupt.wait_for(lambda: _locate(name, request, offline, console))
+        if self.device == "auto" and self.gpu_layers != 0:
+            mention_unused_gpu(console)
+        return ModelSpec("chat", name, str(path), self.settings(parallel))
+
+    def settings(self, parallel: int) -> dict[str, Any]:
+        """The keywords that the model is loaded with."""
+        return self.hardware_settings() | {
+            "gpu_layers": self.gpu_layers,
+            "ctx_size": self.ctx_size or None,
+            # Fewer would need a resident process of their own, since the settings would differ.
+            "parallel": max(parallel, DEFAULT_PARALLEL),
+        }
+
+
+def _locate(name: str, request: GenerationRequest, offline: bool, console: Console) -> Path:
+    with suppress(StreamersError):
+        return models.chat_model(name, offline=True, progress=console)
+    if request.constrained:  # nothing is fetched for a schema that can't be enforced
+        from streamers.backends.llama import check_constraint
+
+        check_constraint(request)
+    return models.chat_model(name, offline, console)
+
+
+@dataclass(frozen=True)
+class SpeechModelOptions(HardwareOptions):
+    """The model of `transcribe`."""
+
+    model: str | None = option(
+        "-m",
+        "--model",
+        metavar="MODEL",
+        help="Whisper, from fastest to best: tiny, base, small, medium, turbo or large-v3. Or "
+        "parakeet, which is fast and accurate in 25 European languages. Or a folder, or a "
+        "Hugging Face repo. Default: small, but base for live audio on a CPU.",
+    )
+    compute_type: ComputeType | None = option(
+        "--compute-type",
+        metavar="TYPE",
+        help="Number format for the model, such as int8 or float16. "
+        "Default: int8 on a CPU, float16 on a GPU.",
+    )
+
+    def name(self, live: bool) -> str:
+        if self.model:
+            return self.model
+        return "base" if live and not self._expects_gpu() else "small"
+
+    def spec(self, name: str, offline: bool, console: Console) -> ModelSpec:
+        """Find the model, fetching it if need be."""
+        path = interrupt.wait_for(
+            lambda: models.speech_model(
+                name, offline, console, device=self.device, compute_type=self.compute_type
+            )
+        )
+        return ModelSpec("whisper", name, str(path), self.settings())
+
+    def settings(self) -> dict[str, Any]:
+        return self.hardware_settings() | {"compute_type": self.compute_type}
+
+    def _expects_gpu(self) -> bool:
+        """A guess that needs no engine, since the model is chosen before one is loaded."""
+        if self.device == "auto":
+            return shutil.which("nvidia-smi") is not None
+        return self.device != "cpu"

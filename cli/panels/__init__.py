@@ -1,1 +1,0 @@
-"""Shows events on a terminal. Only this package uses Rich."""

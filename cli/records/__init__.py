@@ -1,0 +1,1 @@
+"""Runs `generate` on each line, row or cue of its input: `--each-line` and `--records`."""

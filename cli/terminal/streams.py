@@ -1,0 +1,120 @@
+"""Writes to stdout and stderr: as UTF-8, unbuffered, and harmless to a terminal."""
+
+import errno
+import io
+import os
+import stat
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from streamers import Interrupt
+from streamers.errors import OutputError
+from streamers.text_files import STDIN, Warn, _read, open_stdin, write_all
+
+STDOUT, STDERR = 1, 2
+_CONTROL_PICTURES = 0x2400  # Unicode has a symbol for each C0 control, such as ␛
+_C0_CONTROLS = [code for code in range(0x20) if chr(code) not in "\n\t"]
+_C1_CONTROLS = range(0x7F, 0xA0)  # with DEL
+_DIRECTION_CONTROLS = [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_VISIBLE = {
+    **{code: chr(_CONTROL_PICTURES + code) for code in _C0_CONTROLS},
+    **{code: f"\\x{code:02x}" for code in _C1_CONTROLS},
+    **{code: f"\\u{code:04x}" for code in _DIRECTION_CONTROLS},
+}
+_PATIENCE_SECONDS = 10
+
+ReadSoFar = Callable[[], tuple[int, int | None]]
+"""Gives the bytes that have been read and, if it is known, the size of the whole input."""
+
+
+class ReaderGone(BaseException):
+    """Whoever read stdout has closed it. Like Ctrl-C, it is no error to handle on the way."""
+
+
+def hold_closed_descriptors() -> None:
+    """Fill the place of a closed stdin, stdout or stderr, or a file that we open would take it.
+
+    They are opened for reading, so writing to them still fails.
+    """
+    while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= STDERR:
+        pass
+    os.close(descriptor)
+
+
+def inert(text: str) -> str:
+    """`text` with the characters that a terminal would obey made visible."""
+    return text.replace("\r\n", "\n").translate(_VISIBLE)
+
+
+def write_stdout(text: str | bytes) -> None:
+    """Write `text` as it is. Text that we did not make goes through `Console.write`."""
+    try:
+        write_all(STDOUT, text)
+    except BrokenPipeError:
+        raise ReaderGone from None
+    except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a closed pipe
+            raise ReaderGone from None
+        raise OutputError(f"can't write the output: {error.strerror}") from error
+
+
+def write_stderr(text: str) -> None:
+    """Write a message. If that fails there is nowhere to say so."""
+    with suppress(OSError):
+        write_all(STDERR, inert(text))
+
+
+def stdin_has_data() -> bool:
+    """False for a terminal, and for a stdin that was closed."""
+    try:
+        os.fstat(STDIN)
+    except OSError:
+        return False
+    return not os.isatty(STDIN)
+
+
+def read_stdin(warn: Warn) -> str:
+    """All of stdin. It warns if nothing comes for a long time, or if a pipe is empty."""
+    file = open_stdin()
+    message = (
+        f"still waiting for stdin after {_PATIENCE_SECONDS} s. If none is meant, use --no-stdin."
+    )
+    timer = threading.Timer(_PATIENCE_SECONDS, warn, [message])
+    timer.daemon = True
+    timer.start()
+    is_empty = not file.peek(1)
+    timer.cancel()
+    if is_empty and stat.S_IFMT(os.fstat(STDIN).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
+        warn("the pipe on stdin was empty. The command before this one may have failed.")
+    return _read(file, "stdin")
+
+
+class _InterruptibleFile(io.FileIO):
+    def __init__(self, path: Path | None, interrupt: Interrupt) -> None:
+        super().__init__(path or STDIN, closefd=path is not None)
+        self._interrupt = interrupt
+        self._size = os.fstat(self.fileno()).st_size if self.seekable() else None
+        self._done = 0
+
+    def readinto(self, buffer: Any) -> int:
+        self._interrupt.check()
+        if self._size:  # a file on disk never keeps us waiting
+            data = self.read(len(buffer))
+        else:
+            data = self._interrupt.wait_for(lambda: self.read(len(buffer)))
+        buffer[: len(data)] = data
+        self._done += len(data)
+        return len(data)
+
+    def read_so_far(self) -> tuple[int, int | None]:
+        return self._done, self._size
+
+
+def open_input(path: Path | None, interrupt: Interrupt) -> tuple[io.BufferedReader, ReadSoFar]:
+    """Open a file, or stdin for None. Opening a FIFO waits too."""
+    file = interrupt.wait_for(lambda: _InterruptibleFile(path, interrupt))
+    return io.BufferedReader(file), file.read_so_far

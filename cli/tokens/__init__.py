@@ -1,0 +1,1 @@
+"""`decode-tokens` and `encode-tokens`, and the readers of ids as people paste them."""

@@ -1,0 +1,178 @@
+"""Finds the ids that stand under one name, in a log or any other text."""
+
+import re
+from collections.abc import Iterator
+
+from streamers import StreamersError
+
+from .items import Item, RowEnd, may_name_ids
+from .literals import Literals
+from .scanner import MAX_FIELD_CHARACTERS, Scanner
+
+_MAX_NAMES_LISTED = 20
+
+# What comes between a name and its value: `: `, `=`, or `": "` before a list saved as a string.
+_AFTER_NAME = r"""\\?["']?[ \t]*[:=]\s*(?:["'](?=\[))?"""
+# What opens a list: `[`, `tensor([[`, `Uint32Array(2) [` or `array('i', [`.
+_OPENING = r"(?!torch\.Size)(?:[\w.]+(?:\(\d+\) ?|\((?:'\w', )?))?[\[(][\[(\s]*"
+# Its first id: `15,`, JavaScript's `15n]` or llama.cpp's `'Hello':1`.
+_FIRST_ID = r"(?:-?\d+[nL]?\s*[,\])\s]|'.{0,99}?':\d)"
+# Two or more integers with no brackets, which don't run on into a date, a time or a fraction.
+_INTEGERS = r"-?\d+(?:[,; \t] ?-?\d+)+(?![-:\w]|\.\d)"
+_NAMED_LIST = re.compile(rf"(?<!\w)([^\W\d]\w*){_AFTER_NAME}(?={_OPENING}{_FIRST_ID}|{_INTEGERS})")
+_LIST_OPENING = re.compile(_OPENING)
+
+# Anything that starts as a number, or an ellipsis, so that what is wrong with it gets reported.
+_NUMBER = r"(?:-?\d[-\w]*+(?:[.:]\d++)*+|\.\.\.|…)"
+_UNIT = r" ?(?:%|(?:[mµn]?s|sec\w*|tokens)\b(?!\s*[:=]))"
+_NUMBERS = re.compile(rf"(?P<all>{_NUMBER}(?P<more>(?:[,; \t]++{_NUMBER})*+))(?P<unit>{_UNIT})?")
+_ONLY_INTEGERS = re.compile(r"[\[(]*\s*-?\d+(?:[,\s]+-?\d+)*[\])\s,]*")
+
+# llama.cpp's pieces are matched too, so that a bracket in one is not counted.
+_BRACKET_OR_PIECE = re.compile(r"'(?:(?!, ').){0,99}?':\d|[\[\]()]")
+_END_OF_LENGTH = re.compile(r"(?<=\d)\) ?\[ ?\d")  # the `)` in `Uint32Array(2) [ 5, 6 ]`
+_TYPE_CODE = re.compile(r"^array\('\w', ")
+_BRACED_LIST = re.compile(r"(?:\[\]\w+)?\{([-\d, ]+)\}")  # as Go and C print one
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_JSON_STRING = re.compile(r'"(?P<body>(?:[^"\\\n]++|\\.)*+)"(?P<colon>\s*:)?')
+_RECORDS = re.compile(r"[\s\[]*\{")
+
+
+def starts_with_record(text: str) -> bool:
+    return _RECORDS.match(text) is not None
+
+
+def list_names(text: str) -> list[str]:
+    """The names in `text` that have a list of integers which could be ids."""
+    searched = _without_texts(text) if starts_with_record(text) else _tidied(text)
+    names = dict.fromkeys(_NAMED_LIST.findall(searched))
+    return [name for name in names if may_name_ids(name)]
+
+
+def several_lists(names: list[str], place: str) -> StreamersError:
+    return StreamersError(
+        f"{place}: there are lists of ids under {', '.join(names)}. Choose with --key."
+    )
+
+
+class NamedValues:
+    """Gives each value of `key` as a row, and passes over the text around it.
+
+    If the key was not `stated` by the user, it is an error to find other numbers that could be ids.
+    """
+
+    def __init__(self, scanner: Scanner, key: str, *, stated: bool, each_line: bool) -> None:
+        self._scanner = scanner
+        self._key = key
+        self._stated = stated
+        self._each_line = each_line
+        self._key_pattern = re.compile(rf"(?<!\w){re.escape(key)}{_AFTER_NAME}")
+        self._names_seen: list[str] = []
+        self._had_list = False
+        self._had_lone_number = False
+
+    def __iter__(self) -> Iterator[Item]:
+        has_any = False
+        while self._scanner.peek():
+            place = self._scanner.place()
+            line = self._take_line()
+            self._check_for_other_ids(line, place)
+            line_has_row = False
+            for value in self._values_in(line, place):
+                yield from Literals(Scanner.of_part(value, place), each_line=False)
+                has_any = line_has_row = True
+            if self._each_line and not line_has_row:
+                yield RowEnd()
+        if not has_any:
+            hint = "No list or column has that name"
+            if self._names_seen:
+                hint = f"Lists are under: {', '.join(self._names_seen)}"
+            raise self._scanner.error(f"there are no ids under {self._key!r}. {hint}")
+
+    def _check_for_other_ids(self, line: str, place: str) -> None:
+        for name in list_names(line):
+            if name not in self._names_seen and len(self._names_seen) < _MAX_NAMES_LISTED:
+                self._names_seen.append(name)
+        if self._stated:
+            return
+        if any(name != self._key for name in self._names_seen):
+            raise several_lists(self._names_seen, place)
+        if _ONLY_INTEGERS.fullmatch(line):
+            raise StreamersError(
+                f"{place}: can't tell if these numbers, or those of {self._key}, are ids. "
+                "Use --key."
+            )
+
+    def _values_in(self, line: str, place: str) -> Iterator[str]:
+        """The text of each value. A list may go on into the scanner's next lines."""
+        fields = _without_texts(line)
+        if self._key_pattern.search(fields):  # a field comes before what a text merely quotes
+            line = fields
+        start = 0
+        while key := self._key_pattern.search(line, start):
+            start = key.end()
+            if _LIST_OPENING.match(line, start):
+                if self._had_lone_number:
+                    raise StreamersError(
+                        f"{place}: {self._key} has had lone numbers, and now a list."
+                    )
+                self._had_list = True
+                value, line, start = self._take_list(line, start)
+                yield _TYPE_CODE.sub("array(", value)
+            elif (numbers := _NUMBERS.match(line, start)) and self._are_ids(numbers, place):
+                yield numbers["all"]
+
+    def _are_ids(self, numbers: re.Match[str], place: str) -> bool:
+        """A lone number is a measurement if it has a unit, and a count if there have been lists."""
+        if numbers["more"]:
+            if numbers["unit"]:
+                raise StreamersError(
+                    f"{place}: can't tell where the ids end in {numbers[0][-40:]!r}."
+                )
+            return True
+        if numbers["unit"] or self._had_list:
+            return False
+        self._had_lone_number = True
+        return True
+
+    def _take_list(self, line: str, start: int) -> tuple[str, str, int]:
+        """The list that opens at `start`, the line that it ends in, and where in that line."""
+        parts: list[str] = []
+        depth = size = 0
+        while True:
+            for found in _BRACKET_OR_PIECE.finditer(line, start):
+                if found[0] in ("[", "("):
+                    depth += 1
+                elif found[0] in ("]", ")"):
+                    depth -= 1
+                if depth == 0 and not _END_OF_LENGTH.match(line, found.start()):
+                    parts.append(line[start : found.end()])
+                    return "".join(parts), line, found.end()
+            parts.append(line[start:])
+            size += len(line)
+            if size > MAX_FIELD_CHARACTERS or not self._scanner.peek():
+                raise self._scanner.error(
+                    f"a list is cut off, or over the limit of {MAX_FIELD_CHARACTERS:,} characters"
+                )
+            line = self._take_line()
+            start = 0
+
+    def _take_line(self) -> str:
+        line = self._scanner.take_line()
+        self._scanner.skip()
+        return _tidied(line) + "\n"
+
+
+def _without_texts(line: str) -> str:
+    """JSON with its strings emptied, except for keys and for lists that were saved as strings."""
+
+    def emptied(string: re.Match[str]) -> str:
+        is_kept = string["colon"] or _ONLY_INTEGERS.fullmatch(string["body"])
+        return string[0] if is_kept else '""'
+
+    return _JSON_STRING.sub(emptied, line)
+
+
+def _tidied(text: str) -> str:
+    """The text without colours, and with square brackets around every list."""
+    return _BRACED_LIST.sub(r"[\1]", _COLOUR.sub("", text))

@@ -1,0 +1,1 @@
+"""`streamgen transcribe`, from recordings to files. Start with `command.py`."""

@@ -1,0 +1,1 @@
+"""Turns a conversation into a prompt, by the model's chat template."""

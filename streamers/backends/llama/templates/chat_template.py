@@ -1,0 +1,211 @@
+"""Renders a conversation in a model's chat template, as transformers does, but in a sandbox.
+
+Templates differ in which turns they take, and in what order. Some refuse the others and some
+silently drop them, so a conversation is first changed as little as lets all of its text be read.
+"""
+
+import copy
+import json
+import re
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any, NoReturn
+
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from ....chat.messages import Tool
+from ....errors import StreamersError
+from ....filters.call_formats import CallFormat
+from . import tool_turns
+from . import traits as turn_order
+from .tool_turns import Turn
+from .traits import TemplateTraits
+
+# These blocks mark the assistant's text for training, and render as their content.
+_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})")
+_USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
+_EFFORTS = ("max", "xhigh", "high", "medium", "low", "minimal", "none")
+_USUAL_EFFORTS = ("low", "medium", "high")
+
+
+class ChatTemplate:
+    """Turns conversations into the text of a prompt, by running one model's Jinja template."""
+
+    def __init__(self, source: str, bos_token: str, eos_token: str) -> None:
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        environment.filters["tojson"] = _to_json
+        environment.globals |= {
+            "raise_exception": _refuse,
+            "strftime_now": lambda pattern: datetime.now().strftime(pattern),
+            "bos_token": bos_token,
+            "eos_token": eos_token,
+        }
+        try:
+            self._template = environment.from_string(_GENERATION_TAG.sub(r"\1with\2", source))
+        except Exception as error:
+            raise _broken(error) from error
+        self.source = source
+        self._variables: Mapping[str, Any] = {"documents": None}
+        self._traits = TemplateTraits(partial(self._run_as_given, thinking=False))
+
+    @property
+    def call_format(self) -> CallFormat | None:
+        """The format of the template's own calls, if it takes tools and the format is known."""
+        return self._traits.call_format
+
+    def with_variables(self, variables: Mapping[str, Any]) -> "ChatTemplate":
+        """Return the same template with these variables set."""
+        other = copy.copy(self)
+        other._variables = {**self._variables, **variables}
+        return other
+
+    def with_effort(self, effort: str) -> "ChatTemplate":
+        """Return the same template, set to the nearest reasoning effort that it knows."""
+        for level in _nearest_efforts(effort):
+            if level in _USUAL_EFFORTS or re.search(rf"""['"]{level}['"]""", self.source):
+                other = self._with_exact_effort(level)
+                with suppress(StreamersError):
+                    other.render([{"role": "user", "content": "Hello"}], thinking=True)
+                    return other
+        return self._with_exact_effort(effort)
+
+    def _with_exact_effort(self, level: str) -> "ChatTemplate":
+        return self.with_variables({"reasoning_effort": level, "reasoning_strength": level})
+
+    def render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()) -> str:
+        """Return the prompt, up to where the answer starts."""
+        if not tools and not tool_turns.has_tool_turns(messages):
+            return self._render(messages, thinking, tools)
+        traits = self._traits
+        if traits.writes_tool_turns and not traits.writes_lone_results:
+            messages = tool_turns.with_lone_results_as_text(messages)
+        if self.call_format:
+            with suppress(StreamersError):  # such as for arguments that are no JSON object
+                fitted = tool_turns.fitted(messages, self.call_format)
+                return self._render_with_tools(fitted, thinking, tools)
+            return self._render_with_tools(tool_turns.as_plain_turns(messages), thinking, tools)
+        if not tools and traits.writes_tool_turns and traits.writes_text_before_calls:
+            with suppress(StreamersError):
+                return self._render(messages, thinking, tools)
+        plain = tool_turns.as_plain_turns(messages)
+        if tools:
+            plain = tool_turns.with_instructions(plain, tools)
+        return self._render(plain, thinking, ())
+
+    def _render_with_tools(
+        self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]
+    ) -> str:
+        with suppress(StreamersError):
+            return self._render(messages, thinking, tools)
+        writable = [
+            tool if self._traits.writes_tool(tool) else tool_turns.with_schema_as_text(tool)
+            for tool in tools
+        ]
+        return self._render(messages, thinking, writable)
+
+    def _render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]) -> str:
+        run = partial(self._run, thinking=thinking, tools=tools)
+        turns = self._arranged(messages, run)
+        text = run(turns)
+        if dropped := _first_dropped(turns, run, lambda t: t.get("role") not in _USUAL_ROLES):
+            raise StreamersError(
+                f"the model's chat template leaves out the role {dropped.get('role')!r:.40}. "
+                "Use system, user, assistant or tool."
+            )
+        return text
+
+    def _arranged(
+        self, messages: Sequence[Turn], run: Callable[[Sequence[Turn]], str]
+    ) -> Sequence[Turn]:
+        """Move the system messages no further than this template needs."""
+        if not any(map(turn_order.is_system, messages)):
+            return self._ordered(messages)
+        for arrange in (turn_order.with_system_in_place, turn_order.with_system_first):
+            turns = self._ordered(arrange(messages))
+            with suppress(StreamersError):
+                if not _first_dropped(turns, run, turn_order.is_system):
+                    return turns
+        return self._ordered(turn_order.with_system_as_user(messages))
+
+    def _ordered(self, messages: Sequence[Turn]) -> Sequence[Turn]:
+        if len(messages) > 1 and self._traits.needs_alternation:
+            return turn_order.alternating(messages)
+        return messages
+
+    def _run(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]) -> str:
+        traits = self._traits
+        tool_list = list(tools) if tools or traits.needs_tool_list else None
+
+        def run(turns: Sequence[Turn]) -> str:
+            return self._run_as_given(traits.with_reasoning_in_place(turns), tool_list, thinking)
+
+        call_format = self.call_format if tool_turns.has_tool_turns(messages) else None
+        if call_format and not traits.writes_text_before_calls:
+            return tool_turns.with_text_before_calls(run, messages, call_format)
+        return run(messages)
+
+    def _run_as_given(
+        self, messages: Sequence[Turn], tools: Sequence[Tool] | None, thinking: bool
+    ) -> str:
+        try:
+            return self._template.render(
+                self._variables,
+                messages=messages,
+                add_generation_prompt=True,
+                tools=tools,
+                enable_thinking=thinking,
+                thinking=thinking,
+            )
+        except StreamersError:
+            raise
+        except Exception as error:  # a template is a program, and can fail as any program can
+            raise _broken(error) from error
+
+
+def _first_dropped(
+    messages: Sequence[Turn],
+    run: Callable[[Sequence[Turn]], str],
+    is_doubtful: Callable[[Turn], bool],
+) -> Turn | None:
+    """Render with a tag as each doubtful turn's text, and find one whose tag does not come out."""
+    prefix = f"Qz{secrets.token_hex(8)}"
+    doubtful = {}
+    tagged = list(messages)
+    for index, turn in enumerate(messages):
+        if is_doubtful(turn):
+            tag = f"{prefix}{index}z"
+            doubtful[tag] = turn
+            tagged[index] = {**turn, "content": tag}
+    if not doubtful:
+        return None
+    shown = set(re.findall(rf"{prefix}\d+z", run(tagged)))
+    return next((turn for tag, turn in doubtful.items() if tag not in shown), None)
+
+
+def _nearest_efforts(effort: str) -> list[str]:
+    """All levels, nearest first, and the higher of two as near. None for a template's own word."""
+    if effort not in _EFFORTS:
+        return []
+    wanted = _EFFORTS.index(effort)
+    return sorted(_EFFORTS, key=lambda level: abs(_EFFORTS.index(level) - wanted))
+
+
+def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
+    """Stand in for Jinja's own filter, which escapes HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise StreamersError(f"the model's chat template refused: {' '.join(str(message).split())}")
+
+
+def _broken(error: Exception) -> StreamersError:
+    return StreamersError(
+        f"the model's chat template failed: {' '.join(str(error).split())}.\n"
+        "Write the prompt in the model's own format and pass it raw."
+    )

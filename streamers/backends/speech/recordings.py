@@ -1,0 +1,238 @@
+"""Transcribes a finished recording, going on from where an earlier run stopped."""
+
+import math
+import os
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
+from itertools import count
+from pathlib import Path
+from queue import SimpleQueue
+
+from ...interrupt import in_background
+from ...requests import TranscriptionRequest
+from ...subtitles import clock
+from .audio.opening import Excerpt
+from .audio.samples import Recall, always_compute
+from .audio.voice import Voice, VoiceDetector, frames
+from .audio.windows import WindowCutter
+from .batches import Batch, BatchPlan, BatchReader, BatchResult
+from .journal import Journal
+from .recognizer import LanguageRelay, Recognition, Recognizer, SpeechModel
+from .speakers.pieces import Segmenter
+from .speakers.tracker import VoiceTracker
+from .words import Segment
+from .writer import TranscriptWriter
+
+_WORTH_RESUMING_SECONDS = 30
+_PLAN_WITH_SPEAKERS = BatchPlan(most_windows=8, workers=2)
+"""Speakers are decided batch by batch, so those batches must be the same on every machine."""
+
+_BATCHES_AHEAD = 3  # for each worker
+
+
+class RecordingTranscription:
+    """One request's work on a recording: a thread reads, workers recognize, the caller writes."""
+
+    def __init__(
+        self,
+        request: TranscriptionRequest,
+        model: SpeechModel,
+        recognizer: Recognizer,
+        writer: TranscriptWriter,
+        speaker_model: Path | None,
+    ) -> None:
+        self._request = request
+        self._model = model
+        self._recognizer = recognizer
+        self._writer = writer
+        self._speaker_model = speaker_model
+        self._unwritten: list[Segment] = []
+
+    def run(self, audio: Excerpt) -> Iterator[None]:
+        """Do the work, pausing whenever something has been written."""
+        journal = self._open_journal(audio.known_end)
+        finished = False
+        try:
+            plan = BatchPlan(self._model.batch_size, self._model.workers)
+            if self._speaker_model:
+                plan = _PLAN_WITH_SPEAKERS
+            earlier = []
+            if journal:
+                plan = journal.plan(plan)
+                earlier = list(journal.results())
+            if earlier:
+                self._say_resuming(earlier[-1].reached)
+                yield
+            batches = self._read(audio, plan, journal.recall if journal else always_compute)
+            yield from self._recognize(batches, journal, earlier)
+            self._write_segments(before=math.inf)
+            yield
+            finished = True
+        finally:
+            if journal:
+                journal.close(finished)
+
+    def _open_journal(self, end: float | None) -> Journal | None:
+        request = self._request
+        is_file = isinstance(request.audio, str | os.PathLike) and Path(request.audio).is_file()
+        is_long = end is not None and end - request.start > _WORTH_RESUMING_SECONDS
+        if request.resume is None or not (is_file and is_long):
+            return None
+        try:
+            return Journal(request, self._model.identity, afresh=not request.resume)
+        except OSError:
+            return None
+
+    def _say_resuming(self, seconds: float) -> None:
+        reached = clock(seconds)[:-4]  # without the milliseconds
+        self._writer.warn(f"going on from {reached}, where an earlier run stopped")
+        self._writer.send_warnings()
+
+    def _read(
+        self, audio: Excerpt, plan: BatchPlan, recall: Recall
+    ) -> Generator[Batch, None, None]:
+        request = self._request
+
+        def new_cutter(channel: int) -> WindowCutter:
+            return WindowCutter(VoiceDetector(request.vad, recall), frames(request.start), channel)
+
+        tracker = None
+        if self._speaker_model:
+            segmenter = Segmenter(self._speaker_model, recall)
+            tracker = VoiceTracker(segmenter, request.speaker_count, audio.start)
+        reader = BatchReader(new_cutter, tracker, plan, audio.known_end)
+        return reader.batches(audio.blocks(self._writer.warn))
+
+    def _recognize(
+        self,
+        batches: Generator[Batch, None, None],
+        journal: Journal | None,
+        earlier: list[BatchResult],
+    ) -> Iterator[None]:
+        """Results that an `earlier` run stored are written as their audio is read again.
+
+        The reading tells where there is speech, which the gaps among their words are found by.
+        """
+        workers = BatchWorkers(batches, self._recognizer, self._model.workers, earlier)
+        with closing(workers):
+            for number in count():
+                if self._writer.stopped:
+                    return
+                taken = self._writer.call.interrupt.wait_for(workers.take)
+                if taken is None:
+                    return
+                result, heard = taken
+                if journal and number >= len(earlier):
+                    journal.add(result)
+                self._writer.hear(heard)
+                self._write(result)
+                yield
+
+    def _write(self, result: BatchResult) -> None:
+        if result.language or result.segments:
+            self._writer.begin(result.language)
+        for message in result.warnings:
+            self._writer.warn(message)
+        self._unwritten += result.segments
+        if self._request.channels:  # which are recognized apart, and so come out of order
+            self._unwritten.sort(key=lambda segment: (segment.start, segment.speaker))
+            self._write_segments(before=result.reached)
+        else:
+            self._write_segments(before=math.inf)
+        self._writer.report_progress(result.reached)
+
+    def _write_segments(self, before: float) -> None:
+        ready = [segment for segment in self._unwritten if segment.start < before]
+        self._unwritten = self._unwritten[len(ready) :]
+        writer = self._writer
+        for segment in ready:
+            writer.open_chunk(segment.offset, segment.start, segment.language, segment.speaker)
+            for word in segment.words:
+                writer.write_word(word, segment.scores)
+            writer.close_chunk()
+
+
+class BatchWorkers:
+    """Starts reading and recognizing at once. It stays only a little ahead, so memory is flat.
+
+    A resumed run has the results of its first batches, as `earlier`. Those are only read again.
+    """
+
+    def __init__(
+        self,
+        batches: Generator[Batch, None, None],
+        recognizer: Recognizer,
+        workers: int,
+        earlier: Sequence[BatchResult] = (),
+    ) -> None:
+        self._recognizer = recognizer
+        self._earlier = earlier
+        self._results: SimpleQueue[tuple[Future[BatchResult], Sequence[Voice]] | None] = (
+            SimpleQueue()
+        )
+        self._free_workers = threading.Semaphore(workers)
+        self._room_for_results = threading.Semaphore(_BATCHES_AHEAD * workers)
+        self._closed = False
+        self._reading = in_background(lambda: self._read(batches))
+
+    def take(self) -> tuple[BatchResult, Sequence[Voice]] | None:
+        """The next result, and what the voice detector heard up to it.
+
+        After the last comes None, or the error that ended the reading.
+        """
+        queued = self._results.get()
+        if queued is None:
+            self._reading.result()
+            return None
+        result, heard = queued
+        result.add_done_callback(lambda _: self._room_for_results.release())
+        return result.result(), heard
+
+    def close(self) -> None:
+        """Start no more batches."""
+        self._closed = True
+        self._room_for_results.release()  # the reading thread may be waiting for it
+
+    def _read(self, batches: Generator[Batch, None, None]) -> None:
+        relay = LanguageRelay(self._earlier[-1].last_language if self._earlier else None)
+        try:
+            with closing(batches):
+                for number, batch in enumerate(batches):
+                    if self._closed:
+                        return
+                    self._room_for_results.acquire()
+                    if number < len(self._earlier):
+                        self._results.put((_finished(self._earlier[number]), batch.heard))
+                        continue
+                    self._free_workers.acquire()
+                    if self._closed:
+                        return
+                    work = partial(self._recognize, batch, number == 0, relay)
+                    self._results.put((in_background(work, awaited=True), batch.heard))
+                    relay = relay.following()
+        finally:
+            self._results.put(None)
+
+    def _recognize(self, batch: Batch, is_first: bool, relay: LanguageRelay) -> BatchResult:
+        try:
+            found = Recognition([])
+            if batch.windows:
+                found = self._recognizer.recognize(batch.windows, is_first, relay)
+            segments = found.segments
+            if batch.speakers:
+                segments = batch.speakers.split_by_speaker(segments)
+        finally:
+            self._free_workers.release()
+            relay.send(relay.receive())  # unless it was sent: the next batch must not wait for ever
+        return BatchResult(
+            segments, batch.reached, found.opening_language, relay.sent(), found.warnings
+        )
+
+
+def _finished(result: BatchResult) -> Future[BatchResult]:
+    future: Future[BatchResult] = Future()
+    future.set_result(result)
+    return future

@@ -1,1 +1,0 @@
-"""Transcribes a finished recording in batches, on several workers, and can resume."""

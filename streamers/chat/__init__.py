@@ -1,0 +1,1 @@
+"""Messages, conversations, fields, and jobs over many rows or a long text."""

@@ -1,0 +1,218 @@
+"""A conversation's messages and variables, and their form as the dicts that chat templates read."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ..errors import RequestError
+
+THINKING_SWITCHES = ("enable_thinking", "thinking")
+_OWN_VARIABLES = (
+    "messages",
+    "tools",
+    "add_generation_prompt",
+    "bos_token",
+    "eos_token",
+    "raise_exception",
+    "strftime_now",
+)
+
+MAX_TOOLS = 1024
+MAX_NAME_CHARACTERS = 128
+TOOL_CHOICES = ("auto", "none", "required")
+
+Tool = Mapping[str, Any]
+"""`{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}`"""
+
+_NAME = re.compile(rf"[\w.:/-]{{1,{MAX_NAME_CHARACTERS}}}")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_EXAMPLE = '{"type": "function", "function": {"name": "get_time", "parameters": {...}}}'
+
+
+@dataclass(frozen=True)
+class FunctionCall:
+    """An assistant's request to run a tool."""
+
+    name: str
+    arguments: Mapping[str, Any] | str
+    id: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        call = {"type": "function", "function": {"name": self.name, "arguments": self.arguments}}
+        return call if self.id is None else {"id": self.id, **call}
+
+
+@dataclass(frozen=True)
+class Message:
+    """One turn of a conversation. The usual roles are system, user, assistant and tool."""
+
+    role: str
+    content: str
+    _: KW_ONLY
+    tool_calls: tuple[FunctionCall, ...] = ()
+    tool_call_id: str | None = None
+    """In a tool's result, the call that it answers."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Other keys, such as `name`. A chat template gets them as they are."""
+
+    @classmethod
+    def from_dict(cls, given: Mapping[str, Any]) -> "Message":
+        """Read a message in OpenAI's shape. Whatever has another shape is kept in `extra`."""
+        extra = dict(given)
+        role = extra.pop("role", None)
+        if not isinstance(role, str):
+            raise ValueError(f"a message needs a role such as 'user', but this is {given!r:.60}")
+        if isinstance(extra.get("content"), str):
+            content = extra.pop("content")
+        else:
+            content = _text_of_parts(extra.get("content"))
+        calls = _function_calls(extra.get("tool_calls"))
+        if calls:
+            del extra["tool_calls"]
+        call_id = None
+        if isinstance(extra.get("tool_call_id"), str):
+            call_id = extra.pop("tool_call_id")
+        return cls(role, content, tool_calls=calls, tool_call_id=call_id, extra=extra)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.tool_calls:
+            fields["tool_calls"] = [call.to_dict() for call in self.tool_calls]
+        if self.tool_call_id is not None:
+            fields["tool_call_id"] = self.tool_call_id
+        return {**fields, **self.extra}
+
+
+def plain_variables(given: object) -> dict[str, Any]:
+    """A copy of the variables, as they will be after a trip through JSON."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"template_variables maps names to values, and is not {given!r:.60}")
+    for name in _OWN_VARIABLES:
+        if name in given:
+            raise ValueError(f"the chat template's variable {name!r} can't be set. Leave it out")
+    for name in THINKING_SWITCHES:
+        if not isinstance(given.get(name, True), bool):
+            raise ValueError(f"the template's {name} is true or false, not {given[name]!r:.60}")
+    try:
+        return dict(json.loads(json.dumps(dict(given))))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"template_variables may hold only JSON values: {error}") from None
+
+
+def plain_prompt(prompt: object) -> str | list[dict[str, Any]]:
+    """The text, or the messages as dicts, which survive JSON."""
+    if isinstance(prompt, str):
+        return prompt
+    wanted = 'a prompt is a string, or a list such as [{"role": "user", "content": "Hello"}]'
+    if isinstance(prompt, bytes | Mapping) or not isinstance(prompt, Iterable):
+        raise ValueError(f"{wanted}, not {prompt!r:.60}")
+    turns = []
+    for turn in prompt:
+        if isinstance(turn, Message):
+            turns.append(turn.to_dict())
+        elif isinstance(turn, Mapping) and isinstance(turn.get("role"), str):
+            turns.append(dict(turn))
+        elif isinstance(turn, str):
+            raise ValueError(f"{wanted}, not a list of strings. Make one call for each of them")
+        else:
+            raise ValueError(f"{wanted}, but this list has {turn!r:.60}")
+    return turns
+
+
+def _text_of_parts(parts: object) -> str:
+    if not isinstance(parts, list | tuple):
+        return ""
+    return "\n".join(str(p["text"]) for p in parts if isinstance(p, Mapping) and "text" in p)
+
+
+def _function_calls(calls: Any) -> tuple[FunctionCall, ...]:
+    """The calls, or none if any of them is not in OpenAI's shape."""
+    try:
+        return tuple(
+            FunctionCall(call["function"]["name"], call["function"]["arguments"], call.get("id"))
+            for call in calls
+        )
+    except (KeyError, TypeError):
+        return ()
+
+
+def read_tools(given: object) -> tuple[Tool, ...]:
+    """Return a checked copy of the tools in OpenAI's shape. A bad one is a RequestError."""
+    try:
+        return _read_tools(given)
+    except ValueError as error:
+        raise RequestError(str(error), "tools") from None
+
+
+def _read_tools(given: object) -> tuple[Tool, ...]:
+    if given is None:
+        return ()
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise ValueError(f"tools must be a list such as [{_EXAMPLE}], not {given!r:.40}")
+    functions = [_function_of(tool) for tool in given]
+    if len(functions) > MAX_TOOLS:
+        raise ValueError(f"there are {len(functions):,} tools, over the limit of {MAX_TOOLS:,}")
+    names = set()
+    for function in functions:
+        if function["name"] in names:
+            raise ValueError(f"two tools are named {function['name']!r}. Give each its own name")
+        names.add(function["name"])
+    return tuple({"type": "function", "function": function} for function in functions)
+
+
+def check_tool_choice(choice: object, tools: Iterable[Tool]) -> None:
+    """Raise RequestError unless the choice is one of `TOOL_CHOICES` or the name of a tool."""
+    names = [tool["function"]["name"] for tool in tools]
+    if choice in ("auto", "none"):
+        return
+    if not names:
+        problem = f"the tool choice {choice!r:.60} needs tools, and there are none"
+        raise RequestError(problem, "tool_choice")
+    if choice != "required" and choice not in names:
+        raise RequestError(
+            f"the tool choice must be auto, none, required or a tool's name, not {choice!r:.60}. "
+            f"The tools are: {', '.join(names):.200}",
+            "tool_choice",
+        )
+
+
+def _function_of(tool: object) -> dict[str, Any]:
+    if not isinstance(tool, Mapping):
+        raise ValueError(f"a tool is an object such as {_EXAMPLE}, not {tool!r:.40}")
+    if tool.get("type", "function") != "function":
+        raise ValueError(f"a tool's type must be 'function', not {tool['type']!r:.40}")
+    function = tool.get("function", tool)
+    name = function.get("name") if isinstance(function, Mapping) else None
+    if name is None:
+        raise ValueError(f"a tool needs a name, as in {_EXAMPLE}")
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise ValueError(
+            f"a tool's name is up to {MAX_NAME_CHARACTERS} letters, digits and signs from _.:/-, "
+            f"not {name!r:.60}"
+        )
+    description = function.get("description") or ""
+    if not isinstance(description, str):
+        raise ValueError(f"the description of {name} must be a string, not {description!r:.40}")
+    strict = function.get("strict", tool.get("strict"))
+    if not isinstance(strict, bool | None):
+        raise ValueError(f"strict must be true or false in {name}, not {strict!r:.40}")
+    checked = {"name": name, "description": description, "parameters": _parameters_of(function)}
+    return checked | {"strict": True} if strict else checked
+
+
+def _parameters_of(function: Mapping[str, Any]) -> dict[str, Any]:
+    name = function["name"]
+    schema: Any = next((function[key] for key in _SCHEMA_KEYS if function.get(key)), None)
+    if schema is None:
+        return {"type": "object", "properties": {}}
+    if hasattr(schema, "model_json_schema"):
+        schema = schema.model_json_schema()
+    try:
+        schema = json.loads(json.dumps(schema))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"the parameters of {name} are not JSON: {error}") from None
+    if not isinstance(schema, dict):
+        raise ValueError(f"the parameters of {name} must be a JSON schema, not {schema!r:.40}")
+    return schema

@@ -1,0 +1,136 @@
+"""Gives a file's text, or says what the file is and how to get text from it."""
+
+import codecs
+import mmap
+import re
+import shlex
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+from .. import StreamersError
+from ..text_files import Warn, read_file
+
+Kind = Literal[
+    "text",
+    "pdf",
+    "word",
+    "recording",
+    "picture",
+    "spreadsheet",
+    "presentation",
+    "other document",
+    "encrypted",
+    "archive",
+    "damaged archive",
+    "binary",
+]
+
+_HEAD_BYTES = 8192
+_PDF = re.compile(rb"(\xef\xbb\xbf)?\s*%PDF-\d")
+_ZIP = b"PK\x03\x04"
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # Office before 2007, and any Office file with a password
+_SIGNATURES: dict[Kind, re.Pattern[bytes]] = {
+    # PNG, JPEG, GIF, TIFF, WebP, BMP, HEIC and AVIF
+    "picture": re.compile(
+        rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0"
+        rb"|....ftyp(hei[cx]|mif1|avif)"
+    ),
+    # WAV, AVI, Ogg, FLAC, MP3, AAC, MP4 and Matroska
+    "recording": re.compile(
+        rb"(?s)RIFF....(WAVE|AVI )|OggS|fLaC|ID3|\xff[\xf1-\xfb]|....ftyp|\x1aE\xdf\xa3"
+    ),
+}
+_OFFICE_FOLDERS: dict[str, Kind] = {"word/": "word", "xl/": "spreadsheet", "ppt/": "presentation"}
+_ZIP_MEDIA_TYPES: dict[bytes, Kind] = {
+    b"opendocument.spreadsheet": "spreadsheet",
+    b"opendocument.presentation": "presentation",
+    b"opendocument.text": "other document",
+    b"epub+zip": "other document",
+}
+_COMPOUND_STREAMS: dict[str, Kind] = {
+    "EncryptedPackage": "encrypted",
+    "WordDocument": "other document",
+    "PowerPoint Document": "presentation",
+    "Workbook": "spreadsheet",
+}
+
+MAX_DOCUMENT_BYTES = 500_000_000
+_REFUSALS: dict[Kind, str] = {
+    "picture": "is a picture, and the model reads only text. Get its words with OCR first.",
+    "spreadsheet": "is a spreadsheet. Save it as CSV. To answer each row, then use:\n"
+    "streamgen generate --records csv",
+    "presentation": "is a presentation. Export it as a PDF.",
+    "other document": "is a document in a format that is not read here. Save it as .docx or PDF.",
+    "encrypted": "is locked with a password. Save a copy without one.",
+    "archive": "is a ZIP archive. Unpack it, and name the folder.",
+    "damaged archive": "is a damaged Office file or ZIP archive. It may have been cut short.",
+}
+
+
+def kind_of(path: Path) -> Kind:
+    """The kind of a regular file. One that starts like text is `text`."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if _PDF.match(head) or (path.suffix.lower() == ".pdf" and _PDF.search(head)):
+        return "pdf"
+    if head.startswith(_ZIP):
+        return _kind_of_zip(path, head)
+    if head.startswith(_COMPOUND_FILE):
+        return _kind_of_compound_file(path)
+    if b"\0" not in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "text"
+    for kind, signature in _SIGNATURES.items():
+        if signature.match(head):
+            return kind
+    return "binary"
+
+
+def _kind_of_zip(path: Path, head: bytes) -> Kind:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except zipfile.BadZipFile:
+        return "damaged archive"
+    if "[Content_Types].xml" in names:
+        for folder, kind in _OFFICE_FOLDERS.items():
+            if any(name.startswith(folder) for name in names):
+                return kind
+    for media_type, kind in _ZIP_MEDIA_TYPES.items():
+        if media_type in head:  # these formats store it first, uncompressed
+            return kind
+    return "archive"
+
+
+def _kind_of_compound_file(path: Path) -> Kind:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for stream, kind in _COMPOUND_STREAMS.items():
+            if data.find(stream.encode("utf-16-le")) >= 0:
+                return kind
+    return "binary"
+
+
+def read_document(path: Path, warn: Warn) -> str:
+    if not path.is_file():  # a pipe can be read only once
+        return read_file(path)
+    kind = kind_of(path)
+    if kind in _REFUSALS:
+        raise StreamersError(f"{path} {_REFUSALS[kind]}")
+    if kind == "recording":
+        raise StreamersError(
+            f"{path} is a recording, not text. Pipe its words in:\n"
+            f'streamgen transcribe {shlex.quote(str(path))} | streamgen generate "..."'
+        )
+    if kind not in ("pdf", "word"):
+        return read_file(path)
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise StreamersError(
+            f"{path} is over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. Cut it up."
+        )
+    if kind == "pdf":
+        from .pdf import read_pdf
+
+        return read_pdf(path, warn)
+    from .word import read_word
+
+    return read_word(path)

@@ -1,0 +1,250 @@
+"""Reads what is within a Word paragraph: its runs as they look, and its fields."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .notation import Place, Span, checkbox, fraction, grouped, in_font, written
+from .word_package import W, attribute, is_on, name_of
+
+# Deleted text, properties, and the second copy of a drawing that is kept for old readers.
+NOT_SHOWN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "Fallback"}
+PAGE_MARKS = {"PAGE": "[page number]", "NUMPAGES": "[page count]", "SECTIONPAGES": "[page count]"}
+
+_CHARACTERS = {
+    "tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-",
+    "pgNum": PAGE_MARKS["PAGE"],
+}  # fmt: skip
+_REFERENCES = {
+    "footnoteReference", "endnoteReference", "commentReference", "drawing", "pict", "object",
+}  # fmt: skip
+_PLACES: dict[str, Place] = {"superscript": "raised", "subscript": "lowered"}
+_NUMBER = re.compile(r"[-+]?\d{1,3}")
+_LEAST_SHIFT = 4  # half-points
+_SYMBOL_FIELD = re.compile(r'SYMBOL\s+(\d{1,5})\s.*?\\f\s*("[^"]+"|\S+)')
+
+Properties = dict[str, Any]  # the children of a `w:rPr`, by name
+
+_BRACKETED = re.compile(r"\([^()]*\)")
+_SCRIPTS = {"sSup", "sSub", "sSubSup", "limLow", "limUpp"}
+STRUCTURES = {"f", "rad", "d", "nary", "func", "sPre", "acc", "bar", "m", "eqArr", *_SCRIPTS}
+
+
+class Styles:
+    def __init__(self, parts: list[Any]) -> None:
+        self._styles = {
+            attribute(style, "styleId"): style for part in parts for style in part.iter(f"{W}style")
+        }
+        self._known: dict[str, Properties] = {}
+
+    def run_properties(self, reference: Any) -> Properties:
+        """What the style that a `w:pStyle` or `w:rStyle` names gives a run, with its parents."""
+        wanted = attribute(reference)
+        if wanted not in self._known:
+            properties: Properties = {}
+            style_id, seen = wanted, set()
+            while style_id in self._styles and style_id not in seen:
+                seen.add(style_id)
+                style = self._styles[style_id]
+                properties = _own_properties(style) | properties
+                style_id = attribute(style.find(f"{W}basedOn"))
+            self._known[wanted] = properties
+        return self._known[wanted]
+
+
+@dataclass
+class _Field:
+    """Word stores a field as a code, and then the result that it last showed."""
+
+    start: Any
+    code: str = ""
+    has_result: bool = False
+
+
+class Paragraph:
+    def __init__(self, element: Any, styles: Styles, describe: Callable[[Any], str]) -> None:
+        """`describe` gives the text for a note's mark, a drawing or an embedded object."""
+        self._element = element
+        self._styles = styles
+        self._describe = describe
+        self._inherited = styles.run_properties(element.find(f"{W}pPr/{W}pStyle"))
+        self._open_fields: list[_Field] = []
+
+    def text(self) -> str:
+        return written(self._spans(self._element))
+
+    def is_mark_shown(self) -> bool:
+        """A paragraph whose mark is deleted or hidden takes no line or number of its own."""
+        mark = self._inherited | _own_properties(self._element.find(f"{W}pPr"))
+        return not any(is_on(mark.get(name)) for name in ("del", "moveFrom", "vanish"))
+
+    def _spans(self, container: Any) -> Iterator[Span]:
+        for element in container:
+            name = name_of(element)
+            if name == "r":
+                yield from self._run_spans(element)
+            elif name in STRUCTURES:
+                yield from structure_spans(element, self._spans)
+            elif name == "oMath" and name_of(container) == "oMathPara":
+                yield from [*self._spans(element), Span("\n")]
+            elif name == "fldSimple" and (text := _field_text(attribute(element, "instr"))):
+                yield Span(text)
+            elif name not in NOT_SHOWN:
+                yield from self._spans(element)
+
+    def _run_spans(self, run: Any) -> Iterator[Span]:
+        own = _own_properties(run)
+        properties = self._inherited | self._styles.run_properties(own.get("rStyle")) | own
+        spans = self._content(run, properties)
+        if is_on(properties.get("strike")) or is_on(properties.get("dstrike")):
+            spans = (span._replace(is_struck=True) for span in spans)
+        return spans
+
+    def _content(self, container: Any, properties: Properties) -> Iterator[Span]:
+        is_hidden = is_on(properties.get("vanish"))
+        for element in container:
+            name = name_of(element)
+            if name == "fldChar":
+                text = self._step_field(element)
+                yield Span("" if is_hidden else text)
+            elif name == "instrText" and self._open_fields:
+                self._open_fields[-1].code += element.text or ""
+            elif not (name in NOT_SHOWN or is_hidden or self._is_in_replaced_result()):
+                yield from self._shown(element, name, properties)
+
+    def _shown(self, element: Any, name: str, properties: Properties) -> Iterator[Span]:
+        place = _PLACES.get(attribute(properties.get("vertAlign")), "line")
+        if name == "t":
+            if place == "line" and "position" in properties:
+                place = _shifted_place(element.text or "", attribute(properties["position"]))
+            font = attribute(properties.get("rFonts"), "ascii")
+            yield Span(in_font(element.text or "", font) if font else element.text or "", place)
+        elif name in ("sym", "symEx"):
+            character = chr(int(attribute(element, "char", "FFFD"), 16))
+            yield Span(in_font(character, attribute(element, "font")), place)
+        elif name in _CHARACTERS:
+            yield Span(_CHARACTERS[name])
+        elif name in _REFERENCES:
+            yield Span(self._describe(element))
+        elif name == "ruby":  # a word, with its reading in small letters above it
+            yield from self._spans(element.iterfind(f"{W}rubyBase"))
+            yield Span(f"({written(self._spans(element.iterfind(f'{W}rt')))})")
+        elif name == "ins":
+            yield from self._content(element, properties | _own_properties(element))
+        else:
+            yield from self._content(element, properties)
+
+    def _step_field(self, mark: Any) -> str:
+        """Follow a field's start, middle or end. At its end, give any text of our own for it."""
+        step = attribute(mark, "fldCharType")
+        if step == "begin":
+            self._open_fields.append(_Field(mark))
+        elif step == "separate" and self._open_fields:
+            self._open_fields[-1].has_result = True
+        elif step == "end" and self._open_fields:
+            field = self._open_fields.pop()
+            return _form_text(field.start) or _field_text(field.code)
+        return ""
+
+    def _is_in_replaced_result(self) -> bool:
+        if not self._open_fields:
+            return False
+        field = self._open_fields[-1]
+        return field.has_result and bool(_form_text(field.start) or _field_text(field.code))
+
+
+def _shifted_place(text: str, half_points: str) -> Place:
+    """A number that was moved off the line by hand. Words are moved for the sake of layout."""
+    if not _NUMBER.fullmatch(text) or not _NUMBER.fullmatch(half_points):
+        return "line"
+    if int(half_points) >= _LEAST_SHIFT:
+        return "raised"
+    return "lowered" if int(half_points) <= -_LEAST_SHIFT else "line"
+
+
+def _field_text(code: str) -> str:
+    """Text for a field whose stored result is missing, or true of only one page."""
+    kind, _, rest = code.strip().partition(" ")
+    if kind.upper() == "EQ":
+        return f"[equation: {rest.strip()}]"
+    if symbol := _SYMBOL_FIELD.match(code.strip()):
+        return in_font(chr(int(symbol[1])), symbol[2].strip('"'))
+    return PAGE_MARKS.get(kind.upper(), "")
+
+
+def _form_text(start: Any) -> str:
+    """The state of a form's checkbox or drop-down list."""
+    box = start.find(f"{W}ffData/{W}checkBox")
+    if box is not None:
+        state = box.find(f"{W}checked")
+        return checkbox(is_on(box.find(f"{W}default") if state is None else state))
+    menu = start.find(f"{W}ffData/{W}ddList")
+    if menu is None:
+        return ""
+    chosen = attribute(menu.find(f"{W}result")) or attribute(menu.find(f"{W}default"), default="0")
+    return attribute(menu.find(f"{W}listEntry[{abs(int(chosen)) + 1}]"))
+
+
+def _own_properties(element: Any) -> Properties:
+    if element is None:
+        return {}
+    return {name_of(each): each for holder in element.iterchildren(f"{W}rPr") for each in holder}
+
+
+def structure_spans(element: Any, read: Callable[[Any], Iterator[Span]]) -> list[Span]:
+    """One of the `STRUCTURES`. `read` gives the spans within any of its arguments."""
+    name = name_of(element)
+
+    def arguments(tag: str, parent: Any = element) -> list[str]:
+        return [written(read(each)).strip() for each in parent.iterfind(f"{{*}}{tag}")]
+
+    def argument(tag: str) -> str:
+        return "".join(arguments(tag))
+
+    def setting(tag: str, default: str) -> str:
+        return attribute(element.find(f"{{*}}{name}Pr/{{*}}{tag}"), default=default)
+
+    def scripts() -> list[Span]:
+        return [Span(argument("sub"), "lowered"), Span(argument("sup"), "raised")]
+
+    if element.find(f"{{*}}{name}Pr/{{*}}ctrlPr/{{*}}del") is not None:  # a tracked deletion
+        return list(read(element))
+    match name:
+        case "f" if setting("type", "bar") == "noBar":
+            return [Span(f"{grouped(argument('num'))} choose {grouped(argument('den'))}")]
+        case "f":
+            return [fraction(argument("num"), argument("den"))]
+        case "rad":
+            degree = "" if is_on(element.find("{*}radPr/{*}degHide")) else argument("deg")
+            base = argument("e")
+            return [Span(f"({base})^(1/{grouped(degree)})" if degree else f"√({base})")]
+        case "d":
+            inner = setting("sepChr", "|").join(arguments("e"))
+            return [Span(setting("begChr", "(") + inner + setting("endChr", ")"))]
+        case "nary":
+            return [Span(setting("chr", "∫")), *scripts(), Span(f" {grouped(argument('e'))}")]
+        case "func":
+            return [Span(argument("fName") + _bracketed(argument("e")))]
+        case "sPre":
+            return [Span(" "), *scripts(), Span(argument("e"))]
+        case "acc":
+            return [Span(grouped(argument("e")) + setting("chr", "\u0302"))]
+        case "bar":
+            return [Span(f"bar({argument('e')})")]
+        case "m":
+            rows = (", ".join(arguments("e", row)) for row in element.iterfind("{*}mr"))
+            return [Span(f"[{'; '.join(rows)}]")]
+        case "eqArr":
+            return [Span("; ".join(arguments("e")))]
+        case "limLow":
+            return [Span(argument("e")), Span(argument("lim"), "lowered")]
+        case "limUpp":
+            return [Span(argument("e")), Span(argument("lim"), "raised")]
+    base = argument("e")
+    is_whole = not base or _BRACKETED.fullmatch(base)
+    return [Span(base if is_whole else grouped(base)), *scripts()]
+
+
+def _bracketed(text: str) -> str:
+    return text if _BRACKETED.fullmatch(text) else f"({text})"

@@ -1,0 +1,1 @@
+"""Reads lines, tables and cues as records, and writes them again with their answers."""

@@ -1,0 +1,72 @@
+"""`--json-schema` takes a list of fields, as well as JSON and a file."""
+
+import json
+
+import pytest
+from support.running import CHAT, run
+
+from streamers import StreamersError
+from streamers.chat.fields import schema_text
+from streamers.errors import UsageError
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("given", "properties"),
+    [
+        (
+            "a, b int,c float, d bool,",
+            {"a": "string", "b": "integer", "c": "number", "d": "boolean"},
+        ),
+        ("größe str", {"größe": "string"}),
+        ("a,b", {"a": "string", "b": "string"}),
+        ("a Integer, b: bool", {"a": "integer", "b": "boolean"}),
+        ("a: in km/h, b int: as in x.json", {"a": "string", "b": "integer"}),
+        ("\r\n a int: one, or two\r\n\r\n b,\r\n", {"a": "integer", "b": "string"}),
+    ],
+)
+def test_fields(given, properties):
+    schema = json.loads(schema_text(given))
+    assert {name: each["type"] for name, each in schema["properties"].items()} == properties
+    assert schema["required"] == list(properties) and schema["additionalProperties"] is False
+
+
+@pytest.mark.parametrize("name", ["schema", "my schema.json", "a, b int"])
+def test_a_file_comes_first(tmp_path, name):
+    (tmp_path / name).write_text('{"type": "integer"}')
+    assert schema_text(name) == '{"type": "integer"}'
+
+
+@pytest.mark.parametrize("name", ["", "shema", "my schema.JSON", "a,b/c", r"C:\my schemas\a"])
+def test_a_missing_file_is_not_taken_for_fields(name):
+    with pytest.raises(StreamersError, match="there is no file"):
+        schema_text(name)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("a, days itn", "'days itn' is neither a file nor a field"),
+        ("my schema", "'my schema' is neither"),
+        ("a, : b", "': b' is neither"),
+        ('["a", "b"]', "is neither"),
+        ("a, a int", "'a' twice"),
+        (",,", "no fields"),
+    ],
+)
+def test_bad_fields(given, message):
+    with pytest.raises(UsageError, match=message):
+        schema_text(given)
+
+
+def test_a_real_model_follows_the_fields(gguf):
+    asking = ("generate", "-m", CHAT, "--temp", 0, "-n", 60, "It broke after 3 days. Use JSON.")
+    answer = json.loads(run(*asking, "--json-schema", "days int, urgent bool").out)
+    assert [(name, type(value)) for name, value in answer.items()] == [
+        ("days", int),
+        ("urgent", bool),
+    ]

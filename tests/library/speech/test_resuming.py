@@ -1,0 +1,126 @@
+import os
+import resource
+import signal
+import struct
+import zlib
+from unittest import mock
+
+import numpy as np
+import pytest
+from support.running import HARBOUR, MARKET, ROOT, read_until, run, start
+from support.sound import samples_of, write
+
+from streamers import StreamersError, TranscriptionRequest
+from streamers.backends.models import speaker_model
+from streamers.backends.speech.batches import BatchPlan
+from streamers.backends.speech.journal import Journal
+from streamers.backends.whisper.model import WhisperModel
+
+TALK = np.tile(np.r_[samples_of(HARBOUR), samples_of(MARKET)], 2)
+
+
+@pytest.fixture
+def talk(tmp_path, monkeypatch, whisper_folder):
+    """A recording, and a cache whose progress is this test's alone."""
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/models").symlink_to(speaker_model().parent.parent)
+    monkeypatch.setenv("STREAMGEN_CACHE_DIR", str(tmp_path / "cache"))
+    return write(tmp_path / "talk.wav", TALK)
+
+
+def kept(talk):
+    return sorted(talk.parent.glob("cache/progress/v1/*"))
+
+
+def test_a_killed_run_goes_on_and_gives_what_one_run_does(talk):
+    job = ("transcribe", "-m", "tiny", "-t", 1, "--speakers", "-f", "json", talk)
+    whole = run(*job)
+    assert (whole.err, kept(talk)) == ("", [])
+    with start(*job, "-f", "text") as process:
+        read_until(process.stdout, "lighthouse")
+        process.send_signal(signal.SIGKILL)
+    assert {file.stat().st_mode & 0o777 for file in kept(talk)} == {0o600}
+    resumed = run(*job)
+    assert "going on from 00:" in resumed.err
+    assert (resumed.out, kept(talk)) == (whole.out, [])
+
+
+def test_a_cache_that_fills_up_costs_no_words(talk):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    done = run("transcribe", "-m", "tiny", talk, preexec_fn=limit)
+    assert (done.out.count("lighthouse"), done.err, kept(talk)) == (2, "", [])
+
+
+def stop_early(transcriber, talk):
+    events = transcriber.events(TranscriptionRequest(talk, resume=True))
+    next(event for event in events if event.type == "chunk_end")
+    events.close()
+
+
+def resumes(transcriber, talk, **options):
+    """Whether there is text when nothing can be decoded."""
+    with mock.patch.object(WhisperModel, "decode", side_effect=StreamersError("no more")):
+        found = list(transcriber.events(TranscriptionRequest(talk, **{"resume": True} | options)))
+    assert found[-1].finish_reason == "error"
+    return "lighthouse" in "".join(event.text for event in found if event.type == "text")
+
+
+def test_other_audio_or_settings_start_afresh_and_old_progress_expires(transcriber, talk):
+    stop_early(transcriber, talk)
+    for options in ({"language": "en"}, {"initial_prompt": "Hi"}, {"start": 1}):
+        assert not resumes(transcriber, talk, **options)
+    assert resumes(transcriber, talk)
+    assert not resumes(transcriber, talk, resume=False)
+    stop_early(transcriber, talk)
+    old = kept(talk)
+    for file in old:
+        os.utime(file, (0, 0))
+    write(talk, TALK / 2)
+    assert not resumes(transcriber, talk)
+    assert set(old).isdisjoint(kept(talk))
+
+
+def test_damaged_progress_costs_time_only(transcriber, talk):
+    whole = transcriber.transcribe(talk)
+    for damage in (lambda data: data[:-9], lambda data: data[:99] + data[100:]):
+        stop_early(transcriber, talk)
+        for file in kept(talk):
+            file.write_bytes(damage(file.read_bytes()))
+        assert transcriber.transcribe(talk, resume=True).chunks == whole.chunks
+
+
+def test_one_run_at_a_time_has_a_jobs_progress(talk):
+    request = TranscriptionRequest(talk)
+    first = Journal(request, "a model", afresh=False)
+    first.plan(BatchPlan(3, 1))
+    with pytest.raises(OSError, match="lock"):
+        Journal(request, "a model", afresh=True)
+    first.close(finished=False)
+    second = Journal(request, "a model", afresh=False)
+    assert second.plan(BatchPlan(8, 2)) == BatchPlan(3, 1)
+    second.close(finished=True)
+    assert kept(talk) == []
+
+
+def test_format_1_opens(talk):
+    Journal(request := TranscriptionRequest(talk), "a model", afresh=False).close(finished=False)
+    for file in kept(talk):
+        file.write_bytes((ROOT / "tests/data/progress-1/job").with_suffix(file.suffix).read_bytes())
+    journal = Journal(request, "a model", afresh=False)
+    assert journal.plan(BatchPlan(1, 1)) == BatchPlan(8, 2)
+    (result,) = journal.results()
+    assert [timed.word.word for timed in result.segments[0].words] == [" Thank", " you."]
+    assert journal.recall(None).tolist() == [0.25, 0.5]
+    journal.close(finished=True)
+
+
+def test_a_stored_plan_of_two_numbers_keeps_its_small_first_batch(talk):
+    Journal(request := TranscriptionRequest(talk), "a model", afresh=False).close(finished=False)
+    (said,) = (file for file in kept(talk) if file.suffix == ".said")
+    row = b"[1, 2]"
+    said.write_bytes(struct.pack("<II", len(row), zlib.crc32(row)) + row)
+    journal = Journal(request, "a model", afresh=False)
+    assert journal.plan(BatchPlan(8, 2)) == BatchPlan(1, 2, most_first_windows=1)
+    journal.close(finished=True)
