@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from ..clocks import clock
 from ..events import ChunkEnd, ChunkStart, End, Event, Progress, Start, Text
-from ..subtitles import Subtitles, clock
+from ..subtitles import Subtitles
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # A formula needs an operator after a number, so `-5 °C` is none. What follows the unit is still

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
+from ..clocks import short_clock
 from ..events import ChunkEnd, ChunkStart, End, Event, Gap, Start
+from ..sentences import ends_sentence
 from ..subtitles.breaks import clings, columns, ends_clause
-from ..subtitles.sentences import ends_sentence
 from ..subtitles.units import Unit, joined, units_of
 
 _UNIT_COLUMNS = 80
@@ -159,13 +160,6 @@ def title_of(start: Start) -> str:
     """The input's name, without its folder and extension."""
     stem = printable(PurePath(start.file or "").stem)
     return "Transcript" if stem in ("", "-") else stem
-
-
-def short_clock(seconds: float) -> str:
-    """`MM:SS`, or `H:MM:SS` from one hour on. It is rounded down, to before the word."""
-    minutes, second = divmod(int(seconds), 60)
-    hour, minute = divmod(minutes, 60)
-    return f"{hour}:{minute:02}:{second:02}" if hour else f"{minute:02}:{second:02}"
 
 
 def gap_note(gap: Gap) -> str:

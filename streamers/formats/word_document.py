@@ -7,9 +7,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from ..clocks import short_clock
 from ..events import Gap, Start
 from ..subtitles.units import Unit
-from .prose import Prose, gap_note, short_clock, title_of
+from .prose import Prose, gap_note, title_of
 
 _MAX_TITLE_CHARACTERS = 255  # Word's limit
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}(-\w+)?", re.ASCII)

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import accumulate
 
 from ..filters.chunking import is_unspaced
-from .sentences import CLOSERS, binds_next, ends_sentence, is_ordinal
+from ..sentences import binds_next, ends_sentence, is_ordinal, without_closing_marks
 
 SENTENCE_END_COST = 0.0
 _CLAUSE_END_COST = 0.3
@@ -59,7 +59,7 @@ def clings(word: str, following: str) -> bool:
 
 
 def ends_clause(word: str) -> bool:
-    word = word.rstrip(CLOSERS)
+    word = without_closing_marks(word)
     if not word or word.endswith(_CLAUSE_ENDS):
         return True
     return not word[-1].isalnum() and is_unspaced(word[-1])

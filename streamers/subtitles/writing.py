@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from ..chunk import Chunk
+from ..clocks import clock
 from ..events import ChunkEnd
 from .cues import Cue, Cues
 from .units import CueRules
@@ -12,13 +13,6 @@ from .units import CueRules
 # SRT has no escapes. An invisible word joiner keeps a tag, an override or an arrow from being one.
 _SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\\|\w:)|--(?=>)|&(?=#?\w+;)|\\(?=[Nnh])")
 _VTT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-
-
-def clock(seconds: float, hours: bool = False, point: str = ".") -> str:
-    """`MM:SS.mmm`, with `HH:` from one hour on or if asked for."""
-    whole, milliseconds = divmod(round(seconds * 1000), 1000)
-    hour = f"{whole // 3600:02}:" if hours or whole >= 3600 else ""
-    return f"{hour}{whole // 60 % 60:02}:{whole % 60:02}{point}{milliseconds:03}"
 
 
 class Subtitles:

@@ -7,9 +7,10 @@ from pathlib import Path
 from string import Template
 from urllib.parse import quote
 
+from ...clocks import short_clock
 from ...events import Gap, Start
 from ...subtitles.units import Unit
-from ..prose import Prose, gap_note, printable, short_clock, title_of
+from ..prose import Prose, gap_note, printable, title_of
 
 __all__ = ["Page", "beside_the_page"]
 
