@@ -16,14 +16,10 @@ from streamers.events.jobs import Output, Planned
 from streamers.tables.form import EventForm, Form
 from streamers.tables.source import BYTE_ORDER_MARK, Source
 
-from ..generate.answer import AnswerOptions
-from ..generate.prompt import PromptOptions
-from ..generate.tools import ToolOptions
 from ..hosting.local import ModelSpec
 from ..hosting.model_options import ChatModelOptions
 from ..hosting.options import ClusterOptions
 from ..options.config_file import config_path
-from ..options.shared import OutputOptions
 from ..output_files import beside, refuse_writing_inputs
 from ..signals import interrupt
 from ..terminal.console import Console
@@ -37,21 +33,41 @@ from .progress import Job
 _MODEL_SUFFIXES = (".gguf", ".safetensors", ".bin", ".json", ".jinja", ".model")
 
 
-def answer_each(
+def answer_each(question, options, model, answering, output, runtime, console):  # type: ignore
+    answer_records(
+        question,
+        options,
+        model,
+        runtime,
+        console,
+        has_limit=answering.max_tokens is not None,
+        as_events=output.format == "jsonl",
+        shows_thinking=answering.thinking == "show",
+    )
+
+
+def protect_sources(prompt, batch, model, answering, tools):  # type: ignore
+    named = [prompt.messages, answering.json_schema, answering.grammar_file, tools.tools]
+    protect_inputs(batch, model, named, prompt.file or [])
+
+
+def answer_records(
     question: Question,
     options: BatchOptions,
     model: ChatModelOptions,
-    answering: AnswerOptions,
-    output: OutputOptions,
     runtime: ClusterOptions,
     console: Console,
+    *,
+    has_limit: bool,
+    as_events: bool,
+    shows_thinking: bool,
 ) -> None:
     """Ask the question about each line or record of the input, and write the answers in order."""
     settings = question.settings
-    limit_is_ours = answering.max_tokens is None
+    limit_is_ours = not has_limit
     if limit_is_ours:
         settings = replace(settings, max_tokens=DEFAULT_MAX_TOKENS)
-    events = EventForm(answering.thinking == "show") if output.format == "jsonl" else None
+    events = EventForm(shows_thinking) if as_events else None
     if not events:  # a line has room for one call
         settings = replace(settings, parallel_tool_calls=False)
     question = replace(question, settings=settings)
@@ -199,12 +215,11 @@ def _for_a_terminal(text: str) -> str:
     return text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def protect_sources(
-    prompt: PromptOptions,
+def protect_inputs(
     batch: BatchOptions,
     model: ChatModelOptions,
-    answering: AnswerOptions,
-    tools: ToolOptions,
+    named: list[str | Path | None],
+    attached: list[Path],
 ) -> None:
     """Raise if the output is a file that these options name, or is stdout and the input."""
     records = batch.input_path or "-"
@@ -213,11 +228,8 @@ def protect_sources(
         return
     sources = [
         records,
-        prompt.messages,
-        *_attached_files(prompt.file or []),
-        answering.json_schema,
-        answering.grammar_file,
-        tools.tools,
+        *named,
+        *_attached_files(attached),
         config_path(),
         *_model_files(model.model),
     ]

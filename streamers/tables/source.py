@@ -15,11 +15,9 @@ from typing import Any
 
 from .. import StreamersError
 from ..errors import UsageError
-from ..text_files import MAX_CHARACTERS, checked, decoded_blocks, first_bytes, lines_of, open_stdin
+from ..text_files import MAX_CHARACTERS, checked, encoding_of, lines_of, open_stdin, text_blocks
 
 BYTE_ORDER_MARK = "\ufeff"
-# UTF-32 comes first, because its mark starts with that of UTF-16.
-_MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 # These would add a mark of their own to each record that is written.
 _WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
@@ -59,18 +57,17 @@ class Source:
         """The text from its start, with its line ends as they are, and without the mark."""
         if self.is_file:
             self._file.seek(self._start)
-        data = first_bytes(self._file)
-        for encoding in _MARKED_ENCODINGS:
-            mark = BYTE_ORDER_MARK.encode(encoding)
-            if data.startswith(mark):
-                self.encoding, self.mark = encoding, BYTE_ORDER_MARK
-                data = data.removeprefix(mark) or first_bytes(self._file)
-                break
-        return decoded_blocks(data, self._file, self.encoding, exact=True)
+        found = encoding_of(self._file)
+        if found not in _WITHOUT_MARK:
+            return text_blocks(self._file, exact=True, encoding=self.encoding)
+        self.encoding, self.mark = _WITHOUT_MARK[found], BYTE_ORDER_MARK
+        if self._file.peek(1)[0] != 0xFF:
+            self.encoding = self.encoding.replace("-le", "-be")
+        return text_blocks(self._file, exact=True)
 
     def whole_lines(self, blocks: Iterable[str]) -> Iterator[str]:
         """The lines of a text that is to be written again, which a line past the limit can't be."""
-        for line in lines_of(blocks, first_end_decides=True):
+        for line in lines_of(blocks):
             if len(line) > MAX_CHARACTERS:
                 start = line[:20].encode(errors="replace").decode()
                 self.check(line, f"the line {start!r} of {self.name}")
