@@ -3,14 +3,10 @@
 Importing this loads only the standard library. An engine is loaded with the first model.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .base_streamer import BaseStreamer
-from .byte_level_streaming_decoder import ByteLevelStreamingDecoder
 from .chat.messages import FunctionCall, Message
 from .chunk import Chunk, Scores, Word
-from .coalescing_streamer import DEFAULT_CHUNK_TOKENS, CoalescingStreamer
 from .errors import (
     PromptTooLongError,
     RequestError,
@@ -19,18 +15,39 @@ from .errors import (
     UnknownTokenError,
 )
 from .filters.chunking import is_unspaced
-from .generation_listener import GenerationListener, TranscriptionListener
 from .interrupt import Interrupt, Interrupted
-from .languages import language_name
+from .lazy import names_from
 from .requests import GenerationRequest, TranscriptionRequest
-from .streaming_decoder import StreamingDecoder
-from .text_iterator_streamer import TextIteratorStreamer
-from .text_streamer import TextStreamer
-from .whisper_text_streamer import WhisperTextStreamer
 
 if TYPE_CHECKING:
     from .backends.llama.generator import Generator
     from .backends.transcriber import Transcriber
+    from .base_streamer import BaseStreamer
+    from .byte_level_streaming_decoder import ByteLevelStreamingDecoder
+    from .coalescing_streamer import DEFAULT_CHUNK_TOKENS, CoalescingStreamer
+    from .generation_listener import GenerationListener, TranscriptionListener
+    from .languages import language_name
+    from .streaming_decoder import StreamingDecoder
+    from .text_iterator_streamer import TextIteratorStreamer
+    from .text_streamer import TextStreamer
+    from .whisper_text_streamer import WhisperTextStreamer
+else:  # a command whose model is in the resident process needs none of these
+    __getattr__ = names_from(
+        __name__,
+        {
+            ".backends.llama.generator": "Generator",
+            ".backends.transcriber": "Transcriber",
+            ".base_streamer": "BaseStreamer",
+            ".byte_level_streaming_decoder": "ByteLevelStreamingDecoder",
+            ".coalescing_streamer": "DEFAULT_CHUNK_TOKENS CoalescingStreamer",
+            ".generation_listener": "GenerationListener TranscriptionListener",
+            ".languages": "language_name",
+            ".streaming_decoder": "StreamingDecoder",
+            ".text_iterator_streamer": "TextIteratorStreamer",
+            ".text_streamer": "TextStreamer",
+            ".whisper_text_streamer": "WhisperTextStreamer",
+        },
+    )
 
 __all__ = [
     "DEFAULT_CHUNK_TOKENS",
@@ -62,10 +79,3 @@ __all__ = [
     "is_unspaced",
     "language_name",
 ]
-_BACKENDS = {"Generator": ".backends.llama.generator", "Transcriber": ".backends.transcriber"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _BACKENDS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_BACKENDS[name], __name__), name)

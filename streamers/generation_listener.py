@@ -1,4 +1,4 @@
-"""Defines the callbacks through which a program hears of a request's text and counts."""
+"""Defines the callbacks through which a program hears of an answer or a transcript."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Asking work to stop at a safe point."""
+"""Runs work in the background, and asks work to stop at a safe point."""
 
 import atexit
 import threading
@@ -10,8 +10,8 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
-_NAME = "streamers"
-_PATIENCE_SECONDS = 1
+_THREAD_NAME = "streamers"
+_EXIT_WAIT_SECONDS = 1
 
 
 def in_background(work: Callable[[], T], awaited: bool = False) -> "Future[T]":
@@ -29,16 +29,16 @@ def in_background(work: Callable[[], T], awaited: bool = False) -> "Future[T]":
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name=_NAME, daemon=not awaited).start()
+    threading.Thread(target=run, name=_THREAD_NAME, daemon=not awaited).start()
     return future
 
 
 @atexit.register
 def _let_threads_end() -> None:
     """A reader that has been told to stop may still be inside its last block."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _EXIT_WAIT_SECONDS
     for thread in threading.enumerate():
-        if thread.name == _NAME:
+        if thread.name == _THREAD_NAME:
             thread.join(max(0, deadline - time.monotonic()))
 
 

@@ -18,9 +18,6 @@ from .chat.messages import (
 )
 from .errors import RequestError, StreamersError
 from .filters.chunking import Chunking, chunker_for
-from .languages import language_code
-from .schemas import read_schema
-from .text_streamer import stop_strings
 
 Messages = Sequence[Message | Mapping[str, Any]]
 MAX_CHOICES = 1000
@@ -173,8 +170,12 @@ class GenerationRequest(Request):
 
     def schema(self) -> Any:
         """`json_schema` out of any request's wrapper, or None. A bad one raises StreamersError."""
+        if self.json_schema is None:
+            return None
+        from .schemas import read_schema
+
         try:
-            return None if self.json_schema is None else read_schema(self.json_schema)
+            return read_schema(self.json_schema)
         except (ValueError, RecursionError) as error:
             raise StreamersError(f"can't enforce this JSON schema: {error}") from None
 
@@ -255,11 +256,19 @@ class TranscriptionRequest(Request):
         return "the audio"
 
 
+def stop_strings(stop: str | Iterable[str]) -> tuple[str, ...]:
+    """One stop string or several, checked, as a tuple."""
+    stops = (stop,) if isinstance(stop, str) else tuple(stop)
+    if "" in stops:
+        raise ValueError("a stop string can't be empty")
+    return stops
+
+
 def _language_codes(names: str | None) -> str | None:
     """`de,en` for `German,en`. None if any language will do."""
-    codes = []
-    for name in (names or "auto").split(","):
-        codes.append(language_code(name))
+    from .languages import language_code
+
+    codes = [language_code(name) for name in (names or "auto").split(",")]
     if None in codes:
         return None
     return ",".join(dict.fromkeys(code for code in codes if code))

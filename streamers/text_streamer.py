@@ -16,6 +16,7 @@ from .filters.stops import StopStrings
 from .filters.thinking import PROMPT_TAIL_IDS, Dialect, ThinkingSplitter
 from .filters.tool_calls import CallSplitter, Item
 from .generation_listener import GenerationListener
+from .requests import stop_strings
 from .streaming_decoder import BULK_IDS, StreamingDecoder
 
 
@@ -263,11 +264,3 @@ class TextStreamer(BaseStreamer):
     def _emit_thinking(self, text: str) -> None:
         if text and self.listener:
             self.listener.on_thinking_text(text)
-
-
-def stop_strings(stop: str | Iterable[str]) -> tuple[str, ...]:
-    """One stop string or several, checked, as a tuple."""
-    stops = (stop,) if isinstance(stop, str) else tuple(stop)
-    if "" in stops:
-        raise ValueError("a stop string can't be empty")
-    return stops

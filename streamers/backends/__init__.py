@@ -2,8 +2,14 @@
 
 import logging
 import os
+from typing import TYPE_CHECKING
 
-from .hardware import memory, usable_cores
+from ..lazy import names_from
+
+if TYPE_CHECKING:
+    from .hardware import memory, usable_cores
+else:
+    __getattr__ = names_from(__name__, {".hardware": "memory usable_cores"})
 
 __all__ = ["memory", "usable_cores"]
 

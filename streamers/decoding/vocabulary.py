@@ -1,4 +1,4 @@
-"""Makes a `Vocabulary` of any kind of tokenizer, so that the streamers need know only that."""
+"""Makes a `Vocabulary` of any kind of tokenizer, which remembers the steps of its decoding."""
 
 import json
 import operator
@@ -23,14 +23,12 @@ MAX_STEPS = 400_000  # about 60 MB; past this the steps are forgotten and learnt
 _CLEAN_UP = "clean_up_tokenization_spaces"
 
 
-# Remembers a rule's steps, so that an id seen before in the same state costs one look-up.
-#
-# A node is a dict from an id to `(text, next node)`. Nodes fill as ids arrive, so there is no
-# table to build before the first word, and all of a tokenizer's decoders share them.
-
-
 class Automaton:
-    """The steps that one tokenizer's decoders have taken so far, as a graph of nodes."""
+    """Remembers a rule's steps, so that an id seen before in the same state costs one look-up.
+
+    A node is a dict from an id to `(text, next node)`. Nodes fill as ids arrive, so there is no
+    table to build before the first word, and all of a tokenizer's decoders share them.
+    """
 
     def __init__(self, lexicon: Lexicon, skip_special: bool) -> None:
         self.rule = lexicon.rule

@@ -1,8 +1,8 @@
 """The events of a request, and the listener that makes them."""
 
-# Programs written for earlier releases may import these four classes from here.
-from ..chunk import Chunk, Scores, Word
-from ..generation_listener import TranscriptionListener
+from typing import TYPE_CHECKING
+
+from ..lazy import names_from
 from .kinds import (
     Candidate,
     ChunkEnd,
@@ -23,11 +23,14 @@ from .kinds import (
     Token,
     ToolCall,
 )
-from .listener import EventListener
+
+if TYPE_CHECKING:
+    from .listener import EventListener
+else:
+    __getattr__ = names_from(__name__, {".listener": "EventListener"})
 
 __all__ = [
     "Candidate",
-    "Chunk",
     "ChunkEnd",
     "ChunkStart",
     "End",
@@ -41,12 +44,9 @@ __all__ = [
     "Partial",
     "Progress",
     "Prompt",
-    "Scores",
     "Start",
     "Text",
     "Thinking",
     "Token",
     "ToolCall",
-    "TranscriptionListener",
-    "Word",
 ]

@@ -1,9 +1,9 @@
-"""The events that only the command has, and the type of whatever reads events."""
+"""The events about a whole job, which are never written out, and the type of what reads events."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import End, Error, Event
+from .kinds import End, Error, Event
 
 Output = Callable[[Event], None]
 Write = Callable[[str], None]

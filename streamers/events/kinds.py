@@ -16,41 +16,6 @@ _TYPES: dict[str, type["Event"]] = {}
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def read_record(kind: type[Record], found: dict[str, Any]) -> Record:
-    """Build a `kind` from parsed JSON. Keys that it has no field for are passed over."""
-    inner_kinds = _inner_kinds(kind)  # type: ignore[arg-type]
-    values = {
-        name: _read_value(value, inner_kinds[name])
-        for name, value in found.items()
-        if name in inner_kinds
-    }
-    return kind(**values)
-
-
-def _read_value(value: Any, kind: type | None) -> Any:
-    if isinstance(value, list):
-        return tuple(_read_value(each, kind) for each in value)
-    if kind is not None and value is not None:
-        return read_record(kind, value)
-    return value
-
-
-@cache
-def _inner_kinds(kind: Any) -> dict[str, type | None]:
-    """For each field, the dataclass that it holds, if it holds one."""
-    return {field.name: _dataclass_in(field.type) for field in fields(kind)}
-
-
-def _dataclass_in(annotation: Any) -> type | None:
-    """`Word` for `Word`, for `Word | None` and for `tuple[Word, ...]`."""
-    if isinstance(annotation, type) and is_dataclass(annotation):
-        return annotation
-    for part in get_args(annotation):
-        if found := _dataclass_in(part):
-            return found
-    return None
-
-
 @dataclass(frozen=True)
 class Candidate:
     """A token, and its log-probability under the model's own distribution."""
@@ -314,3 +279,38 @@ class End(Event, type="end"):
             answer=answer,
             index=progress.index,
         )
+
+
+def read_record(kind: type[Record], found: dict[str, Any]) -> Record:
+    """Build a `kind` from parsed JSON. Keys that it has no field for are passed over."""
+    inner_kinds = _inner_kinds(kind)  # type: ignore[arg-type]
+    values = {
+        name: _read_value(value, inner_kinds[name])
+        for name, value in found.items()
+        if name in inner_kinds
+    }
+    return kind(**values)
+
+
+def _read_value(value: Any, kind: type | None) -> Any:
+    if isinstance(value, list):
+        return tuple(_read_value(each, kind) for each in value)
+    if kind is not None and value is not None:
+        return read_record(kind, value)
+    return value
+
+
+@cache
+def _inner_kinds(kind: Any) -> dict[str, type | None]:
+    """For each field, the dataclass that it holds, if it holds one."""
+    return {field.name: _dataclass_in(field.type) for field in fields(kind)}
+
+
+def _dataclass_in(annotation: Any) -> type | None:
+    """`Word` for `Word`, for `Word | None` and for `tuple[Word, ...]`."""
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        return annotation
+    for part in get_args(annotation):
+        if found := _dataclass_in(part):
+            return found
+    return None
