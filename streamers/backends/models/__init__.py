@@ -3,13 +3,9 @@
 Start with `locate.py`. It asks `store.py` for the model, and has `builder.py` make a missing one.
 """
 
-from .catalog import Stored, remove, stored
-from .encoder import Encoder
-from .locate import chat_model, pull, speaker_model, speech_model, tokenizer, whisper_model
-from .names import DEFAULT_CHAT_MODEL
-from .progress import ModelProgress
-from .store import cache_dir
-from .stored_prompts import forget_prompts
+from typing import TYPE_CHECKING
+
+from ...lazy import names_from
 
 __all__ = [
     "DEFAULT_CHAT_MODEL",
@@ -27,3 +23,23 @@ __all__ = [
     "tokenizer",
     "whisper_model",
 ]
+
+__getattr__ = names_from(
+    __name__,
+    {
+        ".catalog": "Stored remove stored",
+        ".encoder": "Encoder",
+        ".locate": "chat_model pull speaker_model speech_model tokenizer whisper_model",
+        ".names": "DEFAULT_CHAT_MODEL",
+        ".store": "ModelProgress cache_dir",
+        ".stored_prompts": "forget_prompts",
+    },
+)
+
+if TYPE_CHECKING:
+    from .catalog import Stored, remove, stored
+    from .encoder import Encoder
+    from .locate import chat_model, pull, speaker_model, speech_model, tokenizer, whisper_model
+    from .names import DEFAULT_CHAT_MODEL
+    from .store import ModelProgress, cache_dir
+    from .stored_prompts import forget_prompts

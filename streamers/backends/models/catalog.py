@@ -1,15 +1,15 @@
 """Lists and removes what is stored, under the names that people know it by."""
 
-import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import StreamersError
 from . import store
-from .names import DEFAULT_QUANT, SPEAKER_MODEL, SPEECH_REPOS, ModelName, parse_name
-from .store import Entry, Kind
+from .locate import names_with_part, resolve_name  # noqa: F401
+from .names import DEFAULT_QUANT, SPEAKER_MODEL, SPEECH_REPOS, parse_name
+from .store import MODEL_KINDS, SPEECH_KINDS, Entry  # noqa: F401
 from .stored_prompts import forget_all_prompts, prompt_files
 
 _REPOS_BY_SHORT_NAME = SPEECH_REPOS | {"speakers": SPEAKER_MODEL}
@@ -19,11 +19,6 @@ _CACHES = {
     "progress": store.progress_files,
 }
 """For each cache, the function that lists its files or folders."""
-
-CHAT_KINDS: tuple[Kind, ...] = ("chat",)
-SPEECH_KINDS: tuple[Kind, ...] = ("whisper", "parakeet")
-MODEL_KINDS = CHAT_KINDS + SPEECH_KINDS
-_MAX_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -96,44 +91,3 @@ def _spellings(entry: Entry) -> list[str]:
 def _size(paths: list[Path]) -> int:
     files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
     return sum(file.lstat().st_size for file in files)
-
-
-def resolve_name(model: "str | os.PathLike[str]", kinds: Collection[Kind]) -> ModelName:
-    """What `parse_name` gives, or else the one stored model of these kinds that has this part.
-
-    A part is tried last, so what is stored never changes the meaning of a path or a repo's name.
-    """
-    try:
-        return parse_name(model)
-    except StreamersError:
-        names = names_with_part(model, kinds) if isinstance(model, str) else []
-        if not names:
-            raise
-    if len(names) > 1:
-        listed = ", ".join(names[:_MAX_LISTED]) + (", ..." if len(names) > _MAX_LISTED else "")
-        raise StreamersError(
-            f"{model!r} is a part of {len(names)} stored models' names. Give more of one:\n{listed}"
-        )
-    return parse_name(names[0])
-
-
-def names_with_part(part: str, kinds: Collection[Kind]) -> list[str]:
-    """The stored names that have `part`, in any case. One that it is the whole end of is preferred.
-
-    Without that, `owner/model` could not be told from `owner/model-Instruct`.
-    """
-    part = part.strip().lower()
-    if not part:
-        return []
-    having, ending = set(), set()
-    for entry in store.entries():
-        if entry.kind not in kinds:
-            continue
-        spellings = [entry.name.lower()]
-        if ":" in part and entry.quant:
-            spellings.append(f"{entry.name}:{entry.quant}".lower())
-        if any(part in spelling for spelling in spellings):
-            having.add(entry.name)
-        if any(spelling.endswith(f"/{part}") for spelling in spellings):
-            ending.add(entry.name)
-    return sorted(ending or having)

@@ -2,42 +2,43 @@
 
 Each function tries the same places in order: the user's own files, our store, and Hugging Face's
 cache. Only then is the model fetched or converted, and stored.
+
+Every run looks for its model, so what a stored chat model does not need is imported where it is
+used.
 """
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...errors import StreamersError
-from . import hub_cache, store
-from .catalog import CHAT_KINDS, MODEL_KINDS, SPEECH_KINDS, resolve_name
-from .checkpoint import check_runs_on, is_converted, is_parakeet
+from . import store
 from .names import (
     DEFAULT_QUANT,
     PREFERRED_QUANTS,
     SPEAKER_FILE,
     SPEAKER_MODEL,
+    VOCABULARY_FILES,
     ModelName,
     models_among,
     not_stored,
     parse_name,
     pick_gguf,
 )
-from .progress import ModelProgress
-from .store import Entry, Kind
-from .tokenizer_files import VOCABULARY_FILES, load_vocabulary
-from .whisper_weights import tensor_shapes
+from .store import MODEL_KINDS, SPEECH_KINDS, Entry, Kind, ModelProgress
 
 Name = str | os.PathLike[str]
 
+_MAX_LISTED = 5
 _SIGNS_OF_DAMAGE = ("incomplete", "failed to read", "failed to load model from")
 """Words of llama.cpp's. Its other failures, such as a new architecture, are no damage."""
 
 
 def chat_model(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Path:
     """The path of a chat model's GGUF file."""
-    name = resolve_name(model, CHAT_KINDS)
+    name = resolve_name(model, ["chat"])
     if isinstance(name.place, Path):
         if name.place.is_file() and name.place.suffix != ".safetensors":
             return name.place
@@ -45,7 +46,9 @@ def chat_model(model: Name, offline: bool = False, progress: ModelProgress | Non
             return name.place / pick_gguf(name, files).first_part
     if entry := _stored(name, "chat") or _stored_under_another_name(name):
         return entry.path
-    return hub_cache.cached_gguf(name) or _build(name, "chat", offline, progress)
+    from .hub_cache import cached_gguf
+
+    return cached_gguf(name) or _build(name, "chat", offline, progress)
 
 
 def speech_model(
@@ -60,6 +63,8 @@ def speech_model(
 
     A Parakeet is refused, before any download, for a `device` or `compute_type` that it lacks.
     """
+    from .checkpoint import check_runs_on, is_converted, is_parakeet
+
     name = resolve_name(model, SPEECH_KINDS)
     if not is_parakeet(name):
         return whisper_model(model, offline, progress)
@@ -86,7 +91,9 @@ def whisper_model(
         raise StreamersError(f"a Whisper model takes no :{name.quant}. Choose a compute type.")
     if entry := _stored(name, "whisper"):
         return entry.path
-    cached = hub_cache.cached_with(name, "model.bin", "config.json", "vocabulary.*")
+    from .hub_cache import cached_with
+
+    cached = cached_with(name, "model.bin", "config.json", "vocabulary.*")
     return cached or _build(name, "whisper", offline, progress)
 
 
@@ -95,7 +102,9 @@ def speaker_model(offline: bool = False, progress: ModelProgress | None = None) 
     name = ModelName(given=SPEAKER_MODEL, place=SPEAKER_MODEL)
     if entry := _stored(name, "speakers"):
         return entry.path
-    if cached := hub_cache.cached_with(name, SPEAKER_FILE):
+    from .hub_cache import cached_with
+
+    if cached := cached_with(name, SPEAKER_FILE):
         return cached / SPEAKER_FILE
     return _build(name, "speakers", offline, progress)
 
@@ -118,11 +127,15 @@ def tokenizer_file(
 
 def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Any:
     """A model's tokenizer, for decoding. Its weights are neither fetched nor read."""
+    from .tokenizer_files import load_vocabulary
+
     return load_vocabulary(tokenizer_file(model, offline, progress))
 
 
 def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     """Make a model of any kind ready for use offline, and return its path."""
+    from .checkpoint import is_parakeet
+    from .hub_cache import cached_gguf
 
     name = resolve_name(SPEAKER_MODEL if model == "speakers" else model, MODEL_KINDS)
     if name.place == SPEAKER_MODEL:
@@ -134,7 +147,7 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
             store.remove(entry)
     if _stored(name, "whisper"):
         return whisper_model(model)
-    if _stored(name, "chat") or hub_cache.cached_gguf(name):
+    if _stored(name, "chat") or cached_gguf(name):
         return chat_model(model)
     from .hub import is_whisper
 
@@ -143,6 +156,47 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     if is_cut_off(path):
         raise StreamersError(f"{path} is cut off or damaged. Fetch it again.")
     return path
+
+
+def resolve_name(model: Name, kinds: Collection[Kind]) -> ModelName:
+    """What `parse_name` gives, or else the one stored model of these kinds that has this part.
+
+    A part is tried last, so what is stored never changes the meaning of a path or a repo's name.
+    """
+    try:
+        return parse_name(model)
+    except StreamersError:
+        names = names_with_part(model, kinds) if isinstance(model, str) else []
+        if not names:
+            raise
+    if len(names) > 1:
+        listed = ", ".join(names[:_MAX_LISTED]) + (", ..." if len(names) > _MAX_LISTED else "")
+        raise StreamersError(
+            f"{model!r} is a part of {len(names)} stored models' names. Give more of one:\n{listed}"
+        )
+    return parse_name(names[0])
+
+
+def names_with_part(part: str, kinds: Collection[Kind]) -> list[str]:
+    """The stored names that have `part`, in any case. One that it is the whole end of is preferred.
+
+    Without that, `owner/model` could not be told from `owner/model-Instruct`.
+    """
+    part = part.strip().lower()
+    if not part:
+        return []
+    having, ending = set(), set()
+    for entry in store.entries():
+        if entry.kind not in kinds:
+            continue
+        spellings = [entry.name.lower()]
+        if ":" in part and entry.quant:
+            spellings.append(f"{entry.name}:{entry.quant}".lower())
+        if any(part in spelling for spelling in spellings):
+            having.add(entry.name)
+        if any(spelling.endswith(f"/{part}") for spelling in spellings):
+            ending.add(entry.name)
+    return sorted(ending or having)
 
 
 def _local_tokenizer(path: Path, given: str) -> Path:
@@ -170,6 +224,8 @@ def _stored_tokenizer(name: ModelName, chat: bool) -> Path | None:
 
 
 def _cached_tokenizer(name: ModelName, chat: bool) -> Path | None:
+    from . import hub_cache
+
     needed = ["tokenizer_config.json"] if chat else []
     folder = hub_cache.cached_with(name, *needed)
     if folder and (vocabulary := _vocabulary_in(folder)):
@@ -230,7 +286,9 @@ def _version(name: ModelName) -> str:
 
 
 def _build(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress | None) -> Path:
-    if offline and isinstance(name.place, str) and not hub_cache.cached_checkpoint(name):
+    from .hub_cache import cached_checkpoint
+
+    if offline and isinstance(name.place, str) and not cached_checkpoint(name):
         raise not_stored(name.given)
     from .builder import Builder  # it imports the hub's client, which is slow
 
@@ -249,6 +307,8 @@ def is_cut_off(model: Path) -> bool:
     """`model` is a GGUF file or a CTranslate2 folder."""
     try:
         if model.is_dir():
+            from .whisper_weights import tensor_shapes
+
             tensor_shapes(model / "model.bin")
         else:
             from ..llama.native.api import LlamaModel

@@ -12,6 +12,8 @@ DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_QUANT = "Q8_0"
 SPEAKER_MODEL = "onnx-community/pyannote-segmentation-3.0"
 SPEAKER_FILE = "onnx/model.onnx"
+VOCABULARY_FILES = ("tokenizer.json", "vocabulary.json", "vocabulary.txt")
+"""The files that a tokenizer can be made from, best first. The last two are CTranslate2's."""
 WHISPER_REPOS = {
     "tiny": "openai/whisper-tiny",
     "base": "openai/whisper-base",

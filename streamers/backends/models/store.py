@@ -25,6 +25,8 @@ Kind = Literal[
     "chat", "whisper", "parakeet", "int8", "tokenizer", "template", "speakers", "unknown", "damaged"
 ]
 """What an entry holds. One of a later format is `unknown`, and one that isn't whole `damaged`."""
+SPEECH_KINDS: tuple[Kind, ...] = ("whisper", "parakeet")
+MODEL_KINDS: tuple[Kind, ...] = ("chat", *SPEECH_KINDS)
 
 _WORK_PREFIX = ".work-"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
@@ -119,6 +121,16 @@ class Built:
     file: str = ""
     """The model's file. It is empty if the folder as a whole is the model."""
     quant: str = ""
+
+
+class ModelProgress:
+    """Receives reports of slow work on a model. Override the methods that you want to show."""
+
+    def on_download(self, name: str, size: int) -> None:
+        """A model's weights, of `size` bytes, are about to be fetched."""
+
+    def on_step(self, label: str, done: int = 0, total: int | None = None) -> None:
+        """Work is going on. `done` and `total` are bytes. Another thread may call this."""
 
 
 def cache_dir() -> Path:
