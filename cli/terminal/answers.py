@@ -1,24 +1,27 @@
-"""Writes answers and decoded ids as plain text."""
+"""Shows a model's answers: as plain text, Markdown or shades of doubt, and in the panel."""
 
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from streamers.events import End, Event, Progress, Prompt, Start, Text, Thinking, ToolCall
 from streamers.events.jobs import Planned, Step, Write
-from streamers.tables.form import _call_line
 
-from .panel import _MIN_TIMED_SECONDS, Bar, Fact, Status, View, _model_title, minutes
-from .screen import Screen
+from .panel import Bar, Fact, Status, View, minutes, model_title
+
+if TYPE_CHECKING:
+    from .screen import Screen
 
 _UNSURE_PROBABILITY = 0.5
 _DOUBTFUL_PROBABILITY = 0.2
+_FEWEST_BATCHES_FOR_A_TREND = 4
+_MIN_TIMED_SECONDS = 1e-3  # tokens that came closer together than this give no speed
+
 
 WriteStyled = Callable[[str, str], None]
 """Takes text and the name of its style."""
-
-_FEWEST_BATCHES_FOR_A_TREND = 4
 
 
 @dataclass
@@ -70,11 +73,17 @@ class MarkdownText:
                 self.write_plain("")
 
 
+def _call_line(call: ToolCall) -> str:
+    from streamers.tables.form import _call_line  # few answers have a call
+
+    return _call_line(call)
+
+
 @dataclass
 class Reasoning:
     """Shows the model's reasoning dimmed, with a blank line before the answer."""
 
-    screen: Screen
+    screen: "Screen"
     _last: str = ""
 
     def __call__(self, event: Event) -> None:
@@ -211,7 +220,7 @@ class AnswerPanel(View):
             self._latest_token_at = self.seconds
             self._first_token_at = self._first_token_at or self._latest_token_at
         elif isinstance(event, Start) and event.device:
-            self.title = _model_title(event)
+            self.title = model_title(event)
         elif isinstance(event, Planned):
             self._plan = event
             self._answered = 0

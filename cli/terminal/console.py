@@ -2,8 +2,9 @@
 
 import logging
 import os
+import stat
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from streamers.backends.models import ModelProgress
 from streamers.events import End, Error, Event, Notice
@@ -12,9 +13,21 @@ from streamers.events.jobs import Loading, Output, Planned, Step
 from ..errors import REMEDIES, Failed
 from ..signals import interrupt
 from .panel import View, WorkPanel, megabytes
-from .rows import MARKDOWN, is_dumb, paint
-from .screen import Screen, in_foreground, panel_fits, stdout_is_the_screen
-from .streams import STDERR, STDOUT, inert, write_stderr, write_stdout
+from .streams import (
+    MARKDOWN,
+    STDERR,
+    STDOUT,
+    in_foreground,
+    inert,
+    is_dumb,
+    paint,
+    stdout_is_the_screen,
+    write_stderr,
+    write_stdout,
+)
+
+if TYPE_CHECKING:
+    from .screen import Screen
 
 
 class Console(ModelProgress):
@@ -34,7 +47,7 @@ class Console(ModelProgress):
     ) -> None:
         self.screen: Screen | None = None
         if _draws_panel(panel, quiet):
-            self.screen = Screen(to_stdout and stdout_is_the_screen())
+            self.screen = _open_screen(to_stdout and stdout_is_the_screen(), STDERR)
         self._bare_screen: Screen | None = None  # for Markdown, where no panel shows stdout
         self.on_terminal = os.isatty(STDOUT)
         self._stats = stats
@@ -119,7 +132,7 @@ class Console(ModelProgress):
         if self.screen and self.screen.keeps_text:
             self.screen.write(text, MARKDOWN)
             return
-        self._bare_screen = self._bare_screen or Screen(keeps_text=True, terminal=STDOUT)
+        self._bare_screen = self._bare_screen or _open_screen(True, STDOUT)
         self._bare_screen.write(text, MARKDOWN)
 
     def write_painted(self, text: str) -> None:
@@ -205,9 +218,20 @@ class Console(ModelProgress):
 
 
 def _draws_panel(chosen: bool | None, quiet: bool) -> bool:
-    if chosen is None:
-        return not quiet and panel_fits()
-    return chosen and os.isatty(STDERR) and not is_dumb()
+    """Unasked, only a command in the foreground draws one, and only the last of a pipeline."""
+    if not os.isatty(STDERR) or is_dumb():
+        return False
+    if chosen is not None:
+        return chosen
+    if quiet or not in_foreground():
+        return False
+    return stdout_is_the_screen() or stat.S_ISREG(os.fstat(STDOUT).st_mode)
+
+
+def _open_screen(keeps_text: bool, terminal: int) -> "Screen":
+    from .screen import Screen  # with Rich, which a run in a pipe never loads
+
+    return Screen(keeps_text, terminal)
 
 
 def _place(unit: str, event: Event) -> str:

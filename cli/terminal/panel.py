@@ -9,8 +9,6 @@ from typing import NamedTuple
 from streamers.events import End, Event, Progress, Start, Text
 from streamers.events.jobs import Loading
 
-_MIN_TIMED_SECONDS = 1e-3  # tokens that came closer together than this give no speed
-
 
 class Fact(NamedTuple):
     """A value and the words after it, such as `12.5` and `tokens/s`."""
@@ -150,10 +148,13 @@ class WaitingPanel(View):
         return Status(self._line(), boxed=False)
 
 
-def _counted(count: int, noun: str) -> Fact:
+def counted(count: int, noun: str) -> Fact:
     return Fact(f"{count:,}", noun if count == 1 else f"{noun}s")
 
 
-def _model_title(start: Start) -> str:
+def model_title(start: Start) -> str:
     name = start.model.rstrip("/").rpartition("/")[2]
     return f"{name} on {start.device}"
+
+
+_counted, _model_title = counted, model_title

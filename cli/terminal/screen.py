@@ -6,20 +6,22 @@ region's top, so erasing the region needs no count of its rows, which a resize w
 
 import os
 import signal
-import stat
 import sys
 import threading
 import time
 from collections import deque
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from streamers.text_files import write_all
 
 from ..signals import last_words
-from .markdown import Document
 from .panel import View
-from .rows import MARKDOWN, Row, Rows, is_dumb, paint, painted
-from .streams import STDERR, STDOUT, inert
+from .rows import Row, Rows, painted
+from .streams import MARKDOWN, STDERR, in_foreground, inert, paint
+
+if TYPE_CHECKING:
+    from .markdown import Document
 
 _FRAME_SECONDS = 0.08
 _PANEL_SECONDS = 0.25  # between renderings of the panel, which cost more than the text's
@@ -45,6 +47,8 @@ class Flow:
     def feed(self, text: str, style: str, width: int) -> list[str]:
         """The rows that `text` finishes."""
         if style == MARKDOWN:
+            from .markdown import Document
+
             done = self._end_plain_row(width)
             self._document = self._document or Document()
             done += self._document.feed(text, width)
@@ -80,27 +84,6 @@ class Flow:
 
 def _painted(rows: list[Row]) -> list[str]:
     return [painted(row) for row in rows]
-
-
-def stdout_is_the_screen() -> bool:
-    """Whether stdout is the terminal that the panel is drawn on."""
-    return os.isatty(STDOUT) and os.path.sameopenfile(STDOUT, STDERR)
-
-
-def in_foreground(terminal: int = STDERR) -> bool:
-    if sys.platform == "win32":
-        return True
-    try:
-        return os.tcgetpgrp(terminal) == os.getpgrp()
-    except OSError:  # not our controlling terminal, so no job control applies
-        return True
-
-
-def panel_fits() -> bool:
-    """Whether a panel may be drawn unasked. In a pipeline, only the last command draws."""
-    if not (os.isatty(STDERR) and in_foreground()) or is_dumb():
-        return False
-    return stdout_is_the_screen() or stat.S_ISREG(os.fstat(STDOUT).st_mode)
 
 
 class Screen:

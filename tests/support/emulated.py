@@ -6,7 +6,7 @@ import signal
 import pyte
 
 from streamgen.terminal import screen
-from streamgen.terminal.rows import MARKDOWN
+from streamgen.terminal.streams import MARKDOWN
 
 
 class Emulator(pyte.Screen):

@@ -1,7 +1,7 @@
 """Shows Markdown as it streams. Text goes in, and rows come out that are never changed again.
 
-document.py  characters -> lines, and a preview of what is still open
-blocks.py    lines -> blocks, within the quotes and lists that nesting.py tracks
+Document     characters -> lines, and a preview of what is still open
+blocks.py    lines -> blocks, within quotes and lists
 prose.py     a paragraph -> rows, word by word; inline.py reads its emphasis, code and links
 table.py     a table -> rows
 code.py      a line of code -> a highlighted row

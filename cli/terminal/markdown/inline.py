@@ -1,19 +1,17 @@
-"""Reads emphasis, code and links within a line into styled text."""
+"""Reads emphasis, code and links with markdown-it, but keeps what CommonMark would drop.
+
+`2*3*4`, `__init__`, `<tag>`, `&lt;`, `\\(x\\)` and the underscores of an address all stay as text.
+"""
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.rules_inline.state_inline import Scanned
 from markdown_it.token import Token
 
-from ..rows import is_wide
+from ..rows import StyledText, is_wide
 from ..streams import inert
-
-if TYPE_CHECKING:
-    from markdown_it.token import Token
-
 
 _ESCAPED = frozenset("*_~`#|")  # before anything else, a backslash is LaTeX, a path or a regex
 _END_OF_OPERAND = re.compile(r"[A-Za-z0-9)\]]")
@@ -27,15 +25,8 @@ _PYTHON_NAMES = {
     *(f"__{name}__" for name in ("enter", "exit", "next", "getattr", "post_init")),
 }
 
-_MAY_BE_MARKUP = re.compile(r"[*_~`\[<\\]")
 _UNFINISHED_LINK = re.compile(r"\[[^\]]*$|\]\(")
 _STYLES = {"em": "italic", "strong": "bold", "s": "struck", "a": "link"}  # by HTML tag
-
-
-# Parses inline Markdown with markdown-it, except where CommonMark would drop what a model meant.
-#
-# `2*3*4`, `__init__`, `<tag>`, `&lt;`, `\\(x\\)` and the underscores of an address all stay as
-# text.
 
 
 class _Parser(MarkdownIt):
@@ -84,48 +75,24 @@ _parser.enable("strikethrough").disable(["entity", "newline"])
 _parser.inline.ruler.before("escape", "plain_backslash", _plain_backslash)
 
 
-def parse(source: str) -> tuple[list[Token], bool]:
-    """The tokens, and whether a marker of emphasis still waits for its partner."""
+def parse(source: str) -> tuple[list[StyledText], bool, str]:
+    """The styled text, whether markup in it is still open, and what would close that."""
     state = _State(source, _parser, {}, [])
     _parser.inline.tokenize(state)
     for rule in _parser.inline.ruler2.getRules(""):
         rule(state)
-    return state.tokens, any(each.open and each.end < 0 for each in state.delimiters)
-
-
-class Span(NamedTuple):
-    """Text that is safe for a terminal, and the names of its styles."""
-
-    text: str
-    style: str
-
-
-class Inline(NamedTuple):
-    """Some inline Markdown, read."""
-
-    spans: list[Span]
-    is_open: bool = False
-    """Whether more text could close something in it, and so change it."""
-    missing_end: str = ""
-    """What would close its open code or bold text."""
-
-
-def read_inline(source: str) -> Inline:
-    if not _MAY_BE_MARKUP.search(source):
-        return Inline([Span(inert(source), "")])
-
-    tokens, has_open_emphasis = parse(source)
-    unread = "".join(token.content if token.type == "text" else "…" for token in tokens)
+    has_open_emphasis = any(each.open and each.end < 0 for each in state.delimiters)
+    unread = "".join(token.content if token.type == "text" else "…" for token in state.tokens)
     is_open = has_open_emphasis or "`" in unread or bool(_UNFINISHED_LINK.search(unread))
     missing_end = "`" if unread.count("`") == 1 else ""
     if has_open_emphasis and unread.count("**") == 1:
         missing_end += "**"
-    spans = [Span(inert(text), style) for text, style in _spans(tokens, [])]
-    return Inline(spans, is_open, missing_end)
+    spans = [StyledText(inert(text), style) for text, style in _spans(state.tokens, [])]
+    return spans, is_open, missing_end
 
 
-def _spans(tokens: "list[Token]", outer_styles: list[str]) -> list[Span]:
-    spans: list[Span] = []
+def _spans(tokens: list[Token], outer_styles: list[str]) -> list[StyledText]:
+    spans: list[StyledText] = []
     styles = list(outer_styles)
     links: list[tuple[Token, int]] = []  # each open link, and where its text starts in `spans`
     for token in tokens:
@@ -142,16 +109,16 @@ def _spans(tokens: "list[Token]", outer_styles: list[str]) -> list[Span]:
             spans += _spans(token.children or [], [*styles, "link"])
             spans += _address(token, token.content)
         elif token.type == "code_inline":
-            spans.append(Span(token.content, " ".join([*styles, "code"])))
+            spans.append(StyledText(token.content, " ".join([*styles, "code"])))
         elif token.content:
-            spans.append(Span(token.content, " ".join(styles)))
+            spans.append(StyledText(token.content, " ".join(styles)))
     return spans
 
 
-def _address(link: "Token", text: str) -> list[Span]:
+def _address(link: Token, text: str) -> list[StyledText]:
     """What follows a link's text: its address, unless that is the text, and any title."""
     address = str(link.attrs.get("href") or link.attrs.get("src") or "")
     parts = [] if address in ("", text, f"mailto:{text}") else [address]
     if title := link.attrs.get("title"):
         parts.append(f'"{title}"')
-    return [Span(f" ({' '.join(parts)})", "dim")] if parts else []
+    return [StyledText(f" ({' '.join(parts)})", "dim")] if parts else []

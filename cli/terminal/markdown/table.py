@@ -3,11 +3,10 @@
 import re
 from itertools import zip_longest
 
-from ..rows import Row, Rows, cells, width_of
-from .inline import Span, read_inline
-from .prose import Margins
+from ..rows import Row, Rows, StyledText, cells, width_of
+from .prose import Margins, read_inline
 
-Record = list[list[Span]]
+_TableLine = list[list[StyledText]]
 """A line of the table: the text of each column."""
 
 _DELIMITER = re.compile(r":?-+:?")
@@ -22,7 +21,7 @@ def is_delimiter_row(line: str) -> bool:
     return "|" in line and all(_DELIMITER.fullmatch(text) for text in _cell_texts(line))
 
 
-class Table:
+class MarkdownTable:
     """Takes a table line by line. A later cell that is wider moves the columns from there on."""
 
     def __init__(self, header: str, delimiter: str, margins: Margins) -> None:
@@ -30,10 +29,10 @@ class Table:
         self._delimiters = _cell_texts(delimiter)
         self._widths = [1] * len(_cell_texts(header))  # of the widest cells so far
         self._header = [
-            [Span(text, f"bold {style}".strip()) for text, style in spans]
+            [StyledText(text, f"bold {style}".strip()) for text, style in spans]
             for spans in self._read(header)
         ]
-        self._held: list[Record] = []
+        self._held: list[_TableLine] = []
         self._has_begun = False
 
     def add(self, line: str, width: int) -> list[Row]:
@@ -54,7 +53,7 @@ class Table:
         self._held = []
         return rows
 
-    def _read(self, line: str) -> Record:
+    def _read(self, line: str) -> _TableLine:
         """Cells past the last column are kept in it."""
         texts = _cell_texts(line)
         count = len(self._widths)
@@ -82,7 +81,7 @@ class Table:
             rows += self._side_by_side(record, widths)
         return rows
 
-    def _side_by_side(self, record: Record, widths: list[int]) -> list[Row]:
+    def _side_by_side(self, record: _TableLine, widths: list[int]) -> list[Row]:
         columns = [_wrapped(spans, width) for spans, width in zip(record, widths, strict=True)]
         rows = []
         for parts in zip_longest(*columns):
@@ -113,7 +112,7 @@ class Table:
             if rows or self._has_begun:
                 rows.append([])
             for name, spans in zip(self._header, record, strict=True):
-                rows += _wrapped([*name, Span(": ", "dim"), *spans], width)
+                rows += _wrapped([*name, StyledText(": ", "dim"), *spans], width)
         return rows
 
 
@@ -135,7 +134,7 @@ def _fitted(widths: list[int], room: int) -> list[int] | None:
     return None
 
 
-def _wrapped(spans: list[Span], width: int) -> list[Row]:
+def _wrapped(spans: list[StyledText], width: int) -> list[Row]:
     rows = Rows()
     done = [row for text, style in spans for row in rows.feed(text, style, width)]
     return [*done, rows.current]
