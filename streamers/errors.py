@@ -71,9 +71,16 @@ class PromptTooLongError(StreamersError, ValueError):
         return f"the prompt has {count} tokens and the context holds {self.limit}"
 
 
-class UsageError(Exception):
-    """The command line is wrong: exit code 2."""
+class UsageError(ValueError):
+    """What was asked for is wrong in itself, as a list of fields with one name twice is.
+
+    `options` has the flags of the command that are at fault, such as `--keep`, where it has any.
+    """
+
+    def __init__(self, message: str, *options: str) -> None:
+        super().__init__(message)
+        self.options = options
 
 
 class OutputError(StreamersError):
-    """An output can't be written."""
+    """A result can't be written, as when the disk is full or its file belongs to someone else."""

@@ -23,7 +23,7 @@ _PATH_METAVARS = {"FILE", "PATH", "DIR"}
 
 
 @dataclass(frozen=True)
-class Table:
+class ConfigTable:
     """The defaults of one command, or one preset, as they are written."""
 
     path: Path
@@ -43,11 +43,11 @@ class ConfigFile:
     """The file's tables. A file that does not exist has none."""
 
     path: Path
-    defaults: dict[str, Table] = field(default_factory=dict)
+    defaults: dict[str, ConfigTable] = field(default_factory=dict)
     """By command."""
-    presets: dict[str, Table] = field(default_factory=dict)
+    presets: dict[str, ConfigTable] = field(default_factory=dict)
 
-    def preset(self, name: str) -> Table:
+    def preset(self, name: str) -> ConfigTable:
         if name in self.presets:
             return self.presets[name]
         if not self.presets:
@@ -77,7 +77,7 @@ def read_config() -> ConfigFile:
         if name == "presets":
             config.presets.update(_presets(path, values))
         elif name in COMMANDS_WITH_TABLES:
-            config.defaults[name] = Table(path, name, values)
+            config.defaults[name] = ConfigTable(path, name, values)
         else:
             meant = nearest(name, (*COMMANDS_WITH_TABLES, "presets"))
             heading = "presets.NAME" if meant == "presets" else meant
@@ -96,14 +96,14 @@ def with_home(path: str) -> str:
     return os.path.expanduser(path)  # noqa: PTH111
 
 
-def _presets(path: Path, tables: dict[str, Any]) -> dict[str, Table]:
+def _presets(path: Path, tables: dict[str, Any]) -> dict[str, ConfigTable]:
     presets = {}
     for name, values in tables.items():
         if not isinstance(values, dict):
             raise UsageError(
                 f"{name} in {path} is not in a preset. Give each a heading such as [presets.brief]."
             )
-        presets[name] = Table(path, f"presets.{name}", values)
+        presets[name] = ConfigTable(path, f"presets.{name}", values)
     return presets
 
 
@@ -204,3 +204,6 @@ def no_such_key(mistyped: str, names: Collection[str], place: str) -> UsageError
     return UsageError(
         f"{mistyped} is no option {place}. The nearest is {nearest(mistyped, names)}."
     )
+
+
+Table = ConfigTable

@@ -15,7 +15,7 @@ from typer.core import TyperCommand
 from streamers.errors import UsageError
 
 from .config_file import COMMANDS_WITH_PRESETS
-from .precedence import OptionValues, Source, located
+from .precedence import OptionValues, ValueSource, located
 
 Sections = dict[str, str]
 """For each heading, the long names of its options in order, with spaces between them."""
@@ -115,20 +115,16 @@ def typed_names() -> Any:
 
 
 def option_sources() -> Any:
-    """A field that gets the `Source` of each option's value, by the name of the option's field."""
+    """A field that gets the `ValueSource` of each option, by the name of the option's field."""
     return field(default_factory=dict, metadata={"sources": True})
 
 
 class OptionConflict(UsageError):
     """Options that can't be used together, or one that lacks another which it goes with.
 
-    `options` has their long names. If one of them is only a default, the command starts again
-    without it. So raise this before any input is read or any output is written.
+    If one of its `options` is only a default, the command starts again without it. So raise this
+    before any input is read or any output is written.
     """
-
-    def __init__(self, message: str, *options: str) -> None:
-        super().__init__(message)
-        self.options = options
 
 
 def refuse_together(name: str, given: object, **others: object) -> None:
@@ -224,5 +220,7 @@ def _filled(group: Any, values: OptionValues) -> Any:
         elif "sources" in each.metadata:
             chosen[each.name] = sources
         else:
-            chosen[each.name] = frozenset(name for name in sources if sources[name] == Source.FLAG)
+            chosen[each.name] = frozenset(
+                name for name in sources if sources[name] == ValueSource.FLAG
+            )
     return group(**chosen)

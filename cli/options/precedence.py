@@ -11,8 +11,8 @@ from .config_file import (
     COMMANDS_WITH_PRESETS,
     COMMANDS_WITH_TABLES,
     PROMPT,
+    ConfigTable,
     Key,
-    Table,
     keys_of,
     no_such_key,
     read_config,
@@ -23,7 +23,7 @@ LoadCommand = Callable[[str], Any]
 """Gives Typer's command for a name. That imports it, so it is done only when there is a need."""
 
 
-class Source(IntEnum):
+class ValueSource(IntEnum):
     """Where a value comes from. The greater wins."""
 
     BUILT_IN = 0
@@ -34,14 +34,14 @@ class Source(IntEnum):
     FLAG = 5
 
 
-_TYPERS_SOURCES = {"COMMANDLINE": Source.FLAG, "ENVIRONMENT": Source.VARIABLE}
+_TYPERS_SOURCES = {"COMMANDLINE": ValueSource.FLAG, "ENVIRONMENT": ValueSource.VARIABLE}
 
 
 @dataclass(frozen=True)
 class _Chosen:
     value: Any
-    source: Source
-    table: Table | None = None
+    source: ValueSource
+    table: ConfigTable | None = None
 
 
 class OptionValues:
@@ -52,13 +52,15 @@ class OptionValues:
         self._load: LoadCommand = context.obj
         self._chosen: dict[str, _Chosen] = {}
         for name, value in parsed.items():
-            source = _TYPERS_SOURCES.get(context.get_parameter_source(name).name, Source.BUILT_IN)
+            source = _TYPERS_SOURCES.get(
+                context.get_parameter_source(name).name, ValueSource.BUILT_IN
+            )
             self._chosen[name] = _Chosen(value, source)
 
     def __getitem__(self, name: str) -> Any:
         return self._chosen[name].value
 
-    def sources(self) -> dict[str, Source]:
+    def sources(self) -> dict[str, ValueSource]:
         return {name: chosen.source for name, chosen in self._chosen.items()}
 
     def add_config(self, command: str, fallback: str | None) -> None:
@@ -68,26 +70,26 @@ class OptionValues:
         config = read_config()
         if table := config.defaults.get(command):
             check_keys(table, self._keys)
-            self._add(table, Source.TABLE)
+            self._add(table, ValueSource.TABLE)
         if fallback and (table := config.defaults.get(fallback)):
             self._check_shared_keys(table, [fallback])
-            self._add(table, Source.FALLBACK_TABLE)
+            self._add(table, ValueSource.FALLBACK_TABLE)
         if command in COMMANDS_WITH_PRESETS and self[PRESET]:
             preset = config.preset(self[PRESET])
             self._check_shared_keys(preset, COMMANDS_WITH_PRESETS)
-            self._add(preset, Source.PRESET)
+            self._add(preset, ValueSource.PRESET)
 
     def drop_weakest(self, flags: Iterable[str]) -> bool:
         """Settle a conflict by giving up one of these options. False if the user has to."""
         weakest, *others = sorted(flags, key=self._strength)
         strength = self._strength(weakest)
-        if strength == Source.FLAG or (others and self._strength(others[0]) == strength):
+        if strength == ValueSource.FLAG or (others and self._strength(others[0]) == strength):
             return False
         key = self._keys[weakest.removeprefix("--")]
-        self._chosen[key.field] = _Chosen(key.parameter.default, Source.BUILT_IN)
+        self._chosen[key.field] = _Chosen(key.parameter.default, ValueSource.BUILT_IN)
         return True
 
-    def table_behind(self, message: str) -> Table | None:
+    def table_behind(self, message: str) -> ConfigTable | None:
         """The table that set an option which an error's message names, if one did."""
         for word in message.split():
             key = self._keys.get(word.removeprefix("--").rstrip(".,:"))
@@ -95,13 +97,15 @@ class OptionValues:
                 return table
         return None
 
-    def _strength(self, flag: str) -> Source:
+    def _strength(self, flag: str) -> ValueSource:
         key = self._keys.get(flag.removeprefix("--"))
-        if key is None or self._chosen[key.field].source == Source.BUILT_IN:
-            return Source.FLAG  # an argument or another option implies it, so it can't be dropped
+        if key is None or self._chosen[key.field].source == ValueSource.BUILT_IN:
+            return (
+                ValueSource.FLAG
+            )  # an argument or another option implies it, so it can't be dropped
         return self._chosen[key.field].source
 
-    def _check_shared_keys(self, table: Table, commands: Iterable[str]) -> None:
+    def _check_shared_keys(self, table: ConfigTable, commands: Iterable[str]) -> None:
         """A table that other commands read too may have their options, which are passed over."""
         keys = dict(self._keys)
         if not table.values.keys() <= keys.keys():
@@ -109,7 +113,7 @@ class OptionValues:
                 keys = keys_of(self._load(command)) | keys
         check_keys(table, keys)
 
-    def _add(self, table: Table, source: Source) -> None:
+    def _add(self, table: ConfigTable, source: ValueSource) -> None:
         for name in table.values:
             if name not in self._keys:
                 continue
@@ -117,13 +121,13 @@ class OptionValues:
             present = self._chosen[key.field]
             if source > present.source:
                 self._chosen[key.field] = _Chosen(value_in(table, key), source, table)
-            elif name == PROMPT and source == Source.PRESET:
+            elif name == PROMPT and source == ValueSource.PRESET:
                 # What was typed is what the saved prompt is about, just as piped text would be.
                 both = filter(None, [present.value, value_in(table, key)])
-                self._chosen[key.field] = _Chosen("\n\n".join(both), Source.FLAG)
+                self._chosen[key.field] = _Chosen("\n\n".join(both), ValueSource.FLAG)
 
 
-def check_keys(table: Table, keys: dict[str, Key]) -> None:
+def check_keys(table: ConfigTable, keys: dict[str, Key]) -> None:
     """Raise for a key that is mistyped, or that does not belong in this kind of table."""
     names_by_field: dict[str, str] = {}
     for name in table.values:
@@ -138,14 +142,17 @@ def check_keys(table: Table, keys: dict[str, Key]) -> None:
             raise UsageError(f"{first_name} and {name} are one option. Drop one from {table}.")
 
 
-def value_in(table: Table, key: Key) -> Any:
+def value_in(table: ConfigTable, key: Key) -> Any:
     try:
         return key.value_of(table.values[key.name])
     except UsageError as error:
         raise located(error, table) from None
 
 
-def located(error: UsageError, table: Table) -> UsageError:
+def located(error: UsageError, table: ConfigTable) -> UsageError:
     """The error, with the place in the file that caused it."""
     separator = " " if "\n" in str(error) else "\n"
     return UsageError(f"{error}{separator}It is set in {table}.")
+
+
+Source = ValueSource

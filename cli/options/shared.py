@@ -1,5 +1,6 @@
 """The groups of options that most commands have."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +13,11 @@ from .declaring import option, switch
 Chunking = Literal["token", "word", "line"] | int
 
 _MAX_CHUNK_DIGITS = 9
+
+
+def keeps_history() -> bool:
+    """Whether the user lets us store what they ask or record."""
+    return not os.environ.get("STREAMGEN_NO_HISTORY")
 
 
 def offline_switch() -> Any:
@@ -78,7 +84,9 @@ class OutputOptions:
                 return unit
             case count if count.isdecimal() and len(count) <= _MAX_CHUNK_DIGITS and int(count) > 0:
                 return int(count)
-        raise UsageError(f"--chunk takes token, word, line or a number from 1, not {self.chunk!r}.")
+        raise UsageError(
+            f"--chunk takes token, word, line or a number from 1, not {self.chunk!r}.", "--chunk"
+        )
 
 
 @dataclass(frozen=True)
