@@ -1,12 +1,14 @@
-"""The options that say where `transcribe` gets its audio, and which part of it."""
+"""The options that make a request: which audio `transcribe` hears, and what it listens for."""
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from streamers import StreamersError, TranscriptionRequest
+from streamers.clocks import clock_seconds
 from streamers.errors import UsageError
 from streamers.text_files import open_stdin
 
@@ -18,6 +20,7 @@ from ..options.declaring import (
     switch,
     typed_names,
 )
+from ..options.shared import keeps_history
 from ..terminal.streams import stdin_has_data
 
 _AUDIO = "aac ac3 aif aiff amr ape au caf flac m4a m4b mka mp2 mp3 oga ogg opus w64 wav wma wv"
@@ -25,31 +28,8 @@ _VIDEO = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv"
 RECORDING_EXTENSIONS = frozenset(f".{name}" for name in f"{_AUDIO} {_VIDEO}".split())
 
 _TIME = re.compile(r"\d{1,9}(:[0-5]?\d){0,2}([.,]\d+)?")
-
-
-def recordings_among(names: list[str]) -> list[str]:
-    """`names`, with each folder replaced by its recordings."""
-    found = []
-    for name in names:
-        if os.path.isdir(name):  # noqa: PTH112 (Path takes an empty name for this folder)
-            found += _recordings_in(name)
-        else:
-            found.append(name)
-    return found
-
-
-def _recordings_in(folder: str) -> list[str]:
-    """The recordings directly in `folder`, sorted by name. Hidden files are passed over."""
-    found = sorted(str(path) for path in Path(folder).iterdir() if _is_recording(path))
-    if not found:
-        raise StreamersError(f"the folder {folder} has no recordings. Name the files themselves.")
-    return found
-
-
-def _is_recording(path: Path) -> bool:
-    if path.name.startswith(".") or path.suffix.lower() not in RECORDING_EXTENSIONS:
-        return False
-    return not path.is_dir()
+_SPEAKER_COUNT = re.compile(r"([1-9]\d?)(?:-(\d\d?))?")
+_RENAMING = re.compile(r"Speaker \d+ ?=.+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -107,9 +87,9 @@ class AudioOptions:
             return ["microphone"]
         if not (self.audio or self.live):
             raise UsageError("there is no audio. Name a file, - for stdin, or --mic.")
-        names = recordings_among(self.audio or ["-"])
+        names = _recordings_among(self.audio or ["-"])
         if names.count("-") > 1 or (self.live and len(names) > 1):
-            raise UsageError("stdin can be read once, and --live takes one input.")
+            raise UsageError("stdin can be read once, and --live takes one input.", "--live")
         if "-" in names and not stdin_has_data():
             raise UsageError("stdin is a terminal. Pipe audio in, or use --mic.")
         return names
@@ -124,7 +104,7 @@ class AudioOptions:
         start = _seconds("--start", self.start) or 0
         end = _seconds("--end", self.end)
         if end is not None and end <= start:
-            raise UsageError(f"--end {self.end} must come after the start.")
+            raise UsageError(f"--end {self.end} must come after the start.", "--end")
         name = self.names[index]
         return TranscriptionRequest(
             self._open(name),
@@ -145,12 +125,144 @@ class AudioOptions:
         return open_stdin() if name == "-" else name
 
 
+def _recordings_among(names: list[str]) -> list[str]:
+    """`names`, with each folder replaced by its recordings."""
+    found = []
+    for name in names:
+        if os.path.isdir(name):  # noqa: PTH112 (Path takes an empty name for this folder)
+            found += _recordings_in(name)
+        else:
+            found.append(name)
+    return found
+
+
+def _recordings_in(folder: str) -> list[str]:
+    """The recordings directly in `folder`, sorted by name. Hidden files are passed over."""
+    found = sorted(str(path) for path in Path(folder).iterdir() if _is_recording(path))
+    if not found:
+        raise StreamersError(f"the folder {folder} has no recordings. Name the files themselves.")
+    return found
+
+
+def _is_recording(path: Path) -> bool:
+    if path.name.startswith(".") or path.suffix.lower() not in RECORDING_EXTENSIONS:
+        return False
+    return not path.is_dir()
+
+
 def _seconds(name: str, given: str | None) -> float | None:
     if given is None:
         return None
     if not _TIME.fullmatch(given):
-        raise UsageError(f"{name} takes seconds or H:MM:SS, not {given!r}.")
-    seconds = 0.0
-    for part in given.replace(",", ".").split(":"):
-        seconds = seconds * 60 + float(part)
-    return seconds
+        raise UsageError(f"{name} takes seconds or H:MM:SS, not {given!r}.", name)
+    return clock_seconds(given)
+
+
+@dataclass(frozen=True)
+class RecognitionOptions:
+    """The language, the speakers, and how hard to search."""
+
+    language: str | None = option(
+        "-l",
+        "--language",
+        metavar="NAME",
+        help="The language spoken, such as de or German, or a list such as de,en. "
+        "Default: detected, also when it changes.",
+    )
+    task: Literal["transcribe", "translate"] = option(
+        "--task", default="transcribe", help="Choose translate to get the text in English."
+    )
+    initial_prompt: str | None = option(
+        "--initial-prompt", metavar="TEXT", help="Names and spellings for the model to expect."
+    )
+    beam_size: int | None = option(
+        "--beam-size",
+        metavar="N",
+        min=1,
+        max=16,
+        help="How many readings to weigh at once. 5 is slower, and a little better.",
+    )
+    no_vad: bool = switch(
+        "--no-vad", help="Don't skip what does not sound like speech. Use it for song."
+    )
+    speakers: bool = switch("--speakers", help="Label who is speaking.")
+    speaker_count: str | None = option(
+        "--speaker-count", metavar="N|N-M", help="How many people speak, if you know: 3, or 2-4."
+    )
+    speaker_names: str | None = option(
+        "--speaker-names", metavar="A,B", help="Their names, in the order that they first speak."
+    )
+    channels: bool = switch(
+        "--channels", help="Take each audio channel for one speaker, as in a recorded call."
+    )
+    no_resume: bool = switch(
+        "--no-resume", help="Start afresh, even if an earlier run stopped part way."
+    )
+    no_cache: bool = switch(
+        "--no-cache", help="Keep no progress on disk. A run that stops then starts over."
+    )
+    typed: frozenset[str] = typed_names()
+
+    @property
+    def renamings(self) -> list[str]:
+        """Any of the speakers' names that is written for `--rename`, as `Speaker 2=Bob` is."""
+        return [name for name in self._names() if _RENAMING.fullmatch(name)]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to say of names that look like renamings."""
+        warnings = []
+        for name in self._names():
+            if name in self.renamings:
+                warnings.append(f'--speaker-names is a list, so this is taken as --rename "{name}"')
+            elif "=" in name:
+                warnings.append(
+                    f'--speaker-names calls a speaker "{name}". To change a name, use --rename'
+                )
+        return warnings
+
+    def applied_to(self, request: TranscriptionRequest) -> TranscriptionRequest:
+        refuse_together("--channels", self.channels, speaker_count=self.speaker_count)
+        refuse_together(
+            "--no-speakers",
+            "speakers" in self.typed and not self.speakers,
+            speaker_count=self.speaker_count,
+            speaker_names=self.speaker_names,
+            channels=self.channels,
+        )
+        keeps_progress = keeps_history() and not self.no_cache
+        return replace(
+            request,
+            language=self.language,
+            task=self.task,
+            initial_prompt=self.initial_prompt,
+            beam_size=self.beam_size,
+            vad=not self.no_vad,
+            speakers=self.speakers,
+            speaker_count=self._speaker_range(),
+            speaker_names=[name for name in self._names() if name not in self.renamings],
+            channels=self.channels,
+            resume=not self.no_resume if keeps_progress else None,
+        )
+
+    def _speaker_range(self) -> tuple[int, int] | None:
+        if self.speaker_count is None:
+            return None
+        if found := _SPEAKER_COUNT.fullmatch(self.speaker_count):
+            fewest, most = int(found[1]), int(found[2] or found[1])
+            if fewest <= most:
+                return fewest, most
+        raise UsageError(
+            f"--speaker-count takes N or N-M, from 1 to 99, not {self.speaker_count!r}.",
+            "--speaker-count",
+        )
+
+    def _names(self) -> list[str]:
+        if self.speaker_names is None:
+            return []
+        names = [" ".join(name.split()) for name in self.speaker_names.split(",")]
+        if "" in names or len(set(names)) < len(names):
+            raise UsageError(
+                "--speaker-names takes different names, with commas: Ann,Bo", "--speaker-names"
+            )
+        return names

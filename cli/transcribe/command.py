@@ -12,19 +12,18 @@ from typer import Typer
 
 from streamers import StreamersError, TranscriptionRequest
 from streamers.backends import models
+from streamers.clocks import clock
 from streamers.errors import OutputError, UsageError
 from streamers.events import End, Event, Gap
 from streamers.events.jobs import Output, failure
 from streamers.formats import Layout
 from streamers.protocols import SpeechBackend
-from streamers.subtitles import clock
 from streamers.transcripts import SavedTranscript, is_transcript, read_transcript
 from streamers.transcripts.corrections import Corrections
-from streamers.transcripts.replay import replay
-from streamers.transcripts.times_from import with_times_from
 
 from ..errors import explain
 from ..hosting.model_options import SMALLER_SPEECH_MODELS, SpeechModelOptions
+from ..hosting.opening import find_speech_model, open_backend
 from ..hosting.options import ClusterOptions
 from ..hosting.resident.progress_relay import ProgressRelay
 from ..options.config_file import config_path
@@ -33,11 +32,10 @@ from ..output_files import refuse_writing_inputs
 from ..signals import interrupt, second_interrupt
 from ..terminal.console import Console
 from ..terminal.streams import STDERR
-from .audio import AudioOptions
+from .audio import AudioOptions, RecognitionOptions
 from .files import Files, plan_targets
-from .jobs import Recordings, until_abandoned
+from .jobs import Recordings, replay, until_abandoned
 from .panel import ChunkTimes, Provisional, TranscriptionPanel, Voices
-from .recognition import RecognitionOptions
 from .transcript import CorrectionOptions, TranscriptOptions
 
 SECTIONS = {
@@ -101,6 +99,8 @@ def transcribe(
             output.applied_to(recognition.applied_to(audio.request(index)))
             for index in range(len(audio.names))
         ]
+    except UsageError:
+        raise
     except (StreamersError, ValueError) as error:
         raise UsageError(str(error)) from None
     if corrections.names and not requests[0].labels_speakers:
@@ -114,25 +114,23 @@ def transcribe(
             offline = runtime.offline or not may_download
             if needs_speaker_model and not runtime.is_remote:
                 interrupt.wait_for(lambda: models.speaker_model(offline, console))
-            spec = runtime.speech_spec(model, model_name, offline, console)
+            spec = find_speech_model(model, model_name, offline, console, runtime)
             upcoming = (
                 request
                 for request, paths in zip(requests, targets, strict=True)
                 if _needs_model(request, paths, output)
             )
             # The system grants the microphone to the user's terminal, not to a resident process.
-            backend = runtime.speech_backend(spec, console, audio.uses_microphone, upcoming)
-            return stack.enter_context(backend)
+            place = None if audio.uses_microphone else runtime
+            return stack.enter_context(open_backend(spec, console, place, upcoming))
 
         for warning in filter(None, [output.naming.warning, *recognition.warnings]):
             console.warn(warning)
         job = Recordings(model_name, connect, interrupt)
-        run = _Run(
-            console, output, job, corrections, correction.times_from, len(requests), runtime.quiet
-        )
+        inputs = _Inputs(console, output, job, corrections, correction.times_from, len(requests))
         for name, request, paths in zip(audio.names, requests, targets, strict=True):
-            run.take(name, request, paths)
-        run.sum_up()
+            inputs.take(name, request, paths)
+        inputs.sum_up()
 
 
 def _files_read(
@@ -153,6 +151,10 @@ def _reads_a_file(request: TranscriptionRequest) -> bool:
     return isinstance(request.audio, str) and os.path.isfile(request.audio)  # noqa: PTH113
 
 
+def _is_transcript(request: TranscriptionRequest) -> bool:
+    return is_transcript(request.audio, expects_audio=bool(request.live or request.pcm_rate))
+
+
 def _needs_model(
     request: TranscriptionRequest, paths: dict[str, Path], output: TranscriptOptions
 ) -> bool:
@@ -162,11 +164,11 @@ def _needs_model(
         return False
     if output.existing == "refuse" and any(exist):
         return False
-    return _reads_a_file(request) and not is_transcript(request)
+    return _reads_a_file(request) and not _is_transcript(request)
 
 
 @dataclass
-class _Run:
+class _Inputs:
     """Takes each input to its outputs. One that fails is reported, and the rest go on."""
 
     console: Console
@@ -175,7 +177,6 @@ class _Run:
     corrections: Corrections
     times_from: Path | None
     count: int
-    quiet: bool
     _tally: Counter[Outcome] = field(default_factory=Counter)
 
     def take(self, name: str, request: TranscriptionRequest, paths: dict[str, Path]) -> None:
@@ -212,7 +213,7 @@ class _Run:
             if request.live:
                 second = files.enter_context(second_interrupt())
                 events = until_abandoned(events, request, interrupt, second)
-            events = self.corrections.applied_to(events, request)
+            events = self.corrections.applied_to(events, request.label, request.live)
             return self._play(events, request, self._outputs(layout, files))
 
     def _events(self, name: str, request: TranscriptionRequest) -> tuple[Iterable[Event], bool]:
@@ -227,12 +228,10 @@ class _Run:
 
     def _saved_transcript(self, request: TranscriptionRequest) -> SavedTranscript | None:
         """The input, unless it is audio."""
-        if is_transcript(request):
-            saved = read_transcript(request)
+        if _is_transcript(request):
+            saved = read_transcript(request.audio)
             if self.times_from:
-                return with_times_from(
-                    saved, read_transcript(TranscriptionRequest(self.times_from))
-                )
+                return saved.with_times_from(read_transcript(self.times_from))
             return saved
         if self.times_from:
             raise StreamersError(
@@ -258,16 +257,17 @@ class _Run:
         outputs = [*outputs, note_end]
         if not _FORMATS_WITHOUT_GAPS.isdisjoint(self.output.formats):
             outputs.append(tell_of_gap)
-        with closing(ProgressRelay(TranscriptionPanel(request, self.count))) as relay:
+        relayed = TranscriptionPanel(request, self.count)
+        with closing(ProgressRelay(relayed.line)) as relay:
             if self._next_command_draws():
-                outputs.append(relay)
+                outputs += [relayed, relay]
             self.console.play(events, TranscriptionPanel(request, self.count), outputs)
         return "failed" if ends[-1].finish_reason == "error" else "done"
 
     def _next_command_draws(self) -> bool:
         """Whether this is early in a pipeline whose last command has the terminal."""
         console = self.console
-        return os.isatty(STDERR) and not (console.screen or console.on_terminal or self.quiet)
+        return os.isatty(STDERR) and not (console.screen or console.on_terminal or console.quiet)
 
     def _outputs(self, layout: Layout, files: Files) -> list[Output]:
         console, screen = self.console, self.console.screen

@@ -1,4 +1,4 @@
-"""Decides which files a run's transcripts go to, and refuses a plan that would lose one."""
+"""Names and writes the files of a run's transcripts, and finds the recording for a web page."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -39,59 +39,6 @@ _STREAMED_FORMATS = ("text", "jsonl")  # in which one recording can follow anoth
 
 Existing = Literal["refuse", "skip", "overwrite"]
 """What to do about an output that is there already."""
-
-
-def recording_links(inputs: Sequence[str], page_folder: Path) -> list[str]:
-    """The addresses that the page should try, in order. `inputs` are recordings or transcripts.
-
-    The way to the recording comes first. Then comes its bare name, for when both are handed over
-    in one folder.
-    """
-    paths = [Path(name) for name in inputs if name != "-"]
-    recording = next(_recordings(paths, page_folder), None)
-    if recording:
-        links = [*_ways_to(recording, page_folder), recording.name]
-    else:  # it may yet be put beside the page
-        stems = [stem for path in paths for stem in _stems(path)]
-        links = [stem + extension for stem in stems for extension in _PLAYABLE]
-    return [quote(os.fsencode(link)) for link in dict.fromkeys(links)]
-
-
-def _recordings(paths: list[Path], page_folder: Path) -> Iterator[Path]:
-    """The inputs that are recordings, and then the recordings that are named like an input."""
-    for path in paths:
-        if path.suffix.lower() not in _TRANSCRIPT_EXTENSIONS and os.path.isfile(path):  # noqa: PTH113
-            yield path
-    for path in paths:
-        for stem in _stems(path):
-            for folder in (path.parent, page_folder, Path()):
-                yield from _named(stem, folder)
-
-
-def _stems(path: Path) -> list[str]:
-    """What the recording of `talk.en.json` may be called: `talk.en`, or `talk`."""
-    stem = Path(path.stem)
-    has_suffix = stem.suffix[1:].replace("-", "").isalpha()  # and not the end of a date
-    return [stem.name, stem.stem] if has_suffix else [stem.name]
-
-
-def _named(stem: str, folder: Path) -> list[Path]:
-    """The folder's recordings of this name, with the playable ones first."""
-    try:
-        found = [path for path in folder.iterdir() if stem in (path.stem, path.name)]
-    except OSError:  # the page's folder may not be there yet
-        return []
-    order = [*_PLAYABLE, *sorted(RECORDING_EXTENSIONS)]
-    recordings = [path for path in found if path.suffix.lower() in order]
-    return sorted(recordings, key=lambda path: order.index(path.suffix.lower()))
-
-
-def _ways_to(recording: Path, page_folder: Path) -> Iterator[str]:
-    """The relative paths to it. They differ if the page's folder is reached by a symbolic link."""
-    real = recording.parent.resolve() / recording.name
-    for target, origin in ((recording, page_folder), (real, page_folder.resolve())):
-        with suppress(ValueError):  # on Windows, no path leads to another drive
-            yield Path(os.path.relpath(target, origin)).as_posix()
 
 
 @dataclass(frozen=True)
@@ -138,7 +85,9 @@ def refuse_foreign_format(file: Path) -> None:
         if file.suffix.lower()[1:] in extensions.split():
             raise UsageError(
                 f"--output-file {file}: {file.suffix} is {kind} format that we don't write.\n"
-                f"Use one of {', '.join(EXTENSIONS.values())}, or keep the name and choose with -f."
+                f"Use one of {', '.join(EXTENSIONS.values())}, or keep the name and choose "
+                "with -f.",
+                "--output-file",
             )
 
 
@@ -148,16 +97,19 @@ def plan_targets(inputs: list[str], formats: list[str], naming: Naming) -> list[
         takes_many_inputs = not naming.file and formats[0] in _STREAMED_FORMATS
         if len(formats) > 1 or (len(inputs) > 1 and not takes_many_inputs):
             raise UsageError(
-                f"that is more than one {','.join(formats)} file. Use -o DIR or --beside."
+                f"that is more than one {','.join(formats)} file. Use -o DIR or --beside.",
+                "--format",
             )
         if not naming.file:
             if formats == ["docx"] and os.isatty(STDOUT):
                 raise UsageError(
-                    "a terminal can't show a docx file. Use --beside, -o DIR or --output-file FILE."
+                    "a terminal can't show a docx file. "
+                    "Use --beside, -o DIR or --output-file FILE.",
+                    "--format",
                 )
             return [{} for _ in inputs]
     if naming.beside and "-" in inputs:
-        raise UsageError("stdin has no folder to write in. Use -o DIR.")
+        raise UsageError("stdin has no folder to write in. Use -o DIR.", "--beside")
     targets = [{format: naming.path(name, format) for format in formats} for name in inputs]
     _refuse_clashes(inputs, targets)
     return targets
@@ -258,3 +210,56 @@ def _as_output_error() -> Iterator[None]:
         yield
     except OSError as error:
         raise OutputError(explain(error)) from error
+
+
+def recording_links(inputs: Sequence[str], page_folder: Path) -> list[str]:
+    """The addresses that the page should try, in order. `inputs` are recordings or transcripts.
+
+    The way to the recording comes first. Then comes its bare name, for when both are handed over
+    in one folder.
+    """
+    paths = [Path(name) for name in inputs if name != "-"]
+    recording = next(_recordings(paths, page_folder), None)
+    if recording:
+        links = [*_ways_to(recording, page_folder), recording.name]
+    else:  # it may yet be put beside the page
+        stems = [stem for path in paths for stem in _stems(path)]
+        links = [stem + extension for stem in stems for extension in _PLAYABLE]
+    return [quote(os.fsencode(link)) for link in dict.fromkeys(links)]
+
+
+def _recordings(paths: list[Path], page_folder: Path) -> Iterator[Path]:
+    """The inputs that are recordings, and then the recordings that are named like an input."""
+    for path in paths:
+        if path.suffix.lower() not in _TRANSCRIPT_EXTENSIONS and os.path.isfile(path):  # noqa: PTH113
+            yield path
+    for path in paths:
+        for stem in _stems(path):
+            for folder in (path.parent, page_folder, Path()):
+                yield from _named(stem, folder)
+
+
+def _stems(path: Path) -> list[str]:
+    """What the recording of `talk.en.json` may be called: `talk.en`, or `talk`."""
+    stem = Path(path.stem)
+    has_suffix = stem.suffix[1:].replace("-", "").isalpha()  # and not the end of a date
+    return [stem.name, stem.stem] if has_suffix else [stem.name]
+
+
+def _named(stem: str, folder: Path) -> list[Path]:
+    """The folder's recordings of this name, with the playable ones first."""
+    try:
+        found = [path for path in folder.iterdir() if stem in (path.stem, path.name)]
+    except OSError:  # the page's folder may not be there yet
+        return []
+    order = [*_PLAYABLE, *sorted(RECORDING_EXTENSIONS)]
+    recordings = [path for path in found if path.suffix.lower() in order]
+    return sorted(recordings, key=lambda path: order.index(path.suffix.lower()))
+
+
+def _ways_to(recording: Path, page_folder: Path) -> Iterator[str]:
+    """The relative paths to it. They differ if the page's folder is reached by a symbolic link."""
+    real = recording.parent.resolve() / recording.name
+    for target, origin in ((recording, page_folder), (real, page_folder.resolve())):
+        with suppress(ValueError):  # on Windows, no path leads to another drive
+            yield Path(os.path.relpath(target, origin)).as_posix()

@@ -1,20 +1,28 @@
-"""Gives the events of each recording that `transcribe` is given."""
+"""Gives the events of each input of `transcribe`: a recording, live audio or a saved transcript."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from streamers import Interrupt, Interrupted, StreamersError, TranscriptionRequest
+from streamers.clocks import short_clock
 from streamers.events import ChunkEnd, ChunkStart, End, Error, Event, Notice, Progress, Start, Text
 from streamers.events.jobs import failure
 from streamers.protocols import SpeechBackend
-from streamers.subtitles import clock
-
-from ..hosting.local import probe
+from streamers.transcripts import SavedTranscript
+from streamers.transcripts.corrections import spoken_by
 
 _NOTICEABLE_SECONDS = 6  # of audio still to do after Ctrl-C, from which the wait is explained
 _ROUNDING_SECONDS = 1  # by which a file may overstate its length
 _WINDOW_SECONDS = 30  # no word waits longer than this after it was heard
+
+_MAX_DOUBTS = 3
+# The options that only audio can obey, by their parameters' names.
+_AUDIO_OPTIONS = (
+    "model language initial_prompt beam_size no_vad channels track no_resume no_cache chunk "
+    "special device threads compute_type keep cluster cluster_timeout cluster_insecure"
+)
+_CUE_LIMITS = {"max_line_width", "max_line_count", "max_cps"}
 
 
 class Recordings:
@@ -35,6 +43,8 @@ class Recordings:
         try:
             self._backend = self._backend or self._connect(False)
         except StreamersError:  # nothing is fetched for audio that can't be read
+            from streamers.backends.transcriber import probe
+
             try:
                 self._interrupt.wait_for(lambda: probe(request, self._model))
             except StreamersError as error:
@@ -134,8 +144,87 @@ class _Position:
 
     def shortfall(self, reached: float) -> Error:
         missing = math.ceil(max(self._received, self._known_end, reached) - reached)
-        since = clock(reached)[:-4]  # without the milliseconds
+        since = short_clock(reached)
         return Error(
             f"stopped early. The last {missing} s of audio, from {since}, are not transcribed.",
             index=self._index,
         )
+
+
+def replay(
+    saved: SavedTranscript, request: TranscriptionRequest, typed: Collection[str] = ()
+) -> Iterator[Event]:
+    """The events of a saved transcript, for the part and with the names that `request` has.
+
+    `typed` names the options on the command line. Those that can do nothing here get a warning.
+    """
+    index = request.index
+    if problem := _impossibility(saved, request):
+        yield from failure(StreamersError(f"{request.label} {problem}"), index)
+        return
+    events = saved.events(request.start, request.end or math.inf)
+    yield replace(next(events), index=index)  # its `Start`
+    for warning in _warnings(saved, request, typed):
+        yield Notice(f"{request.label}: {warning}", index=index)
+    names = _new_names(saved, request)
+    cuts_cues_again = not _CUE_LIMITS.isdisjoint(typed)
+    for event in events:
+        if isinstance(event, ChunkStart | ChunkEnd) and event.speaker in names:
+            event = spoken_by(event, names[event.speaker])
+        if isinstance(event, ChunkEnd) and cuts_cues_again:
+            event = replace(event, lines=None)
+        yield replace(event, index=index)
+
+
+def _impossibility(saved: SavedTranscript, request: TranscriptionRequest) -> str | None:
+    """Why the transcript can't give what was asked for, to follow its name. None if it can."""
+    if request.live or request.pcm_rate:
+        return "is a transcript, and --live and --pcm are for audio. Leave them out."
+    if not saved.has_times:
+        return (
+            "has no times, such as [05:01], at the start of its paragraphs.\n"
+            "Give what -f md wrote, or add --times-from with the JSON of the same recording."
+        )
+    lacks_speakers = request.labels_speakers and saved.chunks and not saved.speakers
+    if request.task == "translate" or lacks_speakers:
+        return "is a transcript. To translate, or to find its speakers, give the recording."
+    _, most = _speaker_bounds(request)
+    if len(saved.speakers) > most:
+        return (
+            f"is a transcript with {len(saved.speakers)} speakers, which --speaker-count can't "
+            f"make {most}.\nGive the recording, or correct the labels in the transcript."
+        )
+    if request.start > saved.end:
+        return f"ends at {saved.end:.1f} s, before the start asked for."
+    return None
+
+
+def _warnings(
+    saved: SavedTranscript, request: TranscriptionRequest, typed: Collection[str]
+) -> Iterator[str]:
+    idle = ["--" + name.replace("_", "-") for name in _AUDIO_OPTIONS.split() if name in typed]
+    if idle:
+        yield f"it is a transcript, and these options have no effect on one: {', '.join(idle)}"
+    fewest, _ = _speaker_bounds(request)
+    if len(saved.speakers) < fewest:
+        yield (
+            f"--speaker-count can't raise a transcript's speakers from {len(saved.speakers)} to "
+            f"{fewest}. Give the recording to find them again"
+        )
+    yield from saved.doubts[:_MAX_DOUBTS]
+
+
+def _speaker_bounds(request: TranscriptionRequest) -> tuple[float, float]:
+    count = request.speaker_count
+    if count is None:
+        return 0, math.inf
+    fewest, most = (count, count) if isinstance(count, int) else count
+    return fewest, most
+
+
+def _new_names(saved: SavedTranscript, request: TranscriptionRequest) -> dict[str, str]:
+    """The name for each label: `Speaker N` takes the Nth, and any other goes by its order."""
+    names = dict(zip(saved.speakers, request.speaker_names, strict=False))
+    for number, name in enumerate(request.speaker_names, 1):
+        names[f"Speaker {number}"] = name
+    return names

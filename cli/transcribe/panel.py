@@ -1,16 +1,20 @@
-"""The panel of each kind of job. A view keeps what events tell it, and another thread draws it."""
+"""Shows a transcription on the terminal: its progress, and the times and voices of its words."""
 
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from streamers import TranscriptionRequest
+from streamers.clocks import short_clock
 from streamers.events import ChunkEnd, ChunkStart, End, Event, Partial, Progress, Start, Text
 
 from ..terminal.answers import WriteStyled
-from ..terminal.panel import Bar, Fact, Status, View, _counted, _model_title, minutes
-from ..terminal.rows import speaker_style
-from ..terminal.screen import Screen
+from ..terminal.panel import Bar, Fact, Status, View, counted, model_title
+from ..terminal.streams import speaker_style
+
+if TYPE_CHECKING:
+    from ..terminal.screen import Screen
 
 _LEVEL_DECAY = 0.9  # the share of the loudness bar that stays at each quieter reading
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and ideographs, each of which counts as a word
@@ -54,7 +58,7 @@ class TranscriptionPanel(View):
                 self._speakers.add(event.speaker)
         elif isinstance(event, Start):
             if event.device:
-                self.title += f" · {_model_title(event)}"
+                self.title += f" · {model_title(event)}"
             probability = event.language_probability
             if event.language and probability:
                 doubt = "" if probability == 1 else f"({probability:.0%})"
@@ -64,12 +68,12 @@ class TranscriptionPanel(View):
         """The progress on one line, for the command that draws the panel in a pipeline."""
         verb = "listening to" if self._live else "transcribing"
         total = self._total_seconds()
-        of_all = f" of {minutes(total)}" if total else ""
-        return f"{verb} {self._name}: {minutes(self._progress.done)}{of_all}"
+        of_all = f" of {short_clock(total)}" if total else ""
+        return f"{verb} {self._name}: {short_clock(self._progress.done)}{of_all}"
 
     def status(self) -> Status:
         facts = [self._language] if self._language else []
-        facts.append(Fact(minutes(self._progress.done), "heard"))
+        facts.append(Fact(short_clock(self._progress.done), "heard"))
         if self._speed and not self._live:
             facts.append(Fact(f"{self._speed:.1f}×", "real time"))
             if self._first_text:
@@ -77,9 +81,9 @@ class TranscriptionPanel(View):
         return Status(self.title, [facts, self._speech_facts()], self._bar())
 
     def _speech_facts(self) -> list[Fact]:
-        facts = [_counted(self._words, "word"), Fact(minutes(self._speech_seconds), "of speech")]
+        facts = [counted(self._words, "word"), Fact(short_clock(self._speech_seconds), "of speech")]
         if self._speakers:
-            facts.append(_counted(len(self._speakers), "speaker"))
+            facts.append(counted(len(self._speakers), "speaker"))
         return facts
 
     def _total_seconds(self) -> float | None:
@@ -93,30 +97,30 @@ class TranscriptionPanel(View):
             return Bar("level", self._level)
         if not total:
             return Bar()
-        after = f"of {minutes(total)}"
+        after = f"of {short_clock(total)}"
         if self._speed:
             seconds_in_all = (total - self._origin) / self._speed
-            after += f" · {minutes(max(0, seconds_in_all - self.seconds))} left"
-        return Bar(minutes(done), done / total, after)
+            after += f" · {short_clock(max(0, seconds_in_all - self.seconds))} left"
+        return Bar(short_clock(done), done / total, after)
 
 
 @dataclass
 class ChunkTimes:
     """Shows each chunk's start in the margin."""
 
-    screen: Screen
+    screen: "Screen"
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, ChunkStart):
             tenths = int(event.start % 1 * 10)
-            self.screen.write(f"{minutes(event.start)}.{tenths}  ", "time")
+            self.screen.write(f"{short_clock(event.start)}.{tenths}  ", "time")
 
 
 @dataclass
 class Provisional:
     """Shows the words that may still change, dimmed, after the committed ones."""
 
-    screen: Screen
+    screen: "Screen"
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Partial):

@@ -1,4 +1,4 @@
-"""The options that say in which formats `transcribe` writes, and to which files."""
+"""The options that say what `transcribe` writes, to which files, and what it corrects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,8 @@ from streamers.errors import UsageError
 from streamers.events.jobs import Output, Write
 from streamers.formats import EXTENSIONS, Layout
 from streamers.subtitles import CueRules
+from streamers.transcripts import read_glossary
 from streamers.transcripts.corrections import Corrections
-from streamers.transcripts.glossary import read_glossary
 
 from ..options.declaring import OptionConflict, option, refuse_together, switch, typed_names
 from ..options.shared import OutputOptions
@@ -108,7 +108,7 @@ class TranscriptOptions(OutputOptions):
         for name in self.formats:
             if name not in EXTENSIONS:
                 raise UsageError(
-                    f"there is no format {name!r}. Choose from {', '.join(EXTENSIONS)}."
+                    f"there is no format {name!r}. Choose from {', '.join(EXTENSIONS)}.", "--format"
                 )
 
     @property
@@ -201,9 +201,13 @@ def _new_names(renamings: list[str]) -> dict[str, str]:
     for renaming in renamings:
         old, _, new = (" ".join(part.split()) for part in renaming.partition("="))
         if not (old and new):
-            raise UsageError(f'--rename takes OLD=NEW, as in "Speaker 2=Bob", not {renaming!r}.')
+            raise UsageError(
+                f'--rename takes OLD=NEW, as in "Speaker 2=Bob", not {renaming!r}.', "--rename"
+            )
         earlier = by_any_case.setdefault(old.casefold(), new)
         if earlier != new:
-            raise UsageError(f"--rename calls {old} both {earlier} and {new}. Keep one of the two.")
+            raise UsageError(
+                f"--rename calls {old} both {earlier} and {new}. Keep one of the two.", "--rename"
+            )
         names[old] = new
     return names

@@ -1,4 +1,4 @@
-"""Writes events as JSON Lines, as docs/events.md describes them."""
+"""Writes events as JSON Lines (see docs/events.md), or a transcript as one JSON document."""
 
 import json
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _WRITTEN_TYPES = {
     "end",
 }
 
-_SEEKS_A_SECOND = 100  # the unit of a segment's `seek`
+SEEKS_A_SECOND = 100  # the unit of a segment's `seek`
 
 
 @dataclass
@@ -98,7 +98,7 @@ class JsonDocument:
     def _segment(self, chunk: ChunkEnd) -> dict[str, object]:
         segment = {
             "id": len(self._texts),
-            "seek": round((chunk.offset or 0) * _SEEKS_A_SECOND),
+            "seek": round((chunk.offset or 0) * SEEKS_A_SECOND),
             "start": chunk.start,
             "end": chunk.end,
             "text": chunk.text,

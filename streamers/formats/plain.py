@@ -1,4 +1,4 @@
-"""Writes a transcript as plain text."""
+"""Writes a transcript line by line: as plain text, with times, as TSV, or as subtitles."""
 
 import re
 from collections.abc import Callable

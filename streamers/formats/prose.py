@@ -1,10 +1,10 @@
-"""What the formats for reading share: the walk through paragraphs, and how times are written."""
+"""Groups a transcript into paragraphs for the formats that people read, and writes Markdown."""
 
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import PurePath
 
 from ..clocks import short_clock
@@ -30,78 +30,20 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _MARKUP = re.compile(r"[\\`*_\[\]<~]|&(?=#?\w+;)|\$(?!\d)")
 
 
-# Groups a transcript's words into paragraphs, which end at pauses and changes of speaker.
-#
-# Whether a word starts a paragraph is decided when it comes, so no text is held.
+class Prose(ABC):
+    """Takes a recording's events, and calls a method for each part of the document.
 
-
-@dataclass(frozen=True)
-class ParagraphStart:
-    """A paragraph begins. Only the first of a turn has its `speaker`."""
-
-    start: float
-    speaker: str | None
-
-
-class Paragraphs:
-    """Gives the words of each chunk, with a `ParagraphStart` before those that start one."""
+    Paragraphs end at pauses and changes of speaker. Whether a word starts one is decided when it
+    comes, so no text is held.
+    """
 
     def __init__(self) -> None:
+        self._start: Start | None = None
+        self._opens_paragraph: bool | None = None  # of the open chunk, if a person has decided
         self._speaker: str | None = None
         self._last: Unit | None = None  # None while no paragraph is open
         self._columns = 0
         self._sentences = 0
-
-    def feed(self, chunk: ChunkEnd, opens: bool | None = None) -> Iterator[ParagraphStart | Unit]:
-        """`opens` says whether the chunk starts a paragraph, where a person has decided that."""
-        units = units_of(chunk, _UNIT_COLUMNS)
-        if units and (opens or chunk.speaker != self._speaker):
-            self._last = None
-        for unit in units:
-            if opens is None and self._ends_before(unit):
-                self._last = None
-            if self._last:
-                self._last = joined([self._last, unit], _UNIT_COLUMNS)[-1]
-                yield unit
-            else:
-                yield self._begin(unit, chunk.speaker)
-                yield unit._replace(text=unit.text.lstrip())
-            self._columns += columns(unit.text)
-
-    def interrupt(self) -> None:
-        """End the paragraph and the turn, since something else comes between."""
-        self._last = self._speaker = None
-
-    def _begin(self, unit: Unit, speaker: str | None) -> ParagraphStart:
-        new_speaker = speaker if speaker != self._speaker else None
-        self._speaker = speaker
-        self._last = unit
-        self._columns = self._sentences = 0
-        return ParagraphStart(unit.start, new_speaker)
-
-    def _ends_before(self, unit: Unit) -> bool:
-        """Whether the open paragraph ends before `unit`. This also counts its sentences."""
-        last = self._last
-        if not last or clings(last.text, unit.text):
-            return False
-        pause = max(0, unit.start - last.end)
-        if ends_sentence(last.text, unit.text, pause, last.language):
-            self._sentences += 1
-            if self._sentences >= _MAX_SENTENCES:
-                return True
-            return any(self._columns >= size and pause >= least for size, least in _ENDING_PAUSES)
-        if pause >= _SILENCE_SECONDS or self._columns >= _MAX_COLUMNS:
-            return True
-        return self._columns >= _LONG_COLUMNS and ends_clause(last.text)
-
-
-class Prose(ABC):
-    """Takes a recording's events, and calls a method for each part of the document."""
-
-    def __init__(self) -> None:
-        self._paragraphs = Paragraphs()
-        self._start: Start | None = None
-        self._opens_paragraph: bool | None = None  # as the open chunk says
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -113,7 +55,7 @@ class Prose(ABC):
             case ChunkEnd():
                 self._add_chunk(event)
             case Gap():
-                self._paragraphs.interrupt()
+                self._last = self._speaker = None  # it ends the paragraph and the turn
                 self.add_gap(event)
             case End() if self._start:  # an input that can't be opened gives no document
                 self.finish()
@@ -138,17 +80,47 @@ class Prose(ABC):
     def _add_chunk(self, chunk: ChunkEnd) -> None:
         if self._start and not chunk.language:
             chunk = replace(chunk, language=self._start.language)
+        units = units_of(chunk, _UNIT_COLUMNS)
+        if units and (self._opens_paragraph or chunk.speaker != self._speaker):
+            self._last = None
         words: list[Unit] = []
-        for part in self._paragraphs.feed(chunk, self._opens_paragraph):
-            if isinstance(part, ParagraphStart):
+        for unit in units:
+            if self._opens_paragraph is None and self._ends_before(unit):
+                self._last = None
+            text = unit.text
+            if self._last:
+                self._last = joined([self._last, unit], _UNIT_COLUMNS)[-1]
+            else:
                 if words:
                     self.add_words(words)
-                words = []
-                self.start_paragraph(part.start, printable(part.speaker or "") or None)
-            else:
-                words.append(part._replace(text=_UNPRINTABLE.sub("\ufffd", part.text)))
+                words, text = [], text.lstrip()
+                self._open_paragraph(unit, chunk.speaker)
+            words.append(unit._replace(text=_UNPRINTABLE.sub("\ufffd", text)))
+            self._columns += columns(unit.text)
         if words:
             self.add_words(words)
+
+    def _open_paragraph(self, first: Unit, speaker: str | None) -> None:
+        name = printable(speaker) if speaker and speaker != self._speaker else None
+        self.start_paragraph(first.start, name)
+        self._speaker = speaker
+        self._last = first
+        self._columns = self._sentences = 0
+
+    def _ends_before(self, unit: Unit) -> bool:
+        """Whether the open paragraph ends before `unit`. This also counts its sentences."""
+        last = self._last
+        if not last or clings(last.text, unit.text):
+            return False
+        pause = max(0, unit.start - last.end)
+        if ends_sentence(last.text, unit.text, pause, last.language):
+            self._sentences += 1
+            if self._sentences >= _MAX_SENTENCES:
+                return True
+            return any(self._columns >= size and pause >= least for size, least in _ENDING_PAUSES)
+        if pause >= _SILENCE_SECONDS or self._columns >= _MAX_COLUMNS:
+            return True
+        return self._columns >= _LONG_COLUMNS and ends_clause(last.text)
 
 
 def printable(name: str) -> str:

@@ -35,8 +35,6 @@ _MAX_WRAPPING_COST = 100  # even a unit that fits no line must go in some cue
 
 _MIN_MILLISECONDS = 40  # a frame of video
 
-Span = tuple[int, int]
-
 
 @dataclass(frozen=True)
 class Cue:
@@ -77,7 +75,7 @@ class Cues:
             self._starts_turn = True
         if isinstance(chunk, ChunkEnd) and chunk.lines:
             return cues + self.finish(chunk.start) + self._ready_made(chunk, units)
-        parts = divide(joined(self._held + units, self._rules.width), self._rules, self._label)
+        parts = _divide(joined(self._held + units, self._rules.width), self._rules, self._label)
         self._held = parts[-1]
         for part, next_part in pairwise(parts):
             cues += self._timed(part, next_part[0].start)
@@ -117,7 +115,7 @@ class Cues:
             return self._cues(units, lines, chunk.start, chunk.end)
         parts = [units]
         if LineWrapper(units, self._rules, self._label).furthest_end(0) < len(units):
-            parts = divide(units, self._rules, self._label)
+            parts = _divide(units, self._rules, self._label)
         cuts = [min(max(part[0].start, chunk.start), chunk.end) for part in parts[1:]]
         cues = []
         for part, times in zip(parts, pairwise([chunk.start, *cuts, chunk.end]), strict=True):
@@ -145,7 +143,7 @@ class Cues:
         self._starts_turn = False
         stretches = []
         if self._rules.highlight_words:
-            stretches = list(highlights(units, "\n".join(lines), start, end))
+            stretches = list(_highlights(units, "\n".join(lines), start, end))
         return [
             Cue(shown, hidden, lines, self._speaker, span)
             for shown, hidden, span in stretches or [(start, end, None)]
@@ -172,13 +170,12 @@ class Cues:
         return min(end, start + MAX_SECONDS - 0.001)  # rounding must not take it over the limit
 
 
-# Divides a passage into cues: few of them, of like length, and ending at punctuation.
-#
-# Each possible cue has a cost, and dynamic programming finds the division that costs least.
+def _divide(units: Sequence[Unit], rules: CueRules, label: str) -> list[list[Unit]]:
+    """The units of each cue: few cues, of like length, and ending at punctuation.
 
-
-def divide(units: Sequence[Unit], rules: CueRules, label: str) -> list[list[Unit]]:
-    """The units of each cue. Those that the rules give a `label` need room for it."""
+    Each possible cue has a cost, and dynamic programming finds the division that costs least.
+    Those that the rules give a `label` need room for it.
+    """
     passage = _Passage(units, rules, label)
     totals = [0.0]  # the cost of the best division of units[:end], for each end
     starts = [0]  # and where that division's last cue starts
@@ -264,9 +261,9 @@ class _Passage:
         return cost
 
 
-def highlights(
+def _highlights(
     units: Sequence[Unit], text: str, start: float, end: float
-) -> Iterator[tuple[float, float, Span | None]]:
+) -> Iterator[tuple[float, float, tuple[int, int] | None]]:
     """The stretches that fill a cue's time, each with its word's place in `text`. A pause has none.
 
     Every word gets some time, even one that was spoken before the cue could be shown.
@@ -286,7 +283,7 @@ def highlights(
         yield now / 1000, last / 1000, None
 
 
-def _spans(units: Sequence[Unit], text: str) -> list[Span]:
+def _spans(units: Sequence[Unit], text: str) -> list[tuple[int, int]]:
     """Where each unit is in `text`, which may start with a label and be spaced in another way."""
     places = [position for position, character in enumerate(text) if not character.isspace()]
     lengths = [len("".join(unit.text.split())) for unit in units]

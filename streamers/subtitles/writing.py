@@ -10,8 +10,11 @@ from ..events import ChunkEnd
 from .cues import Cue, Cues
 from .units import CueRules
 
-# SRT has no escapes. An invisible word joiner keeps a tag, an override or an arrow from being one.
+WORD_JOINER = "\u2060"
+"""It is invisible, and keeps speech from being read as markup or as a speaker's label."""
+# SRT has no escapes for a tag, an override or an arrow.
 _SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\\|\w:)|--(?=>)|&(?=#?\w+;)|\\(?=[Nnh])")
+_LIKE_A_LABEL = re.compile(r"\S:(\s|$)")
 _VTT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -46,24 +49,37 @@ class Subtitles:
     def _srt(self, cue: Cue) -> str:
         self._number += 1
         start, end = (clock(each, hours=True, point=",") for each in (cue.start, cue.end))
-        return f"{self._number}\n{start} --> {end}\n{_cue_text(cue, 'srt')}\n\n"
+        return f"{self._number}\n{start} --> {end}\n{self._text(cue, 'srt')}\n\n"
 
     def _vtt(self, cue: Cue) -> str:
         voice = ""
         if cue.speaker and self._rules.names_speaker(cue.speaker != self._speaker):
             voice = f"<v {escape_cue_text(cue.speaker, 'vtt')}>"
         self._speaker = cue.speaker
-        return f"{clock(cue.start)} --> {clock(cue.end)}\n{voice}{_cue_text(cue, 'vtt')}\n\n"
+        return f"{clock(cue.start)} --> {clock(cue.end)}\n{voice}{self._text(cue, 'vtt')}\n\n"
+
+    def _text(self, cue: Cue, format: Literal["srt", "vtt"]) -> str:
+        """Where people take turns, a line such as `Paris: A city` would be read as a new turn."""
+        text = _marked_up(cue, format)
+        is_labelled = self._rules.speaker_labels != "never"
+        if not cue.speaker or (format == "vtt" and is_labelled):  # voice tags leave no doubt
+            return text
+        lines = text.split("\n")
+        for at, line in enumerate(cue.lines):
+            has_label = at == 0 and is_labelled and line.startswith(f"{cue.speaker}: ")
+            if _LIKE_A_LABEL.search(line) and not has_label:
+                lines[at] = WORD_JOINER + lines[at]
+        return "\n".join(lines)
 
 
 def escape_cue_text(text: str, format: Literal["srt", "vtt"]) -> str:
     """`text` as a cue must have it, so that a player takes none of it for markup."""
     if format == "vtt":
         return text.translate(_VTT_ESCAPES)
-    return _SRT_MARKUP.sub("\\g<0>\u2060", text)
+    return _SRT_MARKUP.sub(rf"\g<0>{WORD_JOINER}", text)
 
 
-def _cue_text(cue: Cue, format: Literal["srt", "vtt"]) -> str:
+def _marked_up(cue: Cue, format: Literal["srt", "vtt"]) -> str:
     text = "\n".join(cue.lines)
     if not cue.highlight:
         return escape_cue_text(text, format)

@@ -1,11 +1,25 @@
-"""Reads a transcript that someone may have corrected: JSON, JSON Lines, SRT, VTT or Markdown.
+"""Reads a saved transcript, corrects it, and writes it again in any format.
 
-`files` tells a transcript from audio, and hands it to the reader of its format. Each gives a
-`SavedTranscript`. `words` and `alignment` time the words of a text that has been changed.
-`cues` reads SRT and VTT, `turns` splits a cue by speaker, and `labels` tells a name from speech.
+`files` hands a file to the reader of its format: `json_files`, `markdown`, or `subtitles` with
+`cues` and `turns`. Each gives a `SavedTranscript`. `corrections` renames speakers and applies a
+`glossary`, also to live events, and `alignment` times the words of a text that has been changed.
 """
 
-from .files import is_transcript, read_transcript
-from .saved import SavedTranscript
+from typing import TYPE_CHECKING
 
-__all__ = ["SavedTranscript", "is_transcript", "read_transcript"]
+from ..lazy import names_from
+
+if TYPE_CHECKING:
+    from .files import is_transcript, read_transcript
+    from .glossary import read_glossary
+    from .saved import SavedTranscript
+
+__all__ = ["SavedTranscript", "is_transcript", "read_glossary", "read_transcript"]
+__getattr__ = names_from(
+    __name__,
+    {
+        ".files": "is_transcript read_transcript",
+        ".glossary": "read_glossary",
+        ".saved": "SavedTranscript",
+    },
+)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from .. import Word
 from ..events import Gap
-from .saved import sentence_starts, sharing_time, speaking_seconds, split_words, spoken_length
+from .words import sentence_starts, sharing_time, speaking_seconds, split_words, spoken_length
 
 # Past these bounds, words did not replace others: a passage was cut, or one was added.
 _MOST_STRETCH = 3
@@ -65,7 +65,7 @@ class Alignment:
     def words(self) -> list[Aligned]:
         aligned: list[Aligned] = []
         old_at = new_at = 0
-        for run in [*same_runs(self.old, self.new), Run(len(self.old), len(self.new), 0)]:
+        for run in [*_same_runs(self.old, self.new), _Match(len(self.old), len(self.new), 0)]:
             if new_at < run.new:
                 aligned += self._changed(range(old_at, run.old), range(new_at, run.new))
             for offset in range(run.size):
@@ -181,15 +181,15 @@ def _groups(many: Sequence[str], few: Sequence[str]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise([*cuts, len(many)])]
 
 
-class Run(NamedTuple):
-    """`size` words that are the same in both texts, from these indices on."""
+class _Match(NamedTuple):
+    """A run of `size` words that are the same in both texts, from these indices on."""
 
     old: int
     new: int
     size: int
 
 
-def same_runs(old: Sequence[Word], new: Sequence[str]) -> list[Run]:
+def _same_runs(old: Sequence[Word], new: Sequence[str]) -> list[_Match]:
     """The runs, in the order of both texts. Some may be empty."""
     runs = list(_matches([_key(word.word) for word in old], [_key(text) for text in new]))
     for index in range(1, len(runs)):
@@ -198,7 +198,7 @@ def same_runs(old: Sequence[Word], new: Sequence[str]) -> list[Run]:
         if is_cut:
             shift = _best_shift(old, new, before, after)
             runs[index - 1] = before._replace(size=before.size + shift)
-            runs[index] = Run(after.old + shift, after.new + shift, after.size - shift)
+            runs[index] = _Match(after.old + shift, after.new + shift, after.size - shift)
     return runs
 
 
@@ -207,11 +207,11 @@ def _key(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
 
 
-def _matches(old: list[str], new: list[str]) -> Iterator[Run]:
+def _matches(old: list[str], new: list[str]) -> Iterator[_Match]:
     """Find the long runs first, and then the short ones between each two of those."""
     anchors = [run for run in _by_edit_distance(old, new) if run.size >= _ANCHOR_WORDS]
     old_at = new_at = 0
-    for anchor in [*anchors, Run(len(old), len(new), 0)]:
+    for anchor in [*anchors, _Match(len(old), len(new), 0)]:
         # The words just before an anchor belong with it, wherever else they might be found.
         while (
             anchor.size
@@ -219,15 +219,15 @@ def _matches(old: list[str], new: list[str]) -> Iterator[Run]:
             and anchor.new > new_at
             and old[anchor.old - 1] == new[anchor.new - 1]
         ):
-            anchor = Run(anchor.old - 1, anchor.new - 1, anchor.size + 1)
+            anchor = _Match(anchor.old - 1, anchor.new - 1, anchor.size + 1)
         for run in _short_runs(old[old_at : anchor.old], new[new_at : anchor.new]):
-            yield Run(old_at + run.old, new_at + run.new, run.size)
+            yield _Match(old_at + run.old, new_at + run.new, run.size)
         if anchor.size:
             yield anchor
         old_at, new_at = anchor.old + anchor.size, anchor.new + anchor.size
 
 
-def _short_runs(old: list[str], new: list[str]) -> list[Run]:
+def _short_runs(old: list[str], new: list[str]) -> list[_Match]:
     """The edit distance would scatter a sentence's small words over a passage that was cut.
 
     difflib keeps them together, but where nothing was cut it may pair a word with a far one.
@@ -237,18 +237,18 @@ def _short_runs(old: list[str], new: list[str]) -> list[Run]:
     if len(old) * len(new) > _MOST_PAIRS:
         return []
     blocks = SequenceMatcher(None, old, new).get_matching_blocks()
-    return [Run(*block) for block in blocks if block.size]
+    return [_Match(*block) for block in blocks if block.size]
 
 
-def _by_edit_distance(old: list[str], new: list[str]) -> list[Run]:
+def _by_edit_distance(old: list[str], new: list[str]) -> list[_Match]:
     """This is quick also for hours of text."""
     from rapidfuzz.distance import Levenshtein
 
     edits = Levenshtein.editops(old, new, score_hint=0)
-    return [Run(*block) for block in edits.as_matching_blocks() if block.size]
+    return [_Match(*block) for block in edits.as_matching_blocks() if block.size]
 
 
-def _best_shift(old: Sequence[Word], new: Sequence[str], before: Run, after: Run) -> int:
+def _best_shift(old: Sequence[Word], new: Sequence[str], before: _Match, after: _Match) -> int:
     """By how many words to move the cut between two runs.
 
     Where a passage that was cut starts as the next one does, the cut fits in several places. The

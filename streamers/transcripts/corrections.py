@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from .. import TranscriptionRequest
 from ..events import ChunkEnd, ChunkStart, End, Error, Event, Gap, Notice, Partial, Progress, Text
 from .alignment import retimed
 from .glossary import PhraseReplacer
@@ -15,14 +14,32 @@ _ChunkEvent = TypeVar("_ChunkEvent", bound=ChunkStart | ChunkEnd)
 
 _LONGEST_PAUSE_SECONDS = 5  # within a phrase
 # Live text waits for the rest of a phrase for this many steps, and this much audio if any comes.
-_PATIENCE_SECONDS = 3
-_PATIENCE_STEPS = 5
+_SILENT_SECONDS = 3
+_SILENT_STEPS = 5
 _WITHOUT_MARKS = str.maketrans(
     dict.fromkeys([CHUNK_BREAK, CHUNK_JOIN, DELETED, DELETED_CAPITAL], " ")
 )
 
 
-def renamed(events: Iterable[Event], names: Mapping[str, str], label: str) -> Iterator[Event]:
+@dataclass(frozen=True)
+class Corrections:
+    """The new name for each speaker's label, and the right text for each wrong phrase."""
+
+    names: Mapping[str, str]
+    glossary: Mapping[str, str]
+
+    def applied_to(
+        self, events: Iterable[Event], label: str, live: bool = False
+    ) -> Iterable[Event]:
+        """Names come first, since a phrase may run on between two labels that are merged."""
+        if self.names:
+            events = _renamed(events, self.names, label)
+        if self.glossary:
+            events = replaced(events, self.glossary, live)
+        return events
+
+
+def _renamed(events: Iterable[Event], names: Mapping[str, str], label: str) -> Iterator[Event]:
     """`names` has the new name for each old one, in any letter case.
 
     All change at once, so two can be swapped. One that nobody has gets a warning about `label`.
@@ -38,7 +55,7 @@ def renamed(events: Iterable[Event], names: Mapping[str, str], label: str) -> It
             unknown = [repr(old) for old in names if old.casefold() not in heard]
             if unknown:
                 yield Notice(
-                    f"{label}: --rename found no {' and no '.join(unknown)}. "
+                    f"{label}: renaming found no {' and no '.join(unknown)}. "
                     f"The speakers are {', '.join(heard.values())}",
                     index=event.index,
                 )
@@ -52,18 +69,16 @@ def spoken_by(event: _ChunkEvent, speaker: str) -> _ChunkEvent:
     return replace(event, speaker=speaker)
 
 
-# Applies a glossary to a transcript's events.
-#
-# Text waits while it may be the start of a phrase, and so does the end of a chunk that comes in the
-# meantime. Two chunks that a phrase runs across become one.
-
-
 def replaced(events: Iterable[Event], glossary: Mapping[str, str], live: bool) -> Iterator[Event]:
-    """The events of one transcript, with each phrase of the `glossary` put right."""
+    """The events of one transcript, with each phrase of the `glossary` put right.
+
+    Text waits while it may be the start of a phrase, and so does the end of a chunk that comes in
+    the meantime. Two chunks that a phrase runs across become one.
+    """
     corrector = _Corrector(glossary)
-    patience = _Patience()
+    silence = _SilenceDetector()
     for event in events:
-        if live and patience.has_run_out(event):
+        if live and silence.has_stopped(event):
             yield from corrector.release()
         yield from corrector.take(event)
 
@@ -167,15 +182,15 @@ def _corrected(chunks: list[ChunkEnd], text: str) -> ChunkEnd:
     )
 
 
-class _Patience:
+class _SilenceDetector:
     """Tells when live speech has stopped, so that the rest of a phrase will not come."""
 
     def __init__(self) -> None:
         self._has_partial = False
         self._first_heard = 0.0  # by the first step after the last text
-        self._heard: deque[float] = deque(maxlen=_PATIENCE_STEPS)  # by the latest such steps
+        self._heard: deque[float] = deque(maxlen=_SILENT_STEPS)  # by the latest such steps
 
-    def has_run_out(self, event: Event) -> bool:
+    def has_stopped(self, event: Event) -> bool:
         if isinstance(event, Partial):
             self._has_partial = bool(event.text)
         if isinstance(event, Text) or self._has_partial:
@@ -184,23 +199,7 @@ class _Patience:
             if not self._heard:
                 self._first_heard = event.done
             self._heard.append(event.done)
-        if len(self._heard) < _PATIENCE_STEPS:  # a few large steps may have words still to come
+        if len(self._heard) < _SILENT_STEPS:  # a few large steps may have words still to come
             return False
         has_stalled = self._heard[0] == self._heard[-1]
-        return has_stalled or self._heard[-1] - self._first_heard >= _PATIENCE_SECONDS
-
-
-@dataclass(frozen=True)
-class Corrections:
-    """The new name for each speaker's label, and the right text for each wrong phrase."""
-
-    names: Mapping[str, str]
-    glossary: Mapping[str, str]
-
-    def applied_to(self, events: Iterable[Event], request: TranscriptionRequest) -> Iterable[Event]:
-        """Names come first, since a phrase may run on between two labels that are merged."""
-        if self.names:
-            events = renamed(events, self.names, request.label)
-        if self.glossary:
-            events = replaced(events, self.glossary, request.live)
-        return events
+        return has_stalled or self._heard[-1] - self._first_heard >= _SILENT_SECONDS

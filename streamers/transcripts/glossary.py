@@ -1,5 +1,6 @@
-"""Reads the glossary of `--replace`: lines of `wrong => right`."""
+"""Reads a glossary of `wrong => right` lines, and replaces its phrases in a stream of text."""
 
+import os
 import re
 import unicodedata
 from bisect import bisect_right
@@ -8,14 +9,28 @@ from copy import copy
 from pathlib import Path
 
 from .. import StreamersError, is_unspaced
+from ..sentences import SENTENCE_BREAK
 from ..text_files import read_file
 from .mending import CHUNK_BREAK, CHUNK_JOIN, DELETED, DELETED_CAPITAL, Mender
+from .words import is_accent
 
-MAX_PHRASE_CHARACTERS = 200
+_MAX_PHRASE_CHARACTERS = 200
 _ARROW = re.compile(r"=>|⇒")  # a word processor makes the second of the first
 _ALIKE = str.maketrans({"’": "'", "ʼ": "'", "İ": "i"})
 
-# Each has one form after a consonant, and one after a vowel.
+_MAX_HELD = 3 * _MAX_PHRASE_CHARACTERS  # a phrase grows with extra spaces, and with loose accents
+_CONTEXT = 8  # characters that are kept of what has been released
+_MAY_JOIN = ("", "'", "’", ".", ",", ":", "-")  # after these, a word or a number may still go on
+# Within "don't", "we're" and "3.5". The name in "Anna's" or "l'Anna" is a word of its own.
+_INSIDE_WORD = re.compile(
+    r"(?<=n)(?=['’]t)|(?<=\w['’])(?=(s|t|d|m|re|ll|ve)\b)|"
+    r"(?<=\d)(?=[.,:]\d)|(?<=\d[.,:]|\s\.)(?=\d)",
+    re.I,
+)
+_IN_COMPOUND = re.compile(r"(?<=\w)(?=['’-]\w)|(?<=\w['’-])(?=\w)")  # as in "uh-huh"
+_BEFORE_SENTENCE = re.compile(rf"""(^|{SENTENCE_BREAK})[\s'"“‘„«(¿¡]*$""")
+
+# Korean particles. Each of these has one form after a consonant, and one after a vowel.
 _PAIRS = [
     pair.split("/")
     for pair in (
@@ -34,32 +49,12 @@ _HANGUL = re.compile("[가-힣\u1100-\u11ff]{0,40}")
 _FINALS = 28  # syllables come in runs of this many, of which the first ends in its vowel
 _RIEUL = 8
 
-_MAX_HELD = 3 * MAX_PHRASE_CHARACTERS  # a phrase grows with extra spaces, and with loose accents
-_CONTEXT = 8  # characters that are kept of what has been released
-_MAY_JOIN = (
-    "",
-    "'",
-    "’",
-    ".",
-    ",",
-    ":",
-    "-",
-)  # after these, the word or the number may still go on
-# Within "don't", "we're" and "3.5". The name in "Anna's" or "l'Anna" is a word of its own.
-_INSIDE_WORD = re.compile(
-    r"(?<=n)(?=['’]t)|(?<=\w['’])(?=(s|t|d|m|re|ll|ve)\b)|"
-    r"(?<=\d)(?=[.,:]\d)|(?<=\d[.,:]|\s\.)(?=\d)",
-    re.I,
-)
-_IN_COMPOUND = re.compile(r"(?<=\w)(?=['’-]\w)|(?<=\w['’-])(?=\w)")  # as in "uh-huh"
-_BEFORE_SENTENCE = re.compile(r"""(^|[.!?…]['"”’»)]*\s)[\s'"“‘„«(¿¡]*$""")
 
-
-def read_glossary(path: Path) -> dict[str, str]:
+def read_glossary(path: str | os.PathLike[str]) -> dict[str, str]:
     """The right text for each wrong phrase, whose key is as `folded` gives it."""
     glossary: dict[str, str] = {}
     first_lines: dict[str, int] = {}
-    for number, line in enumerate(read_file(path).split("\n"), 1):
+    for number, line in enumerate(read_file(Path(path)).split("\n"), 1):
         line = line.strip().lstrip("\ufeff")
         if not line or line.startswith("#"):
             continue
@@ -67,9 +62,9 @@ def read_glossary(path: Path) -> dict[str, str]:
         wrong, *rights = (re.sub(r"[ \t]+", " ", side.strip()) for side in _ARROW.split(line))
         if len(rights) != 1 or not wrong:
             raise StreamersError(f"{place}: {line!r:.80} is not of the form: wrong => right")
-        if max(len(wrong), len(rights[0])) > MAX_PHRASE_CHARACTERS:
+        if max(len(wrong), len(rights[0])) > _MAX_PHRASE_CHARACTERS:
             raise StreamersError(
-                f"{place}: a phrase is over the limit of {MAX_PHRASE_CHARACTERS} characters."
+                f"{place}: a phrase is over the limit of {_MAX_PHRASE_CHARACTERS} characters."
             )
         key = folded(wrong)
         if glossary.setdefault(key, rights[0]) != rights[0]:
@@ -91,37 +86,6 @@ def folded(text: str) -> str:
     return result
 
 
-def hangul_at(text: str, start: int) -> str:
-    """The Korean letters from `start` on."""
-    found = _HANGUL.match(text, start)
-    return found[0] if found else ""
-
-
-def are_particles(ending: str, word: str) -> bool:
-    """Whether `ending` is only particles. After one syllable it is as likely to make a new word."""
-    is_long_enough = len(_composed(word)) > 1
-    return bool(ending) and is_long_enough and bool(_PARTICLES.fullmatch(_composed(ending)))
-
-
-def particles_after(word: str, ending: str) -> str:
-    """`ending` in the form that it has after `word`. Only Korean spelling tells which that is."""
-    last, particles = _composed(word)[-1], _composed(ending)
-    if not "가" <= last <= "힣":
-        return ending
-    final = (ord(last) - ord("가")) % _FINALS
-    for after_consonant, after_vowel in _PAIRS:
-        for form in (after_consonant, after_vowel):
-            # Before more syllables, 이 is the verb "to be", which can follow any word.
-            if particles.startswith(form) and (form != "이" or particles == form):
-                is_open = final == 0 or (final == _RIEUL and after_vowel == "로")
-                return (after_vowel if is_open else after_consonant) + particles.removeprefix(form)
-    return ending
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
 class _Undecided(Exception):
     """Only more text can tell."""
 
@@ -133,8 +97,8 @@ class PhraseReplacer:
     """
 
     def __init__(self, glossary: Mapping[str, str]) -> None:
-        self._glossary = glossary
-        self._phrases = sorted(glossary)
+        self._glossary = {folded(wrong): right for wrong, right in glossary.items()}
+        self._phrases = sorted(self._glossary)
         self._mender = Mender() if "" in glossary.values() else None
         self._before = ""
         self._undecided = ""
@@ -189,7 +153,7 @@ class PhraseReplacer:
             if text[end - 1].isspace() and not is_unspaced(key[-1]):
                 key += " "
             if key in self._glossary and not text[end - 1].isspace():
-                word_end = end + len(hangul_at(text, end))
+                word_end = end + len(_hangul_at(text, end))
                 if text[word_end : word_end + 2] in _MAY_JOIN and not is_whole:
                     raise _Undecided
                 if _is_whole_phrase(text, start, end, is_deleted=not self._glossary[key]):
@@ -215,9 +179,9 @@ class PhraseReplacer:
         opens_sentence = _BEFORE_SENTENCE.search(text[max(0, start - _CONTEXT) : start])
         if opens_sentence and has_capital and right.islower():
             right = right[0].upper() + right[1:]
-        ending = hangul_at(text, end)
-        if are_particles(ending, text[start:end]):
-            return end + len(ending), right + particles_after(right, ending) + joins
+        ending = _hangul_at(text, end)
+        if _are_particles(ending, text[start:end]):
+            return end + len(ending), right + _particles_after(right, ending) + joins
         return end, right + joins
 
 
@@ -226,7 +190,7 @@ def _is_whole_phrase(text: str, start: int, end: int, is_deleted: bool) -> bool:
     if is_deleted:
         if _IN_COMPOUND.match(text, start) or _IN_COMPOUND.match(text, end):
             return False
-    elif are_particles(ending := hangul_at(text, end), text[start:end]):
+    elif _are_particles(ending := _hangul_at(text, end), text[start:end]):
         end += len(ending)
     return _is_boundary(text, start) and _is_boundary(text, end)
 
@@ -238,11 +202,38 @@ def _is_boundary(text: str, at: int) -> bool:
 
 
 def _are_one_word(before: str, after: str) -> bool:
-    if _is_accent(after):
+    if is_accent(after):
         return True
-    is_letter = before.isalnum() or _is_accent(before)
+    is_letter = before.isalnum() or is_accent(before)
     return is_letter and after.isalnum() and not (is_unspaced(before) or is_unspaced(after))
 
 
-def _is_accent(character: str) -> bool:
-    return unicodedata.category(character).startswith("M")
+def _hangul_at(text: str, start: int) -> str:
+    """The Korean letters from `start` on."""
+    found = _HANGUL.match(text, start)
+    return found[0] if found else ""
+
+
+def _are_particles(ending: str, word: str) -> bool:
+    """Whether `ending` is only particles. After one syllable it is as likely to make a new word."""
+    is_long_enough = len(_composed(word)) > 1
+    return bool(ending) and is_long_enough and bool(_PARTICLES.fullmatch(_composed(ending)))
+
+
+def _particles_after(word: str, ending: str) -> str:
+    """`ending` in the form that it has after `word`. Only Korean spelling tells which that is."""
+    last, particles = _composed(word)[-1], _composed(ending)
+    if not "가" <= last <= "힣":
+        return ending
+    final = (ord(last) - ord("가")) % _FINALS
+    for after_consonant, after_vowel in _PAIRS:
+        for form in (after_consonant, after_vowel):
+            # Before more syllables, 이 is the verb "to be", which can follow any word.
+            if particles.startswith(form) and (form != "이" or particles == form):
+                is_open = final == 0 or (final == _RIEUL and after_vowel == "로")
+                return (after_vowel if is_open else after_consonant) + particles.removeprefix(form)
+    return ending
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

@@ -12,21 +12,22 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from ..clocks import clock_seconds
 from ..events import Gap, Start
-from .saved import (
-    SavedTranscript,
+from ..sentences import has_stop
+from .saved import SavedTranscript
+from .turns import is_name, is_numbered, may_be_name, runs_on
+from .words import (
     chunk_of,
-    clock_seconds,
     join_lines,
     sentence_starts,
     sharing_time,
     speaking_seconds,
     split_words,
 )
-from .turns import has_ended, is_name, is_numbered, may_be_name, runs_on
 
-CLOCK = r"\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?"
-_TIME = rf"(?P<bracket>\\?[\[(])(?P<time>{CLOCK})\\?[\])]:?"
+_CLOCK = r"\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?"
+_TIME = rf"(?P<bracket>\\?[\[(])(?P<time>{_CLOCK})\\?[\])]:?"
 _BOLD_NAME = r"(?P<bold>\*\*|__)(?P<name>(?:\\.|[^\\]){1,200}?)(?P=bold)(?P<colon>:?)"
 _PLAIN_NAME = r"(?P<name>[^\W\d](?:[\w.'’-]| (?![\[(])){0,40})(?P<colon>:?)"
 _NAME_AND_TIME = re.compile(rf"{_BOLD_NAME}\s*{_TIME}")  # as we write it
@@ -37,7 +38,7 @@ _PLAIN_NAME_AND_TIME = re.compile(rf"{_PLAIN_NAME}\s*(?=\\?\[){_TIME}")
 _UNFINISHED = re.compile(r"[\w,—–-]")
 
 _GAP = re.compile(
-    rf"[*_]?\\?\[speech\s+not\s+transcribed,\s+({CLOCK})\s+to\s+({CLOCK})\\?\][*_]?", re.I
+    rf"[*_]?\\?\[speech\s+not\s+transcribed,\s+({_CLOCK})\s+to\s+({_CLOCK})\\?\][*_]?", re.I
 )
 _FRONT_MATTER = re.compile(r"\A---\n\w+:.*?\n---(?P<rest>)\n", re.S)
 _COMMENT = re.compile(r"(?<!\\)<!--(?:(?!<!--).)*?-->(?P<rest>(?:(?!<!--)[^\n])*)", re.S)
@@ -45,12 +46,7 @@ _HEADING_OR_RULE = re.compile(r"#{1,6}\s.*|[-=*_ ]{3,}")
 _SLOWEST = 1.5  # times as long as usual. A paragraph that has more time is followed by silence.
 
 
-# Finds the heads of a Markdown transcript's paragraphs: `**Anna** [05:01]`, or a part of that.
-#
-# Speech may look like one, as in `**Never** touch it` and `Look at [01:30]`.
-
-
-class Line(NamedTuple):
+class _Line(NamedTuple):
     """A line that has text."""
 
     number: int
@@ -58,114 +54,13 @@ class Line(NamedTuple):
     follows_blank: bool
 
 
-class Head(NamedTuple):
+class _Head(NamedTuple):
     """What a paragraph's first line says, and the `rest` of that line."""
 
     time: float | None
     speaker: str | None
     rest: str
     has_colon: bool
-
-
-def heads_of(lines: Sequence[Line]) -> list[Head | None]:
-    """The head of each line that has one."""
-    speakers = _speakers(lines)
-    timed = [(line, found) for line in lines if (found := _timed(line.text))]
-    brackets = {"[", *(found["bracket"] for _, found in timed[:1])}
-    has_blank_lines = any(line.follows_blank for line, _ in timed[1:])
-
-    heads: list[Head | None] = []
-    before = ""
-    for line in lines:
-        head = _doubtful_head(line)
-        if found := _NAME_AND_TIME.match(line.text):
-            head = _head(found)
-        elif not (head and head.speaker in speakers and _is_label(head, before)):
-            found = _TIME_ALONE.match(line.text)
-            was_wrapped = has_blank_lines and not (line.follows_blank or has_ended(before))
-            if found and found["bracket"] in brackets and not (was_wrapped and before):
-                head = _head(found)
-            else:
-                head = None
-        heads.append(head)
-        before = head.rest if head else line.text
-    return heads
-
-
-def plain(markdown: str) -> str:
-    """The text without its escapes and emphasis. Any other markup stays as it was typed."""
-    (inline,) = _parser().parseInline(markdown)
-    return "".join(
-        "\n" if token.type in ("softbreak", "hardbreak") else token.content
-        for token in inline.children
-    )
-
-
-def _speakers(lines: Sequence[Line]) -> set[str | None]:
-    """Those who have a head as we write it, and the names in other heads that are clearly such."""
-    sure: set[str | None] = set()
-    likely: Counter[str | None] = Counter()
-    for at, line in enumerate(lines):
-        if found := _NAME_AND_TIME.match(line.text):
-            sure.add(_head(found).speaker)
-        elif (head := _doubtful_head(line)) and head.speaker:
-            name = head.speaker
-            if is_numbered(name) or (head.has_colon and may_be_name(name)):
-                sure.add(name)
-            elif is_name(name) and _has_own_words(head, lines, at):
-                likely[name] += 1
-    # One such name in a transcript that has no others is speech, unless it is the first word.
-    starts_with_name = bool(lines) and not _TIME_ALONE.match(lines[0].text)
-    if sure or likely.total() > 1 or starts_with_name:
-        return sure | set(likely)
-    return set()
-
-
-def _has_own_words(head: Head, lines: Sequence[Line], at: int) -> bool:
-    """Whether the `head` of the line `at` is followed by words whose sentence it is no part of."""
-    if not head.rest:
-        following = lines[at + 1] if at + 1 < len(lines) else None
-        return following is not None and not (following.follows_blank and _timed(following.text))
-    if head.rest[0].islower():  # one speaker may finish another's sentence
-        return at > 0 and bool(_UNFINISHED.match(lines[at - 1].text[-1]))
-    return head.rest[0] not in ",.;!?"
-
-
-def _is_label(head: Head, before: str) -> bool:
-    """A speaker's name may also start a sentence about them."""
-    if head.has_colon:
-        return True
-    return not (runs_on(head.rest, before) or head.rest.startswith(tuple(",;!?'’")))
-
-
-def _timed(text: str) -> re.Match[str] | None:
-    return _NAME_AND_TIME.match(text) or _TIME_ALONE.match(text)
-
-
-def _doubtful_head(line: Line) -> Head | None:
-    """A head with a name that may be speech."""
-    found = _TIME_AND_NAME.match(line.text)
-    if line.follows_blank:
-        found = found or _NAME_ALONE.match(line.text) or _PLAIN_NAME_AND_TIME.match(line.text)
-    return _head(found) if found else None
-
-
-def _head(found: re.Match[str]) -> Head:
-    parts = found.groupdict()
-    time, name = parts.get("time"), plain(parts.get("name", ""))
-    return Head(
-        clock_seconds(time) if time else None,
-        " ".join(name.removesuffix(":").split()) or None,
-        found.string[found.end() :].strip(),
-        has_colon=bool(parts.get("colon")) or name.endswith(":"),
-    )
-
-
-@cache
-def _parser() -> Any:
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("zero").enable(["escape", "entity", "emphasis", "newline"])
 
 
 @dataclass
@@ -196,7 +91,7 @@ def read_markdown(text: str, name: str) -> SavedTranscript:
 
 def _parse(text: str, doubts: list[str]) -> tuple[list[_Paragraph], list[Gap]]:
     text = _COMMENT.sub(_blanked, _FRONT_MATTER.sub(_blanked, text))
-    lines: list[Line] = []
+    lines: list[_Line] = []
     gaps = []
     follows_blank = True
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
@@ -208,7 +103,7 @@ def _parse(text: str, doubts: list[str]) -> tuple[list[_Paragraph], list[Gap]]:
                 doubts.append(f"the heading on line {number} is no speech, and is left out")
             follows_blank = True
             continue
-        lines.append(Line(number, line, follows_blank))
+        lines.append(_Line(number, line, follows_blank))
         follows_blank = False
     return _paragraphs(lines), sorted(gaps, key=lambda gap: gap.start)
 
@@ -218,9 +113,9 @@ def _blanked(found: re.Match[str]) -> str:
     return found["rest"] + "\n" * found[0].count("\n")
 
 
-def _paragraphs(lines: list[Line]) -> list[_Paragraph]:
+def _paragraphs(lines: list[_Line]) -> list[_Paragraph]:
     paragraphs: list[_Paragraph] = []
-    for (number, text, follows_blank), head in zip(lines, heads_of(lines), strict=True):
+    for (number, text, follows_blank), head in zip(lines, _heads_of(lines), strict=True):
         has_only_head = bool(paragraphs) and not paragraphs[-1].lines
         if head:
             paragraphs.append(_Paragraph(number, head.time, head.speaker))
@@ -251,7 +146,7 @@ def _without_preamble(
 def _is_speech(paragraph: _Paragraph) -> bool:
     if not paragraph.lines:  # a name on a line of its own
         return True
-    return has_ended(_plain_text(paragraph.lines))
+    return has_stop(_plain_text(paragraph.lines))
 
 
 def _add_chunks(saved: SavedTranscript, paragraphs: list[_Paragraph]) -> None:
@@ -293,4 +188,108 @@ def _distinct(times: list[float]) -> list[float]:
 
 
 def _plain_text(lines: list[str]) -> str:
-    return join_lines(plain("\n".join(lines)).split("\n"))
+    return join_lines(_plain("\n".join(lines)).split("\n"))
+
+
+def _heads_of(lines: Sequence[_Line]) -> list[_Head | None]:
+    """The head of each line that has one: `**Anna** [05:01]`, or a part of that.
+
+    Speech may look like one, as in `**Never** touch it` and `Look at [01:30]`.
+    """
+    speakers = _speakers(lines)
+    timed = [(line, found) for line in lines if (found := _timed(line.text))]
+    brackets = {"[", *(found["bracket"] for _, found in timed[:1])}
+    has_blank_lines = any(line.follows_blank for line, _ in timed[1:])
+
+    heads: list[_Head | None] = []
+    before = ""
+    for line in lines:
+        head = _doubtful_head(line)
+        if found := _NAME_AND_TIME.match(line.text):
+            head = _head(found)
+        elif not (head and head.speaker in speakers and _is_label(head, before)):
+            found = _TIME_ALONE.match(line.text)
+            was_wrapped = has_blank_lines and not (line.follows_blank or has_stop(before))
+            if found and found["bracket"] in brackets and not (was_wrapped and before):
+                head = _head(found)
+            else:
+                head = None
+        heads.append(head)
+        before = head.rest if head else line.text
+    return heads
+
+
+def _plain(markdown: str) -> str:
+    """The text without its escapes and emphasis. Any other markup stays as it was typed."""
+    (inline,) = _parser().parseInline(markdown)
+    return "".join(
+        "\n" if token.type in ("softbreak", "hardbreak") else token.content
+        for token in inline.children
+    )
+
+
+def _speakers(lines: Sequence[_Line]) -> set[str | None]:
+    """Those who have a head as we write it, and the names in other heads that are clearly such."""
+    sure: set[str | None] = set()
+    likely: Counter[str | None] = Counter()
+    for at, line in enumerate(lines):
+        if found := _NAME_AND_TIME.match(line.text):
+            sure.add(_head(found).speaker)
+        elif (head := _doubtful_head(line)) and head.speaker:
+            name = head.speaker
+            if is_numbered(name) or (head.has_colon and may_be_name(name)):
+                sure.add(name)
+            elif is_name(name) and _has_own_words(head, lines, at):
+                likely[name] += 1
+    # One such name in a transcript that has no others is speech, unless it is the first word.
+    starts_with_name = bool(lines) and not _TIME_ALONE.match(lines[0].text)
+    if sure or likely.total() > 1 or starts_with_name:
+        return sure | set(likely)
+    return set()
+
+
+def _has_own_words(head: _Head, lines: Sequence[_Line], at: int) -> bool:
+    """Whether the `head` of the line `at` is followed by words whose sentence it is no part of."""
+    if not head.rest:
+        following = lines[at + 1] if at + 1 < len(lines) else None
+        return following is not None and not (following.follows_blank and _timed(following.text))
+    if head.rest[0].islower():  # one speaker may finish another's sentence
+        return at > 0 and bool(_UNFINISHED.match(lines[at - 1].text[-1]))
+    return head.rest[0] not in ",.;!?"
+
+
+def _is_label(head: _Head, before: str) -> bool:
+    """A speaker's name may also start a sentence about them."""
+    if head.has_colon:
+        return True
+    return not (runs_on(head.rest, before) or head.rest.startswith(tuple(",;!?'’")))
+
+
+def _timed(text: str) -> re.Match[str] | None:
+    return _NAME_AND_TIME.match(text) or _TIME_ALONE.match(text)
+
+
+def _doubtful_head(line: _Line) -> _Head | None:
+    """A head with a name that may be speech."""
+    found = _TIME_AND_NAME.match(line.text)
+    if line.follows_blank:
+        found = found or _NAME_ALONE.match(line.text) or _PLAIN_NAME_AND_TIME.match(line.text)
+    return _head(found) if found else None
+
+
+def _head(found: re.Match[str]) -> _Head:
+    parts = found.groupdict()
+    time, name = parts.get("time"), _plain(parts.get("name", ""))
+    return _Head(
+        clock_seconds(time) if time else None,
+        " ".join(name.removesuffix(":").split()) or None,
+        found.string[found.end() :].strip(),
+        has_colon=bool(parts.get("colon")) or name.endswith(":"),
+    )
+
+
+@cache
+def _parser() -> Any:
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("zero").enable(["escape", "entity", "emphasis", "newline"])

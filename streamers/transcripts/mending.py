@@ -5,6 +5,8 @@ It holds the commas and spaces that a deletion may take along, and a deletion un
 
 import re
 
+from ..sentences import SPACES, STOPS, has_stop
+
 # These stand in the text, and count as white space.
 CHUNK_BREAK = "\x1e"
 """A chunk ends here."""
@@ -16,11 +18,9 @@ DELETED_CAPITAL = "\x1d"
 
 _COMMAS = ",，、،"
 _PAUSES = _COMMAS + ";:；：؛—–-"
-_STOPS = ".!?…。！？؟।"
 _QUOTES = "\"'“‘„«「『"
 _OPENERS = _QUOTES + "([（¿¡"
 _CLOSERS = "\"'”’“»」』)]）"
-_SPACES = " \u00a0\u202f"
 _MAX_LEAD = 8  # characters before a deletion that may change
 _MAX_HELD = 600
 
@@ -30,11 +30,10 @@ _LEAD = re.compile(
     rf"(?P<pause>[\s{_PAUSES}]*?)(?P<space>\s*)(?P<opener>[{re.escape(_OPENERS)}]*)\Z"
 )
 # After a space, a mark may belong to the next word, as in "-5" and ".5".
-_MARKS = f"[{_STOPS}{_PAUSES}]+"
+_MARKS = f"[{STOPS}{_PAUSES}]+"
 _TRAIL = re.compile(
-    rf"(?P<mark>{_MARKS}|[{_SPACES}]{_MARKS}(?!\S)|)(?P<closer>[{re.escape(_CLOSERS)}](?!\w)|)"
+    rf"(?P<mark>{_MARKS}|[{SPACES}]{_MARKS}(?!\S)|)(?P<closer>[{re.escape(_CLOSERS)}](?!\w)|)"
 )
-_SENTENCE_END = re.compile(rf"(\A|[{_STOPS}][{re.escape(_CLOSERS)}]*)\Z")
 _WORD_START = re.compile(r"(\w)(.?)", re.S)
 _NEXT_WORD = re.compile(r"\w.", re.S)
 
@@ -57,6 +56,10 @@ class Mender:
         self._before = ""
         return text
 
+    @property
+    def _is_after_sentence(self) -> bool:
+        return not self._before or has_stop(self._before)
+
     def _release(self, is_whole: bool) -> str:
         released = ""
         while deletion := _DELETION.search(self.held):
@@ -72,7 +75,7 @@ class Mender:
         """As much of this `start` of the held text as no deletion after it can change."""
         lead = _lead(start)
         text = self._take(lead.start())
-        if _SENTENCE_END.search(self._before):  # then its chunk can't be joined to the next
+        if self._is_after_sentence:  # then its chunk can't be joined to the next
             count = _COMMA.split(lead[0])[0].rfind(CHUNK_BREAK) + 1
             text, self.held = text + self.held[:count], self.held[count:]
         return text
@@ -87,7 +90,7 @@ class Mender:
         return text
 
     def _opens_sentence(self, lead: re.Match[str]) -> bool:
-        return bool(_SENTENCE_END.search(self._before)) and not _COMMA.search(lead["pause"])
+        return self._is_after_sentence and not _COMMA.search(lead["pause"])
 
     def _mended(self, lead: re.Match[str], deletion: str, rest: str) -> str:
         """The text from the `lead` of a deletion on, without that deletion."""
@@ -95,12 +98,12 @@ class Mender:
         trail = _TRAIL.match(rest)
         assert trail  # all its parts may be empty
         mark, closer = trail["mark"], trail["closer"]
-        has_stop = any(stop in mark for stop in _STOPS)
+        mark_is_stop = any(stop in mark for stop in STOPS)
         after_mark = rest[len(mark) :]
 
         if opener and closer:  # nothing is left between them
             return pause + space + opener[:-1] + deletion + mark + rest[trail.end() :]
-        if opener.endswith(("¿", "¡")) and has_stop:
+        if opener.endswith(("¿", "¡")) and mark_is_stop:
             return pause + space + opener[:-1] + deletion + rest
 
         opens_sentence = self._opens_sentence(lead)
@@ -108,7 +111,7 @@ class Mender:
         if deletion == DELETED_CAPITAL and (opens_sentence or opens_speech):
             self._owes_capital = True
         if opener or (opens_sentence and not space):
-            return lead[0] + after_mark.lstrip(_SPACES)
+            return lead[0] + after_mark.lstrip(SPACES)
 
         is_comma = not mark.strip(_COMMAS + "-")
         if closer and opens_sentence:
@@ -117,7 +120,7 @@ class Mender:
             is_doubled = mark == "." and self._before.endswith(".")
             return _joins(pause + space) + (after_mark if is_doubled else rest)
         if not after_mark[:1].strip() and not _DELETION.match(after_mark):
-            space = re.sub(f"[{_SPACES}]", "", space)
+            space = re.sub(f"[{SPACES}]", "", space)
         return pause + space + after_mark
 
 

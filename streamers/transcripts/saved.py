@@ -1,18 +1,24 @@
-"""A transcript as it was read, whatever its format."""
+"""A transcript as it was read, whatever its format, and what can be done with one."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+import heapq
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import groupby
+from typing import BinaryIO, NamedTuple, Self
 
-from .. import Word, is_unspaced
-from ..events import ChunkEnd, Gap, Start
-from ..subtitles import ends_sentence
+from .. import StreamersError, Word
+from ..clocks import short_clock
+from ..events import ChunkEnd, ChunkStart, End, Event, Gap, Notice, Progress, Start, Text
+from ..formats import Layout
+from .alignment import Aligned, Alignment, separate_words
+from .corrections import Corrections
+from .words import chunk_of, speaking_seconds
 
-_CHARACTERS_A_SECOND = 15  # of ordinary speech
-_SYLLABLE_CHARACTERS = 3  # that a Chinese or Japanese character takes as long as
-_OPENING_MARKS = tuple("«„“‘([¿¡「『（-–—")
+_LEAST_KEPT_SHARE = 0.3  # of the words. Two unrelated texts have fewer in common.
+_CRAMMED_WORDS = 8
+_CRAMMED_PACE = 4  # times as fast as usual
 
 
 @dataclass
@@ -37,102 +43,159 @@ class SavedTranscript:
     def end(self) -> float:
         return max((part.end for part in (*self.chunks, *(self.gaps or ()))), default=0)
 
-    def opens_paragraph(self, index: int) -> bool | None:
+    def with_times_from(self, first: "SavedTranscript") -> "SavedTranscript":
+        """This text and these speakers, with the times of the transcript that was corrected."""
+        return _with_times_from(self, first)
+
+    def corrected(
+        self, glossary: Mapping[str, str] | None = None, names: Mapping[str, str] | None = None
+    ) -> Self:
+        """A copy with the right text for each wrong phrase, and the new name for each label."""
+        corrections = Corrections(names or {}, glossary or {})
+        chunks: list[ChunkEnd] = []
+        doubts, starts = list(self.doubts), set()
+        for event in corrections.applied_to(self._events(), self.start.file or "the transcript"):
+            match event:
+                case ChunkStart(opens_paragraph=True):
+                    starts.add(len(chunks))
+                case ChunkEnd() if event.text.strip():
+                    chunks.append(event)
+                case Notice():
+                    doubts.append(event.message)
+        paragraph_starts = None if self.paragraph_starts is None else starts
+        return replace(self, chunks=chunks, doubts=doubts, paragraph_starts=paragraph_starts)
+
+    def format(self, name: str, layout: Layout | None = None) -> str:
+        """What `streamgen transcribe -f NAME` writes, for any format but docx."""
+        return (layout or Layout(speakers=bool(self.speakers))).render(name, self.events())
+
+    def write(self, name: str, file: BinaryIO, layout: Layout | None = None) -> None:
+        """Write it to a binary file, in any format."""
+        output = (layout or Layout(speakers=bool(self.speakers))).binary_output(name, file.write)
+        for event in self.events():
+            output(event)
+
+    def events(self, start: float = 0, end: float = math.inf) -> Iterator[Event]:
+        """Its events between these times, as if its recording were being transcribed."""
+        if not self.has_times:
+            raise StreamersError(
+                f"{self.start.file} has no times, such as [05:01], at the start of its paragraphs."
+            )
+        return self._events(start, end)
+
+    def _events(self, start: float = 0, end: float = math.inf) -> Iterator[Event]:
+        yield self.start
+        chunks = ((chunk, self._opens_paragraph(at)) for at, chunk in enumerate(self.chunks))
+        gaps = ((gap, None) for gap in self.gaps or ())
+        parts: Iterable[tuple[ChunkEnd | Gap, bool | None]]
+        parts = heapq.merge(chunks, gaps, key=lambda pair: pair[0].start)
+        for part, opens_paragraph in parts:
+            if not start <= (part.start + part.end) / 2 < end:
+                continue
+            if isinstance(part, ChunkEnd):
+                yield ChunkStart(part.start, part.speaker, opens_paragraph)
+                if part.text:
+                    yield Text(part.text)
+            yield part
+        yield Progress(self.end, None)
+        yield End.empty()
+
+    def _opens_paragraph(self, index: int) -> bool | None:
         return None if self.paragraph_starts is None else index in self.paragraph_starts
 
 
-def chunk_of(words: list[Word], speaker: str | None) -> ChunkEnd:
-    """The chunk in which `speaker` says these words."""
-    text = "".join(word.word for word in words)
-    spoken = tuple(replace(word, speaker=speaker) for word in words)
-    return ChunkEnd(words[0].start, words[-1].end, text, spoken, (), speaker=speaker)
+class _Place(NamedTuple):
+    """Where a word belongs. A chunk ends where any of these changes."""
+
+    part: int | Gap
+    """The index of its chunk in the first transcript, or the gap that it fills."""
+    paragraph: int
+    speaker: str | None
 
 
-def split_words(text: str) -> list[str]:
-    """Words as a recognizer gives them: each with the space before it, and its punctuation.
+def _with_times_from(corrected: SavedTranscript, first: SavedTranscript) -> SavedTranscript:
+    if not first.has_times:
+        raise StreamersError(f"{first.start.file} has no times. Take them from a JSON transcript.")
+    old, old_chunks = _words_of(first)
+    new, new_chunks = _words_of(corrected)
+    aligned = Alignment(old, [word.word for word in new], 0, math.inf, first.gaps or ()).words()
+    kept = sum(each.is_kept for each in aligned)
+    if kept < _LEAST_KEPT_SHARE * len(new):
+        raise StreamersError(
+            f"only {kept} of the {len(new)} words of {corrected.start.file} are in the "
+            "transcript with the times.\nGive the one that it was corrected from."
+        )
 
-    In a script without spaces, each character is a word.
-    """
-    words: list[str] = []
-    opening = ""  # marks that wait for their word
-    for piece in _pieces(text):
-        if any(map(str.isalnum, piece)):
-            words.append(opening + piece)
-            opening = ""
-        elif opening or not words or piece.strip() in _OPENING_MARKS:
-            opening += piece
+    paragraph_starts = sorted(corrected.paragraph_starts or ())
+    places = [
+        _Place(
+            part=each.gap or old_chunks[each.origin],
+            paragraph=bisect_right(paragraph_starts, chunk),
+            speaker=corrected.chunks[chunk].speaker,
+        )
+        for each, chunk in zip(aligned, new_chunks, strict=True)
+    ]
+    saved = SavedTranscript(first.start, doubts=[*corrected.doubts, *_crammed(aligned)])
+    first_chunks: dict[int, int] = {}  # of each paragraph
+    for place, group in groupby(zip(aligned, places, strict=True), key=lambda pair: pair[1]):
+        first_chunks.setdefault(place.paragraph, len(saved.chunks))
+        chunk = chunk_of([each.word for each, _ in group], place.speaker)
+        if isinstance(place.part, Gap):
+            saved.chunks.append(replace(chunk, language=first.start.language))
         else:
-            words[-1] += piece
-    if opening:
-        words[-1:] = ["".join(words[-1:]) + opening]
-    return words
+            saved.chunks.append(_in_place_of(first.chunks[place.part], chunk))
+    if corrected.paragraph_starts is not None:
+        saved.paragraph_starts = set(first_chunks.values())
+    filled = {each.gap for each in aligned if each.gap}
+    saved.gaps = _remaining_gaps(first.gaps or [], filled, corrected.gaps)
+    return saved
 
 
-def _pieces(text: str) -> Iterator[str]:
-    for run in re.findall(r"\s*\S+", text.rstrip()):
-        if run.isascii():
-            yield run
-            continue
-        first = len(run) - len(run.lstrip())
-        cuts = [at for at in range(first + 1, len(run)) if _parts_words(run[at - 1], run[at])]
-        yield from (run[start:end] for start, end in pairwise([0, *cuts, len(run)]))
+def _words_of(saved: SavedTranscript) -> tuple[list[Word], list[int]]:
+    """All the words, and the index of each one's chunk."""
+    words: list[Word] = []
+    chunks: list[int] = []
+    for index, chunk in enumerate(saved.chunks):
+        own = separate_words(chunk.words or ())
+        words += own
+        chunks += [index] * len(own)
+    return words, chunks
 
 
-def _parts_words(before: str, after: str) -> bool:
-    is_accent = unicodedata.category(after).startswith("M")
-    return (is_unspaced(before) or is_unspaced(after)) and not is_accent
+def _in_place_of(old: ChunkEnd, chunk: ChunkEnd) -> ChunkEnd:
+    """`chunk` with what is known of the `old` one, whose edges it keeps if it has those words."""
+    assert old.words
+    return replace(
+        chunk,
+        start=old.start if chunk.start == old.words[0].start else chunk.start,
+        end=old.end if chunk.end == old.words[-1].end else chunk.end,
+        chunk_tokens=old.chunk_tokens if chunk.text == old.text else (),
+        scores=old.scores,
+        offset=old.offset,
+        language=old.language,
+    )
 
 
-def join_lines(lines: Iterable[str]) -> str:
-    """A chunk's text, from lines that it was wrapped into. It opens with a space, as words do."""
-    parts: list[str] = []
-    for line in filter(None, map(str.strip, lines)):
-        before = parts[-1][-1] if parts else line[0]
-        needs_space = not (is_unspaced(before) and is_unspaced(line[0]))
-        parts.append(" " + line if needs_space else line)
-    return re.sub(r"[ \t]+", " ", "".join(parts))
-
-
-def sentence_starts(texts: Sequence[str]) -> list[int]:
-    """The index of each word that follows the end of a sentence."""
+def _remaining_gaps(gaps: list[Gap], filled: set[Gap], marked: list[Gap] | None) -> list[Gap]:
+    """Those that are still `marked` or, where a format has no marks, that were not `filled`."""
+    if marked is None:
+        return [gap for gap in gaps if gap not in filled]
     return [
-        index
-        for index, (word, following) in enumerate(pairwise(texts), 1)
-        if ends_sentence(word.strip(), following.strip())
+        next((gap for gap in gaps if mark.start <= gap.start and gap.end <= mark.end), mark)
+        for mark in marked
     ]
 
 
-def spoken_length(text: str) -> int:
-    """How long `text` takes to say, in characters of an alphabet."""
-    if text.isascii():
-        return len(text)
-    composed = unicodedata.normalize("NFC", text)
-    is_wide = (unicodedata.east_asian_width(character) == "W" for character in composed)
-    return sum(_SYLLABLE_CHARACTERS if wide else 1 for wide in is_wide)
-
-
-def speaking_seconds(texts: Iterable[str]) -> float:
-    return sum(map(spoken_length, texts)) / _CHARACTERS_A_SECOND
-
-
-def clock_seconds(clock: str) -> float:
-    """The seconds in a time such as `05:01` or `1:05:01,250`."""
-    seconds = 0.0
-    for part in clock.replace(",", ".").split(":"):
-        seconds = seconds * 60 + float(part)
-    return seconds
-
-
-def sharing_time(texts: Sequence[str], start: float, end: float) -> list[Word]:
-    """Words that fill the time from `start` to `end`, each by its length."""
-    lengths = [spoken_length(text) for text in texts]
-    pace = (end - start) / max(1, sum(lengths))
-    words: list[Word] = []
-    word_start, said = start, 0
-    for text, length in zip(texts, lengths, strict=True):
-        said += length
-        is_last = len(words) == len(texts) - 1
-        word_end = end if is_last else min(end, max(word_start, round(start + pace * said, 2)))
-        words.append(Word(text, word_start, word_end, 1.0))
-        word_start = word_end
-    return words
+def _crammed(aligned: list[Aligned]) -> list[str]:
+    """A doubt for each passage that has no time to be said in, as one that was moved has not."""
+    doubts = []
+    for is_kept, group in groupby(aligned, key=lambda each: each.is_kept):
+        words = [each.word for each in group]
+        needed = speaking_seconds(word.word for word in words)
+        has_no_time = needed > _CRAMMED_PACE * (words[-1].end - words[0].start)
+        if not is_kept and len(words) >= _CRAMMED_WORDS and has_no_time:
+            doubts.append(
+                f"at {short_clock(words[0].start)} there are {len(words)} words for which the "
+                "first transcript has no time. Were they moved?"
+            )
+    return doubts

@@ -5,16 +5,18 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from ..clocks import clock_seconds
 from ..events import ChunkEnd, Start
 from .cues import CueReader, Format, Times, WrittenCue
-from .saved import SavedTranscript, chunk_of, clock_seconds, join_lines, sharing_time, split_words
+from .saved import SavedTranscript
 from .turns import Turn, labelled_speakers, plain_lines, turns_of
+from .words import chunk_of, join_lines, sharing_time, split_words
 
 _FLASH_SECONDS = 0.05  # a cue that is too brief to be read only moves the lines up
 _LONGEST_BREAK_SECONDS = 0.5  # between two cues that roll
 
 
-class TimedText(NamedTuple):
+class _TimedCue(NamedTuple):
     """A cue's times in seconds, and its text with any markup."""
 
     start: float
@@ -22,73 +24,11 @@ class TimedText(NamedTuple):
     text: str
 
 
-def without_highlights(cues: list[TimedText], format: Format) -> list[TimedText]:
-    """Make one cue again of the copies that underline one word after another."""
-    joined: list[TimedText] = []
-    last_underlined = -1
-    for cue in cues:
-        before, tag, _ = cue.text.partition("<u>")
-        underlined = len("".join(plain_lines(before, format))) if tag else -1
-        # Each copy underlines a later word, or none. Otherwise the same thing is said again.
-        goes_on = underlined > last_underlined or (not tag and last_underlined >= 0)
-        if joined and goes_on and _is_copy(cue, joined[-1], format):
-            joined[-1] = joined[-1]._replace(end=cue.end)
-            last_underlined = max(last_underlined, underlined)
-        else:
-            joined.append(cue)
-            last_underlined = underlined
-    return joined
-
-
-def _is_copy(cue: TimedText, before: TimedText, format: Format) -> bool:
-    is_same = plain_lines(cue.text, format) == plain_lines(before.text, format)
-    return is_same and cue.start == before.end
-
-
-def without_rolling(cues: list[TimedText], format: Format) -> list[TimedText]:
-    """Leave each cue only its new text, if most cues start with the last lines of the one before.
-
-    Where only a few do, someone has said the same thing twice.
-    """
-    cues = [cue for cue in cues if cue.text.strip()]
-    unrolled = cues[:1]
-    grown = flashes = 0
-    for before, cue in pairwise(cues):
-        new = _new_text(before, cue, format)
-        if new is None:
-            unrolled.append(cue)
-        elif new:
-            grown += 1
-            unrolled.append(cue._replace(text=new))
-        else:
-            flashes += cue.end - cue.start <= _FLASH_SECONDS
-            unrolled[-1] = unrolled[-1]._replace(end=max(cue.end, unrolled[-1].end))
-    rolls = (flashes > 0 or grown > 1) and 2 * (grown + flashes) >= len(cues) - 1
-    return unrolled if rolls else cues
-
-
-def _new_text(before: TimedText, cue: TimedText, format: Format) -> str | None:
-    """What follows the lines that `cue` has from the one before. None if it has none."""
-    if cue.start - before.end > _LONGEST_BREAK_SECONDS:
-        return None
-    shown = plain_lines(before.text, format)
-    rows = [row.strip() for row in cue.text.split("\n") if plain_lines(row, format)]
-    lines = plain_lines(cue.text, format)
-    for count in range(min(len(shown), len(lines), 4), 0, -1):  # no screen rolls more rows
-        if shown[-count:] == lines[:count]:
-            return "\n".join(rows[count:])
-        # Live captions may also grow by a word at a time.
-        last = shown[-1] + " "
-        if shown[-count:-1] == lines[: count - 1] and rows[count - 1].startswith(last):
-            return "\n".join([rows[count - 1].removeprefix(last), *rows[count:]])
-    return None
-
-
 def read_subtitles(text: str, name: str) -> SavedTranscript:
     """Raises ValueError with what is wrong."""
     reader = CueReader(io.StringIO(text))
     format = reader.format
-    cues = without_rolling(without_highlights(_timed(list(reader)), format), format)
+    cues = _without_rolling(_without_highlights(_timed(list(reader)), format), format)
     speakers = labelled_speakers((cue.text for cue in cues), format)
     saved = SavedTranscript(Start("", file=name))
     speaker = None
@@ -102,14 +42,14 @@ def read_subtitles(text: str, name: str) -> SavedTranscript:
     return saved
 
 
-def _timed(written: list[WrittenCue]) -> list[TimedText]:
+def _timed(written: list[WrittenCue]) -> list[_TimedCue]:
     """Whole cues, in order of time."""
     cues = []
     for times, parts in groupby(written, key=lambda cue: cue.times):
         start, end = _seconds(times.start, times), _seconds(times.end, times)
         if end < start:
             raise ValueError(f"the cue on line {times.line} ends before it starts")
-        cues.append(TimedText(start, end, "\n".join(part.text for part in parts)))
+        cues.append(_TimedCue(start, end, "\n".join(part.text for part in parts)))
     return sorted(cues, key=lambda cue: cue.start)
 
 
@@ -138,3 +78,65 @@ def _by_speaker(turns: list[Turn]) -> list[tuple[str | None, list[str]]]:
 def _chunk(lines: list[str], start: float, end: float, speaker: str | None) -> ChunkEnd:
     words = sharing_time(split_words(join_lines(lines)), start, end)
     return replace(chunk_of(words, speaker), lines=tuple(lines))
+
+
+def _without_highlights(cues: list[_TimedCue], format: Format) -> list[_TimedCue]:
+    """Make one cue again of the copies that underline one word after another."""
+    joined: list[_TimedCue] = []
+    last_underlined = -1
+    for cue in cues:
+        before, tag, _ = cue.text.partition("<u>")
+        underlined = len("".join(plain_lines(before, format))) if tag else -1
+        # Each copy underlines a later word, or none. Otherwise the same thing is said again.
+        goes_on = underlined > last_underlined or (not tag and last_underlined >= 0)
+        if joined and goes_on and _is_copy(cue, joined[-1], format):
+            joined[-1] = joined[-1]._replace(end=cue.end)
+            last_underlined = max(last_underlined, underlined)
+        else:
+            joined.append(cue)
+            last_underlined = underlined
+    return joined
+
+
+def _is_copy(cue: _TimedCue, before: _TimedCue, format: Format) -> bool:
+    is_same = plain_lines(cue.text, format) == plain_lines(before.text, format)
+    return is_same and cue.start == before.end
+
+
+def _without_rolling(cues: list[_TimedCue], format: Format) -> list[_TimedCue]:
+    """Leave each cue only its new text, if most cues start with the last lines of the one before.
+
+    Where only a few do, someone has said the same thing twice.
+    """
+    cues = [cue for cue in cues if cue.text.strip()]
+    unrolled = cues[:1]
+    grown = flashes = 0
+    for before, cue in pairwise(cues):
+        new = _new_text(before, cue, format)
+        if new is None:
+            unrolled.append(cue)
+        elif new:
+            grown += 1
+            unrolled.append(cue._replace(text=new))
+        else:
+            flashes += cue.end - cue.start <= _FLASH_SECONDS
+            unrolled[-1] = unrolled[-1]._replace(end=max(cue.end, unrolled[-1].end))
+    rolls = (flashes > 0 or grown > 1) and 2 * (grown + flashes) >= len(cues) - 1
+    return unrolled if rolls else cues
+
+
+def _new_text(before: _TimedCue, cue: _TimedCue, format: Format) -> str | None:
+    """What follows the lines that `cue` has from the one before. None if it has none."""
+    if cue.start - before.end > _LONGEST_BREAK_SECONDS:
+        return None
+    shown = plain_lines(before.text, format)
+    rows = [row.strip() for row in cue.text.split("\n") if plain_lines(row, format)]
+    lines = plain_lines(cue.text, format)
+    for count in range(min(len(shown), len(lines), 4), 0, -1):  # no screen rolls more rows
+        if shown[-count:] == lines[:count]:
+            return "\n".join(rows[count:])
+        # Live captions may also grow by a word at a time.
+        last = shown[-1] + " "
+        if shown[-count:-1] == lines[: count - 1] and rows[count - 1].startswith(last):
+            return "\n".join([rows[count - 1].removeprefix(last), *rows[count:]])
+    return None

@@ -1,4 +1,8 @@
-"""Splits a cue's text into what each speaker says, and the labels and tags around that."""
+"""Splits a cue's text into what each speaker says, and the labels and tags around that.
+
+One line often can't tell a label from speech, `Ann: Hello` from `Warning: it is hot`, so the labels
+of a file are judged together. In doubt a label stays speech, since that loses no word.
+"""
 
 import html
 import re
@@ -8,6 +12,8 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from ..sentences import has_stop
+from ..subtitles.writing import WORD_JOINER
 from .cues import Format
 
 # As programs label voices: `Speaker 2:`, `[SPEAKER_00]:`, `(speaker 0)`.
@@ -18,7 +24,6 @@ _LABELS = [
     re.compile(r"\[(?P<name>[^\[\]:]{1,60})\]:(?:\s+|$)"),
     re.compile(r"(?P<name>[^\s:](?:[^:]|:(?=\S)){0,79}?)(?<=\S):(?:\s+|$)"),
 ]
-_SENTENCE_END = re.compile(r"[.!?…。！？][\"'”’»)]*$")
 _SENTENCE_MARK = re.compile(r"[!?;。！？，]|^[\"“«„]|[a-z]{5}\.(?: |$)")
 _ASIDE = re.compile(r" \([^()]*\)$")  # as in `Ann (she/her)`
 _MOST_NAME_WORDS = 4
@@ -57,18 +62,11 @@ _BEFORE_VOICE = re.compile(r"(?=<v[\s.])")
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _DASH = re.compile(r"(?:[-–—](?![-\d])|>>)\s*")
 _SOUND = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|♪.*")
-_WORD_JOINER = "\u2060"  # with which our SRT keeps speech from being markup
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _SHORTEST_WRAPPED_LINE = 12
 
 
-# Tells speakers' labels from speech that looks like one: `Ann: Hello` from `Warning: it is hot`.
-#
-# One line often can't tell, so the labels of a file are judged together. In doubt a label stays
-# speech, since that loses no word.
-
-
-class Label(NamedTuple):
+class _Label(NamedTuple):
     """What may be a speaker's label."""
 
     name: str
@@ -76,7 +74,7 @@ class Label(NamedTuple):
     """As it is written, with its colon and the space after that."""
 
 
-class Opening(NamedTuple):
+class _Opening(NamedTuple):
     """How a cue starts, or a later line of one at which another speaker may."""
 
     name: str | None
@@ -85,18 +83,16 @@ class Opening(NamedTuple):
     starts_cue: bool = True
 
 
-def label_of(line: str) -> Label | None:
+def _label_of(line: str) -> _Label | None:
+    if line.startswith(WORD_JOINER):  # with which we mark speech that looks like a label
+        return None
     found = next(filter(None, (pattern.match(line) for pattern in _LABELS)), None)
-    return Label(" ".join(found["name"].split()), found[0]) if found else None
+    return _Label(" ".join(found["name"].split()), found[0]) if found else None
 
 
 def runs_on(words: str, before: str) -> bool:
     """Whether the `words` after a label are in lower case, where a sentence is due to start."""
-    return words[:1].islower() and has_ended(before or words)
-
-
-def has_ended(text: str) -> bool:
-    return bool(_SENTENCE_END.search(text.rstrip()[-8:]))
+    return words[:1].islower() and has_stop(before or words)
 
 
 def is_numbered(name: str) -> bool:
@@ -123,7 +119,7 @@ def is_name(name: str) -> bool:
     return is_numbered(name) or (may_be_name(name) and _is_capitalized(_ASIDE.sub("", name)))
 
 
-def speakers_among(openings: Sequence[Opening]) -> set[str]:
+def _speakers_among(openings: Sequence[_Opening]) -> set[str]:
     """The names that are those of speakers, in a file with these openings."""
     cues = [opening.name for opening in openings if opening.starts_cue]
     counts = Counter(opening.name for opening in openings if opening.name)
@@ -185,14 +181,14 @@ def labelled_speakers(texts: Iterable[str], format: Format) -> set[str]:
         lines = plain_lines(text, format)
         for at, line in enumerate(lines):
             line = line.removeprefix(_dash(line))
-            if label := label_of(line):
+            if label := _label_of(line):
                 if at == 0 or _may_start_turn(lines[at], before):
                     words = line.removeprefix(label.text) or "".join(lines[at + 1 : at + 2])
-                    openings.append(Opening(label.name, runs_on(words, before), at == 0))
+                    openings.append(_Opening(label.name, runs_on(words, before), at == 0))
             elif at == 0 and not _SOUND.fullmatch(line):
-                openings.append(Opening(None))
+                openings.append(_Opening(None))
             before = line
-    return speakers_among(openings)
+    return _speakers_among(openings)
 
 
 def turns_of(text: str, format: Format, speakers: Collection[str]) -> list[Turn]:
@@ -203,7 +199,7 @@ def turns_of(text: str, format: Format, speakers: Collection[str]) -> list[Turn]
 
 def has_doubtful_label(text: str, format: Format, speakers: Collection[str]) -> bool:
     """Whether other cues may show that a line of this one starts with a new speaker's name."""
-    labels = (label_of(line.removeprefix(_dash(line))) for line in plain_lines(text, format))
+    labels = (_label_of(line.removeprefix(_dash(line))) for line in plain_lines(text, format))
     return any(may_be_name(label.name) for label in labels if label and label.name not in speakers)
 
 
@@ -230,18 +226,19 @@ def _parts(text: str, format: Format, speakers: Collection[str]) -> Iterator[str
 
 def _may_start_turn(line: str, before: str) -> bool:
     """False for a line that only goes on with the sentence `before` it."""
-    label = label_of(line)
+    label = _label_of(line)
     if _dash(line) or (label and is_numbered(label.name)):
         return True
     if before.endswith(":"):
         return False
-    return has_ended(before) or len(before) < _SHORTEST_WRAPPED_LINE
+    return has_stop(before) or len(before) < _SHORTEST_WRAPPED_LINE
 
 
 def _turn(text: str, format: Format, speakers: Collection[str]) -> Turn:
     first, *others = plain_lines(text, format) or [""]
     label, name = _label(first, speakers)
-    lines = tuple(filter(None, [first.removeprefix(label), *others]))
+    words = filter(None, [first.removeprefix(label), *others])
+    lines = tuple(line.removeprefix(WORD_JOINER) for line in words)
     if label.endswith((":", ")", "]")):
         label += " "
     voice = _VOICE.search(text)
@@ -268,7 +265,7 @@ def _turn(text: str, format: Format, speakers: Collection[str]) -> Turn:
 def _label(line: str, speakers: Collection[str]) -> tuple[str, str | None]:
     """The dash and the speaker's label that `line` starts with, and the name in that."""
     dash = _dash(line)
-    label = label_of(line.removeprefix(dash))
+    label = _label_of(line.removeprefix(dash))
     if label and label.name in speakers:
         return dash + label.text, label.name
     return dash, None
@@ -281,7 +278,9 @@ def _dash(line: str) -> str:
 
 def _plain(text: str, format: Format) -> str:
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), _MARKUP[format].sub("", text))
-    return text.replace(_WORD_JOINER, "").strip()
+    is_marked_as_speech = text.startswith(WORD_JOINER)
+    text = text.replace(WORD_JOINER, "").strip()
+    return WORD_JOINER + text if text and is_marked_as_speech else text
 
 
 def _tag_name(tag: str) -> str:

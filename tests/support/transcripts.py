@@ -5,8 +5,7 @@ import json
 from streamers import TranscriptionRequest
 from streamers.formats import Layout
 from streamers.transcripts import is_transcript, read_transcript
-from streamers.transcripts.replay import replay
-from streamers.transcripts.times_from import with_times_from
+from streamgen.transcribe.jobs import replay
 
 
 def segment(start, text, speaker=None):
@@ -31,10 +30,10 @@ def save_json(path, segments, **more):
 
 def events_of(path, times_from=None, typed=(), **options):
     request = TranscriptionRequest(path, **options)
-    assert is_transcript(request)
-    saved = read_transcript(request)
+    assert is_transcript(path)
+    saved = read_transcript(path)
     if times_from:
-        saved = with_times_from(saved, read_transcript(TranscriptionRequest(times_from)))
+        saved = saved.with_times_from(read_transcript(times_from))
     return list(replay(saved, request, typed))
 
 

@@ -17,8 +17,8 @@ from streamers.errors import UsageError
 from streamers.events import ChunkStart, End, Event, Gap, Partial, Progress, Start, Text
 from streamgen import signals
 from streamgen.app import build_app
-from streamgen.hosting.options import ClusterOptions
 from streamgen.output_files import refuse_writing_inputs
+from streamgen.transcribe import command
 
 APP = typer.main.get_command(build_app(["transcribe"]))
 START = Start("tiny", language="en")
@@ -33,7 +33,7 @@ def transcribe(tmp_path, monkeypatch):
     """Runs the command here. A step of the script is an event, or a function to call."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signals.interrupt, "requested", False)
-    monkeypatch.setattr(ClusterOptions, "speech_spec", lambda *_: None)
+    monkeypatch.setattr(command, "find_speech_model", lambda *_: None)
     Path("talk.wav").write_bytes(b"RIFF")
 
     def run(arguments, *script):
@@ -48,7 +48,7 @@ def transcribe(tmp_path, monkeypatch):
                     step()
 
         backend = nullcontext(SimpleNamespace(events=events))
-        monkeypatch.setattr(ClusterOptions, "speech_backend", lambda *_: backend)
+        monkeypatch.setattr(command, "open_backend", lambda *_: backend)
         with suppress(Killed, Interrupted):
             APP.main(["transcribe", *arguments.split()], "streamgen", standalone_mode=False)
         return requests[0]

@@ -12,8 +12,6 @@ from ...events import Gap, Start
 from ...subtitles.units import Unit
 from ..prose import Prose, gap_note, printable, title_of
 
-__all__ = ["Page", "beside_the_page"]
-
 _DOUBTFUL_PROBABILITY = 0.6
 _COLOURS = 6  # that style.css has for speakers
 

@@ -6,7 +6,7 @@ import os
 import pytest
 from support.transcripts import events_of, exported, of_type, save_json, segment
 
-from streamers import StreamersError, TranscriptionRequest
+from streamers import StreamersError
 from streamers.formats import Layout
 from streamers.subtitles import CueRules
 from streamers.transcripts import is_transcript, read_transcript
@@ -113,17 +113,17 @@ def test_subtitles_as_they_are_saved(saved, text):
     assert chunks(saved("talk.srt", text)) == CUES
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("text", [SRT, "WEBVTT\n\n" + SRT, MARKDOWN])
 def test_a_transcript_is_known_by_its_start_also_in_a_pipe(saved, text, encoding):
-    expected = read_transcript(TranscriptionRequest(saved("talk.txt", text))).chunks
+    expected = read_transcript(saved("talk.txt", text)).chunks
     reading, writing = os.pipe()
     os.write(writing, text.encode(encoding))
     os.close(writing)
     for stdin in (io.FileIO(reading), io.FileIO(saved("talk", text, encoding))):
-        request = TranscriptionRequest(io.BufferedReader(stdin))
-        assert is_transcript(request)
-        assert read_transcript(request).chunks == expected != []
+        file = io.BufferedReader(stdin)
+        assert is_transcript(file)
+        assert read_transcript(file).chunks == expected != []
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_transcript_is_known_by_its_start_also_in_a_pipe(saved, text, encoding
         ("a.srt", SRT.replace("00:00:05,000", "00:00:O5,000"), "utf-8", "line 7 has no two times"),
         ("a.srt", SRT.replace("00:00:05", "00:00:02"), "utf-8", "line 7 ends before it starts"),
         ("a.srt", SRT.replace("built", "bâti"), "cp1252", "not UTF-8, at line 3"),
-        ("a.srt", SRT, "utf-16-le", "UTF-16 without a mark"),
+        ("a.srt", SRT + "\0", "utf-8", "NUL characters"),
         ("a.srt", SRT.replace(",000 --> 00:00:05", " - 00:00:05"), "utf-8", "line 7 has no two"),
         ("a.srt", SRT.replace("03,500", "03:12"), "utf-8", "line 2 counts frames"),
         ("a.docx", "PK", "utf-8", "only writes .docx files"),

@@ -12,7 +12,7 @@ from streamers.events import ChunkEnd, ChunkStart, End, Partial, Progress, Text
 from streamers.formats import Layout
 from streamers.transcripts.corrections import replaced
 from streamers.transcripts.glossary import PhraseReplacer, folded, read_glossary
-from streamgen.transcribe.recognition import RecognitionOptions
+from streamgen.transcribe.audio import RecognitionOptions
 from streamgen.transcribe.transcript import CorrectionOptions
 
 PAIRS = {
@@ -232,7 +232,7 @@ def talk(tmp_path):
 
 def renamed(talk, *renamings):
     corrections = CorrectionOptions(rename=list(renamings)).corrections([])
-    return list(corrections.applied_to(events_of(talk), TranscriptionRequest(talk)))
+    return list(corrections.applied_to(events_of(talk), "talk"))
 
 
 def test_two_labels_with_one_name_are_merged(talk):

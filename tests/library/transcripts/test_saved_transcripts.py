@@ -14,9 +14,9 @@ from streamers.errors import UsageError
 from streamers.events import ChunkEnd, Error, Notice
 from streamers.subtitles import subtitles
 from streamers.transcripts import read_transcript
-from streamers.transcripts.replay import replay
 from streamgen.transcribe.command import register
 from streamgen.transcribe.files import refuse_foreign_format
+from streamgen.transcribe.jobs import replay
 from streamgen.transcribe.transcript import CorrectionOptions, TranscriptOptions
 
 SENTENCE = (
@@ -49,8 +49,8 @@ def talk(tmp_path):
 
 def replayed(path, kind, typed=(), **options):
     request = TranscriptionRequest(path, **options)
-    assert transcripts.is_transcript(request)
-    events = replay(read_transcript(request), request, typed)
+    assert transcripts.is_transcript(path, expects_audio=bool(request.live or request.pcm_rate))
+    events = replay(read_transcript(path), request, typed)
     return [event for event in events if isinstance(event, kind)]
 
 
@@ -75,7 +75,7 @@ def test_each_option_is_obeyed_or_warned_of(talk):
         if parameter.name in OBEYED:
             assert notices == []
         else:
-            assert notices, f"add {parameter.name} to OBEYED, or to replay.py's _AUDIO_OPTIONS"
+            assert notices, f"add {parameter.name} to OBEYED, or to jobs.py's _AUDIO_OPTIONS"
             assert notices[0].message.split()[-1] in parameter.opts
 
 
@@ -128,5 +128,5 @@ def test_reading_copies_each_block_once(talk, monkeypatch):
 
     text = talk.read_text()
     monkeypatch.setattr(transcripts.files, "text_blocks", lambda file: map(Block, text))
-    assert len(read_transcript(TranscriptionRequest(talk)).chunks) == 4
+    assert len(read_transcript(talk).chunks) == 4
     assert sum(copied) <= len(text)

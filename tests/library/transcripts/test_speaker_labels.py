@@ -111,3 +111,19 @@ def test_markdown_speech_is_no_name_or_time(tmp_path, name, speech):
     found = said(tmp_path / "a.md", f"{name}[00:01] Hello.\n\n{speech}\n")
     words = speech.removeprefix("[00:05] ").replace("*", "").replace("\n", " ")
     assert found[1:] == [(name.strip("* ") or None, words)]
+
+
+@pytest.mark.parametrize("format", ["srt", "vtt"])
+@pytest.mark.parametrize("labels", ["always", "changes", "never"])
+@pytest.mark.parametrize("highlight", [False, True])
+def test_speech_in_our_own_subtitles_never_becomes_a_speaker(tmp_path, format, labels, highlight):
+    two_lines = "We went there by the night train. Paris: A city that we all like."
+    turns = [("Ann", "Hello."), ("Ann", "Paris: A city."), ("Bo", "Yes."), ("Bo", "Rome: Another.")]
+    turns += [("Ann", "No."), ("Ann", "Paris: Again."), ("Bo", two_lines), ("Ann", two_lines)]
+    source = tmp_path / "source.vtt"  # whose cues keep their lines
+    texts = [f"<v {who}>{text}".replace("train. ", "train.\n") for who, text in turns]
+    source.write_text("WEBVTT\n\n" + cues(texts))
+    rules = CueRules(speaker_labels=labels, highlight_words=highlight)
+    written = exported(source, format, Layout(rules=rules))
+    expected = [(None if labels == "never" else who, text) for who, text in turns]
+    assert said(tmp_path / f"a.{format}", written) == expected
