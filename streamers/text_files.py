@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from . import StreamersError
+from .errors import StreamersError
 
 STDIN = 0
 MAX_CHARACTERS = 8_000_000

@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 from io import FileIO
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from streamers.errors import OutputError
 from streamers.events import End, Error, Event
 from streamers.tables.form import Form
-from streamers.tables.source import Record
+from streamers.tables.job import Numbered
 from streamers.text_files import write_all
 
 from ..output_files import OutputFile, beside
@@ -20,8 +20,8 @@ from .progress import (
     FAILED,
     HEAD,
     TAIL,
-    Entry,
-    Job,
+    JobIdentity,
+    JournalEntry,
     hashed,
     read_job,
     read_pieces,
@@ -30,9 +30,6 @@ from .progress import (
 
 _PROGRESS, _FAILURES = ".progress", ".failures"
 SIDE_SUFFIXES = (_PROGRESS, _FAILURES)
-Numbered = Iterator[tuple[int, Record]]
-"""Records, each with its place in the input."""
-
 _ADVICE = "Retry with all as it was, or answer every record again with --overwrite."
 
 
@@ -47,7 +44,9 @@ class JobFile:
     With `overwrite`, what another job left is dropped. With `retrying`, NAME exists already.
     """
 
-    def __init__(self, path: Path, form: Form, unit: str, overwrite: bool, retrying: bool) -> None:
+    def __init__(
+        self, path: Path, form: Form[Any], unit: str, overwrite: bool, retrying: bool
+    ) -> None:
         self.path = path
         self.written = self.failed = 0
         """How many records it has, and how many of those failed."""
@@ -84,7 +83,7 @@ class JobFile:
                     # What ended the job also failed the records under way. They get another turn.
                     self._progress.truncate(self._size_at_last_success)
 
-    def pass_finished(self, job: Job, records: Numbered) -> Numbered:
+    def pass_finished(self, job: JobIdentity, records: Numbered) -> Numbered:
         """The records after those that an earlier run of this job wrote. It changes no file."""
         if not self._goes_on(job):
             return records
@@ -112,7 +111,7 @@ class JobFile:
             self._count(entry.kind)
         return records
 
-    def begin(self, job: Job) -> None:
+    def begin(self, job: JobIdentity) -> None:
         """Drop all but the finished records, to write after them."""
         if not self.written:
             self._kept_size = self._progress_size = 0
@@ -148,7 +147,7 @@ class JobFile:
     def add(self, kind: str, source: str, piece: bytes) -> None:
         """Write a piece of the output, and then its entry."""
         self._file.write(piece)
-        self._note(Entry.of(kind, source, piece).line())
+        self._note(JournalEntry.of(kind, source, piece).line())
         self._count(kind)
         if kind == DONE:
             self._size_at_last_success = self._progress_size
@@ -169,7 +168,7 @@ class JobFile:
             self._progress_path.unlink()
             failures_of(self.path).unlink(missing_ok=True)
 
-    def _goes_on(self, job: Job) -> bool:
+    def _goes_on(self, job: JobIdentity) -> bool:
         """Whether the partial file has records of this very job."""
         partial = self._file.partial
         if not partial.stat().st_size:
@@ -210,7 +209,7 @@ class JobFile:
 class FinishedOutput:
     """An output of `job` in which some records failed. Making one checks that it is unchanged."""
 
-    def __init__(self, path: Path, job: Job, form: Form, unit: str) -> None:
+    def __init__(self, path: Path, job: JobIdentity, form: Form[Any], unit: str) -> None:
         self._path = path
         self._form = form
         self._unit = unit
@@ -241,7 +240,7 @@ class FinishedOutput:
             if entry.kind == DONE:
                 yield index, entry.source, self._in_new_encoding(piece, index)
 
-    def _records(self, start: int) -> Iterator[tuple[Entry, bytes]]:
+    def _records(self, start: int) -> Iterator[tuple[JournalEntry, bytes]]:
         pieces = read_pieces(failures_of(self._path), self._path)
         records = ((entry, piece) for entry, piece, _ in pieces if entry.kind in (DONE, FAILED))
         return islice(records, start, None)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from streamers.chat.rows import DEFAULT_MAX_TOKENS
 from streamers.errors import UsageError
-from streamers.tables.form import DEFAULT_FIELD
 
 from ..hosting.model_options import DEFAULT_PARALLEL
 from ..options.declaring import OptionConflict, option, refuse_together, switch
 
 DEFAULT_LINE_WIDTH = 42
+DEFAULT_MAX_TOKENS = 256
+"""Without -n, a longer answer fails, so that one that rambles does not hold up the job."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class BatchOptions:
         help="Their encoding, such as windows-1252 or shift-jis. Default: UTF-8.",
     )
     into: str | None = option(
-        "--into", metavar="NAME", help=f"The column for the answer. Default: {DEFAULT_FIELD}."
+        "--into", metavar="NAME", help="The column for the answer. Default: answer."
     )
     max_line_width: int | None = option(
         "--max-line-width",
@@ -114,5 +114,6 @@ def _check_encoding(name: str) -> None:
         "a".encode(name, "surrogateescape")
     except (LookupError, ValueError):
         raise UsageError(
-            f"there is no encoding {name!r}. Name one such as windows-1252, utf-16 or shift-jis."
+            f"there is no encoding {name!r}. Name one such as windows-1252, utf-16 or shift-jis.",
+            "--encoding",
         ) from None

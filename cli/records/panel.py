@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from streamers.clocks import short_clock
 from streamers.events import End, Error, Event
 
 from ..terminal.answers import AnswerPanel
-from ..terminal.panel import Bar, Fact, Status, minutes
+from ..terminal.panel import Bar, Fact, Status
 
 _FIRST_LINE_SECONDS = 2
 _MAX_SECONDS_BETWEEN_LINES = 60
@@ -53,14 +54,14 @@ class BatchPanel(AnswerPanel):
         done_now = self._done - self._done_earlier
         if self._total and self._done < self._total and done_now:
             seconds = (self._total - self._done) * self.seconds / done_now
-            facts.append(Fact(minutes(seconds), "left"))
+            facts.append(Fact(short_clock(seconds), "left"))
         return facts
 
     def _bar(self) -> Bar | None:
         if not self._total:
             return None
         share = min(1, self._done / self._total)
-        return Bar(f"{int(share * 100)}%", share, minutes(self.seconds))
+        return Bar(f"{int(share * 100)}%", share, short_clock(self.seconds))
 
 
 class ProgressLines:

@@ -1,8 +1,8 @@
 """The file that says which job an output belongs to, and which records are in it.
 
-Its first line is JSON, with the format's version and the `Job`. Then comes a line for each piece
-of the output, in order: its kind, a hash of its input, and its size and CRC-32. Lines are only
-ever added, each after its piece, so a job that is killed leaves at most one cut short.
+Its first line is JSON, with the format's version and the `JobIdentity`. Then comes a line for each
+piece of the output, in order: its kind, a hash of its input, and its size and CRC-32. Lines are
+only ever added, each after its piece, so a job that is killed leaves at most one cut short.
 """
 
 import hashlib
@@ -12,9 +12,12 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from streamers import GenerationRequest
 from streamers.errors import OutputError
+
+from ..hosting.local import ChatSpec
 
 VERSION = 1
 HEAD, DONE, FAILED, TAIL = "head", "done", "failed", "tail"
@@ -23,6 +26,23 @@ _OPENING = f'{{"{_VERSION_KEY}":'.encode()
 _ENTRY = re.compile(rb"(head|done|failed|tail) ([0-9a-f]{16}) (0|[1-9]\d*) ([0-9a-f]{8})\n")
 _MAX_FIRST_LINE_BYTES = 1 << 16
 
+# These settings are hashed and stored, so a change in them needs a new version.
+_PROMPT = ("prompt", "system", "raw", "tools", "tool_choice")
+_FORM = ("choices", "json_schema", "grammar", "stop", "special", "show_prompt", "logprobs")
+_SAMPLING = (
+    "max_tokens",
+    "thinking",
+    "thinking_budget",
+    "temperature",
+    "top_k",
+    "top_p",
+    "min_p",
+    "repeat_penalty",
+    "seed",
+)
+_SAMPLES = 64
+_SAMPLE_BYTES = 1 << 16
+
 
 def hashed(text: str) -> str:
     """A short hash, so that a text can be recognised without being stored."""
@@ -30,8 +50,12 @@ def hashed(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Job:
-    """What decides the answers. All but `model` and `encoding` are hashes."""
+class JobIdentity:
+    """What decides the answers. All but `model` and `encoding` are hashes.
+
+    Where and how fast a job runs is no part of it: --parallel, --cluster, -c and the device may
+    change.
+    """
 
     model: str
     weights: str
@@ -43,7 +67,7 @@ class Job:
     input: str
     """Of the whole file, or empty for a pipe. Each record is also checked on its own."""
 
-    def difference(self, earlier: "Job", retrying: bool = False) -> str:
+    def difference(self, earlier: "JobIdentity", retrying: bool = False) -> str:
         """What the earlier job had otherwise. A retry may change what lets a record succeed."""
         if self.weights and earlier.weights:
             is_same_model = self.weights == earlier.weights
@@ -66,7 +90,36 @@ class Job:
         return json.dumps({_VERSION_KEY: VERSION, **asdict(self)}).encode() + b"\n"
 
 
-class Entry(NamedTuple):
+def identity_of(
+    request: GenerationRequest, layout: list[Any], model: ChatSpec, encoding: str, input_digest: str
+) -> JobIdentity:
+    """`layout` has the options that shape the output, and are no part of the request."""
+    settings = json.loads(request.to_json())
+    return JobIdentity(
+        model=model.name,
+        weights=_sampled(Path(model.path)),
+        prompt=hashed(json.dumps([settings[name] for name in _PROMPT])),
+        form=hashed(json.dumps([*layout, *(settings[name] for name in _FORM)])),
+        sampling=hashed(json.dumps([settings[name] for name in _SAMPLING])),
+        encoding=encoding,
+        input=input_digest,
+    )
+
+
+def _sampled(weights: Path) -> str:
+    """A hash of evenly spread parts of a file, since reading gigabytes would delay each start."""
+    if not weights.is_file():
+        return ""
+    size = weights.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with weights.open("rb") as file:
+        for position in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
+            file.seek(position)
+            digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:16]
+
+
+class JournalEntry(NamedTuple):
     """One piece of the output."""
 
     kind: str
@@ -75,7 +128,7 @@ class Entry(NamedTuple):
     checksum: int
 
     @classmethod
-    def of(cls, kind: str, source: str, piece: bytes) -> "Entry":
+    def of(cls, kind: str, source: str, piece: bytes) -> "JournalEntry":
         return cls(kind, source, len(piece), zlib.crc32(piece))
 
     def describes(self, piece: bytes) -> bool:
@@ -92,7 +145,7 @@ def refuse_foreign(path: Path) -> None:
         raise OutputError(f"{path} is in the way, and is not streamgen's. Name another output.")
 
 
-def read_job(path: Path) -> Job | None:
+def read_job(path: Path) -> JobIdentity | None:
     """None if the file is not there, or its first line is damaged."""
     try:
         found = json.loads(_first_line(path))
@@ -101,12 +154,12 @@ def read_job(path: Path) -> Job | None:
                 f"{path} has format {found[_VERSION_KEY]}, and this streamgen reads {VERSION}. "
                 "Upgrade it."
             )
-        return Job(**{field.name: found[field.name] for field in fields(Job)})
+        return JobIdentity(**{field.name: found[field.name] for field in fields(JobIdentity)})
     except (ValueError, KeyError):
         return None
 
 
-def read_pieces(progress: Path, output: Path) -> Iterator[tuple[Entry, bytes, int]]:
+def read_pieces(progress: Path, output: Path) -> Iterator[tuple[JournalEntry, bytes, int]]:
     """Each whole entry, the bytes that the output has in its place, and where its line ends."""
     with progress.open("rb") as entries, output.open("rb") as pieces:
         position = len(entries.readline())
@@ -114,7 +167,9 @@ def read_pieces(progress: Path, output: Path) -> Iterator[tuple[Entry, bytes, in
             found = _ENTRY.fullmatch(line)
             if not found:
                 return
-            entry = Entry(found[1].decode(), found[2].decode(), int(found[3]), int(found[4], 16))
+            entry = JournalEntry(
+                found[1].decode(), found[2].decode(), int(found[3]), int(found[4], 16)
+            )
             position += len(line)
             yield entry, pieces.read(entry.size), position
 

@@ -6,29 +6,32 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from streamers import Interrupted
+from streamers import Interrupted, StreamersError
 from streamers.chat.question import Question
-from streamers.chat.rows import DEFAULT_MAX_TOKENS, LineJob, RecordJob
-from streamers.documents.selection import Selection
+from streamers.documents import files_of
 from streamers.errors import OutputError
-from streamers.events.jobs import Output, Planned
-from streamers.tables.form import EventForm, Form
-from streamers.tables.source import BYTE_ORDER_MARK, Source
+from streamers.events.jobs import Output, Planned, Write
+from streamers.formats import JsonLines
+from streamers.tables import Record, Records, TableInput, open_records
+from streamers.tables.form import Form, Layout
+from streamers.tables.job import Numbered, RecordJob
+from streamers.tables.source import BYTE_ORDER_MARK
 
-from ..hosting.local import ModelSpec
+from ..hosting.local import ChatSpec
 from ..hosting.model_options import ChatModelOptions
+from ..hosting.opening import find_chat_model, open_backend
 from ..hosting.options import ClusterOptions
 from ..options.config_file import config_path
 from ..output_files import beside, refuse_writing_inputs
 from ..signals import interrupt
 from ..terminal.console import Console
 from ..terminal.streams import stdin_has_data, write_stdout
-from .job_file import SIDE_SUFFIXES, FinishedOutput, GoodRecords, JobFile, Numbered, failures_of
-from .kinds import Batch, BatchReader, describe_job
-from .options import BatchOptions
+from .job_file import SIDE_SUFFIXES, FinishedOutput, GoodRecords, JobFile, failures_of
+from .options import DEFAULT_LINE_WIDTH, DEFAULT_MAX_TOKENS, BatchOptions
 from .panel import BatchPanel, ProgressLines
-from .progress import Job
+from .progress import JobIdentity, identity_of
 
 _MODEL_SUFFIXES = (".gguf", ".safetensors", ".bin", ".json", ".jinja", ".model")
 
@@ -63,37 +66,48 @@ def answer_records(
     shows_thinking: bool,
 ) -> None:
     """Ask the question about each line or record of the input, and write the answers in order."""
-    settings = question.settings
-    limit_is_ours = not has_limit
-    if limit_is_ours:
-        settings = replace(settings, max_tokens=DEFAULT_MAX_TOKENS)
-    events = EventForm(shows_thinking) if as_events else None
-    if not events:  # a line has room for one call
-        settings = replace(settings, parallel_tool_calls=False)
-    question = replace(question, settings=settings)
-
     path = options.output_path
     if not (options.input_path or stdin_has_data()):
         console.drop_panel()  # it would draw over what the user types
-    source = interrupt.wait_for(lambda: Source(options.input_path, options.encoding))
+    source = interrupt.wait_for(
+        lambda: TableInput(options.input_path, options.encoding, option="--encoding")
+    )
     if path and options.retry_failed and not _has_failures(path):
         console.note(f"no failures are recorded for {path}, so there is nothing to retry.")
         return
 
-    reader = BatchReader(source, options, question, events)
-    total, digest = None, ""
+    reopen = partial(open_records, source, question.prompt, options.records or "txt")
+    total = None
     if source.is_file:
         console.on_step(f"Reading {source.name}")
-    if (console.screen or runtime.stats) and not options.retry_failed:
-        total = interrupt.wait_for(reader.count)
-    if path:
-        digest = interrupt.wait_for(source.digest)
-    batch = interrupt.wait_for(reader.open)
-    run = _Run(batch, options, model, runtime, console, limit_is_ours, total)
+        if (console.screen or runtime.stats) and not options.retry_failed:
+            total = interrupt.wait_for(lambda: _count(reopen()))
+    digest = interrupt.wait_for(source.digest) if path else ""
+    records = interrupt.wait_for(reopen)
+
+    settings = records.fitted(question.settings)
+    if not has_limit:
+        settings = replace(settings, max_tokens=DEFAULT_MAX_TOKENS)
+    if as_events:
+        form: Form[Any] = _EventForm(shows_thinking)
+    else:
+        settings = replace(settings, parallel_tool_calls=False)  # a line has room for one call
+        width = options.max_line_width or DEFAULT_LINE_WIDTH
+        form = records.form(settings, Layout(options.into, width, keeps_encoding=bool(path)))
+    question = replace(question, settings=settings)
+    run = _BatchRun(records, form, question, options, model, runtime, console, has_limit, total)
     if path:
         run.to_file(path, digest)
     else:
         run.to_stdout()
+
+
+def _count(records: Records[Any]) -> int | None:
+    """If the file is broken further on, the job will say so there."""
+    try:
+        return sum(1 for _ in records)
+    except StreamersError:
+        return None
 
 
 def _has_failures(path: Path) -> bool:
@@ -103,32 +117,48 @@ def _has_failures(path: Path) -> bool:
     raise OutputError(f"{path} {state}. Run the command without --retry-failed first.")
 
 
+@dataclass
+class _EventForm(Form[Record]):
+    """The events of `-f jsonl`, whatever the records are."""
+
+    shows_thinking: bool
+    errors = "backslashreplace"
+
+    def output(self, write: Write) -> Output:
+        return JsonLines(write, self.shows_thinking)
+
+
 @dataclass(frozen=True)
-class _Run:
+class _BatchRun:
     """An input that is open, and all that it takes to answer it."""
 
-    batch: Batch
+    records: Records[Any]
+    form: Form[Any]
+    question: Question
     options: BatchOptions
     model: ChatModelOptions
     runtime: ClusterOptions
     console: Console
-    limit_is_ours: bool
+    has_limit: bool
+    """Whether the user gave -n."""
     total: int | None
 
     def to_stdout(self) -> None:
-        form = self.batch.form
+        form = self.form
         write = partial(_write_stdout, self.console, form)
         write(form.head)
-        records = enumerate(self.batch.records)
+        records = enumerate(self.records)
         self._answer(self._spec(), records, BatchPanel(self.total), [form.output(write)])
         write(form.tail())
 
     def to_file(self, path: Path, input_digest: str) -> None:
-        batch, options = self.batch, self.options
-        with JobFile(path, batch.form, batch.unit, options.overwrite, options.retry_failed) as file:
+        form, unit, options = self.form, self.records.unit, self.options
+        with JobFile(path, form, unit, options.overwrite, options.retry_failed) as file:
             spec = self._spec()
             refuse_writing_inputs([path], [spec.path], SIDE_SUFFIXES)  # it may be in the store
-            job = describe_job(batch, options, spec, input_digest)
+            as_events = isinstance(form, _EventForm)
+            layout = [options.records, options.into, options.max_line_width, as_events]
+            job = identity_of(self.question.request(), layout, spec, form.encoding, input_digest)
             try:
                 if options.retry_failed:
                     self._retry(file, spec, job)
@@ -148,8 +178,8 @@ class _Run:
                 "To answer only those again, add --retry-failed."
             )
 
-    def _retry(self, file: JobFile, spec: ModelSpec, job: Job) -> None:
-        form, unit = self.batch.form, self.batch.unit
+    def _retry(self, file: JobFile, spec: ChatSpec, job: JobIdentity) -> None:
+        form, unit = self.form, self.records.unit
         finished = interrupt.wait_for(lambda: FinishedOutput(file.path, job, form, unit))
         records = self._begin(file, job)
         count = finished.count_failed(file.written)
@@ -159,10 +189,10 @@ class _Run:
         self._answer(spec, failed, BatchPanel(count), [good, *self._outputs(file)])
         good.copy()
 
-    def _begin(self, file: JobFile, job: Job) -> Numbered:
+    def _begin(self, file: JobFile, job: JobIdentity) -> Numbered:
         """The records that no earlier run has finished."""
         self.console.on_step(f"Opening {file.path}")
-        records = interrupt.wait_for(lambda: file.pass_finished(job, enumerate(self.batch.records)))
+        records = interrupt.wait_for(lambda: file.pass_finished(job, enumerate(self.records)))
         file.begin(job)
         if file.written:
             self.console.note(f"resuming {file.path} after {self._counted(file.written)}.")
@@ -176,32 +206,31 @@ class _Run:
             if self.console.screen and not self.console.screen.keeps_text:
                 self.console.screen.write(_for_a_terminal(text))
 
-        return [self.batch.form.output(write), file]
+        return [self.form.output(write), file]
 
-    def _spec(self) -> ModelSpec:
-        model, settings = self.model, self.batch.question.settings
-        parallel = self.options.parallel
-        return self.runtime.chat_spec(model, model.model, settings, self.console, parallel)
+    def _spec(self) -> ChatSpec:
+        model, settings, parallel = self.model, self.question.settings, self.options.parallel
+        return find_chat_model(model, model.model, settings, self.console, self.runtime, parallel)
 
     def _answer(
-        self, spec: ModelSpec, records: Numbered, panel: BatchPanel, outputs: list[Output]
+        self, spec: ChatSpec, records: Numbered, panel: BatchPanel, outputs: list[Output]
     ) -> None:
-        batch, console = self.batch, self.console
-        question = batch.question
-        if self.limit_is_ours and self.options.retry_failed:  # or a long answer would fail again
+        question, console = self.question, self.console
+        limit_is_ours = not self.has_limit
+        if limit_is_ours and self.options.retry_failed:  # or a long answer would fail again
             question = replace(question, settings=replace(question.settings, max_tokens=None))
-        with self.runtime.chat_backend(spec, console) as backend:
+        with open_backend(spec, console, self.runtime) as backend:
             if self.runtime.stats and not console.screen:
                 outputs = [*outputs, ProgressLines(panel, console.say)]
-            lines = LineJob(backend, question, self.options.parallel, interrupt, self.limit_is_ours)
-            job = RecordJob(lines.events, question.text, len(batch.lead), batch.form)
-            console.play(chain([Planned(batch.unit)], job.events(records)), panel, outputs)
+            job = RecordJob(backend, question, self.options.parallel, interrupt, limit_is_ours)
+            events = job.events(records, self.records.lead, self.form)
+            console.play(chain([Planned(self.records.unit)], events), panel, outputs)
 
     def _counted(self, number: int) -> str:
-        return f"{number:,} {self.batch.unit}{'' if number == 1 else 's'}"
+        return f"{number:,} {self.records.unit}{'' if number == 1 else 's'}"
 
 
-def _write_stdout(console: Console, form: Form, text: str) -> None:
+def _write_stdout(console: Console, form: Form[Any], text: str) -> None:
     """A pipe or a file gets the form's own bytes."""
     if console.on_terminal:
         console.write(_for_a_terminal(text))
@@ -221,7 +250,7 @@ def protect_inputs(
     named: list[str | Path | None],
     attached: list[Path],
 ) -> None:
-    """Raise if the output is a file that these options name, or is stdout and the input."""
+    """Raise if the output is a file that the run reads. Those `attached` may be folders too."""
     records = batch.input_path or "-"
     if batch.output_path is None:  # the other files have been read by now, and may be added to
         refuse_writing_inputs([], [records])
@@ -229,19 +258,11 @@ def protect_inputs(
     sources = [
         records,
         *named,
-        *_attached_files(attached),
+        *chain.from_iterable(map(files_of, attached)),
         config_path(),
         *_model_files(model.model),
     ]
     refuse_writing_inputs([batch.output_path], sources, SIDE_SUFFIXES)
-
-
-def _attached_files(given: list[Path]) -> Iterator[Path]:
-    for path in given:
-        if path.is_dir() or not os.path.lexists(path):  # a folder or a pattern
-            yield from Selection(path).files
-        else:
-            yield path
 
 
 def _model_files(name: str) -> Iterator[Path]:

@@ -1,36 +1,23 @@
 """Gives a file's text, or says what the file is and how to get text from it."""
 
-import codecs
 import mmap
+import pkgutil
 import re
 import shlex
 import zipfile
 from pathlib import Path
-from typing import Literal
 
-from .. import StreamersError
-from ..text_files import Warn, read_file
+from ..errors import StreamersError
+from ..text_files import Warn, encoding_of, read_file
 
-Kind = Literal[
-    "text",
-    "pdf",
-    "word",
-    "recording",
-    "picture",
-    "spreadsheet",
-    "presentation",
-    "other document",
-    "encrypted",
-    "archive",
-    "damaged archive",
-    "binary",
-]
+# What reads each kind of document, as MODULE:FUNCTION. It takes the path, and a `Warn`.
+READERS = {"pdf": "pdf:read_pdf", "word": "word:read_word"}
 
 _HEAD_BYTES = 8192
 _PDF = re.compile(rb"(\xef\xbb\xbf)?\s*%PDF-\d")
 _ZIP = b"PK\x03\x04"
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # Office before 2007, and any Office file with a password
-_SIGNATURES: dict[Kind, re.Pattern[bytes]] = {
+_SIGNATURES: dict[str, re.Pattern[bytes]] = {
     # PNG, JPEG, GIF, TIFF, WebP, BMP, HEIC and AVIF
     "picture": re.compile(
         rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0"
@@ -41,14 +28,14 @@ _SIGNATURES: dict[Kind, re.Pattern[bytes]] = {
         rb"(?s)RIFF....(WAVE|AVI )|OggS|fLaC|ID3|\xff[\xf1-\xfb]|....ftyp|\x1aE\xdf\xa3"
     ),
 }
-_OFFICE_FOLDERS: dict[str, Kind] = {"word/": "word", "xl/": "spreadsheet", "ppt/": "presentation"}
-_ZIP_MEDIA_TYPES: dict[bytes, Kind] = {
+_OFFICE_FOLDERS: dict[str, str] = {"word/": "word", "xl/": "spreadsheet", "ppt/": "presentation"}
+_ZIP_MEDIA_TYPES: dict[bytes, str] = {
     b"opendocument.spreadsheet": "spreadsheet",
     b"opendocument.presentation": "presentation",
     b"opendocument.text": "other document",
     b"epub+zip": "other document",
 }
-_COMPOUND_STREAMS: dict[str, Kind] = {
+_COMPOUND_STREAMS: dict[str, str] = {
     "EncryptedPackage": "encrypted",
     "WordDocument": "other document",
     "PowerPoint Document": "presentation",
@@ -56,7 +43,7 @@ _COMPOUND_STREAMS: dict[str, Kind] = {
 }
 
 MAX_DOCUMENT_BYTES = 500_000_000
-_REFUSALS: dict[Kind, str] = {
+_REFUSALS: dict[str, str] = {
     "picture": "is a picture, and the model reads only text. Get its words with OCR first.",
     "spreadsheet": "is a spreadsheet. Save it as CSV. To answer each row, then use:\n"
     "streamgen generate --records csv",
@@ -68,9 +55,10 @@ _REFUSALS: dict[Kind, str] = {
 }
 
 
-def kind_of(path: Path) -> Kind:
+def kind_of(path: Path) -> str:
     """The kind of a regular file. One that starts like text is `text`."""
     with path.open("rb") as file:
+        encoding = encoding_of(file)
         head = file.read(_HEAD_BYTES)
     if _PDF.match(head) or (path.suffix.lower() == ".pdf" and _PDF.search(head)):
         return "pdf"
@@ -78,15 +66,16 @@ def kind_of(path: Path) -> Kind:
         return _kind_of_zip(path, head)
     if head.startswith(_COMPOUND_FILE):
         return _kind_of_compound_file(path)
-    if b"\0" not in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if b"\0" not in head:
         return "text"
     for kind, signature in _SIGNATURES.items():
         if signature.match(head):
             return kind
-    return "binary"
+    # Only a mark tells UTF-16 from data, which among the files of a folder is far more likely.
+    return "text" if encoding in ("utf-16", "utf-32") else "binary"
 
 
-def _kind_of_zip(path: Path, head: bytes) -> Kind:
+def _kind_of_zip(path: Path, head: bytes) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
@@ -102,7 +91,7 @@ def _kind_of_zip(path: Path, head: bytes) -> Kind:
     return "archive"
 
 
-def _kind_of_compound_file(path: Path) -> Kind:
+def _kind_of_compound_file(path: Path) -> str:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         for stream, kind in _COMPOUND_STREAMS.items():
             if data.find(stream.encode("utf-16-le")) >= 0:
@@ -110,7 +99,7 @@ def _kind_of_compound_file(path: Path) -> Kind:
     return "binary"
 
 
-def read_document(path: Path, warn: Warn) -> str:
+def text_of(path: Path, warn: Warn) -> str:
     if not path.is_file():  # a pipe can be read only once
         return read_file(path)
     kind = kind_of(path)
@@ -121,16 +110,11 @@ def read_document(path: Path, warn: Warn) -> str:
             f"{path} is a recording, not text. Pipe its words in:\n"
             f'streamgen transcribe {shlex.quote(str(path))} | streamgen generate "..."'
         )
-    if kind not in ("pdf", "word"):
+    if kind not in READERS:
         return read_file(path)
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise StreamersError(
             f"{path} is over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. Cut it up."
         )
-    if kind == "pdf":
-        from .pdf import read_pdf
-
-        return read_pdf(path, warn)
-    from .word import read_word
-
-    return read_word(path)
+    text: str = pkgutil.resolve_name(f"{__package__}.{READERS[kind]}")(path, warn)
+    return text

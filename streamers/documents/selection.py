@@ -13,8 +13,8 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from .. import StreamersError
-from ..text_files import MAX_CHARACTERS
-from .reading import kind_of
+from ..text_files import MAX_CHARACTERS, text_blocks
+from .reading import READERS, kind_of
 
 _SECRET_NAME = re.compile(
     r".*\.(env|tfstate|tfstate\.backup)"
@@ -73,7 +73,8 @@ class IgnoreRules:
         file = folder / ".gitignore"
         if not file.is_file():
             return self
-        lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
+        with file.open("rb") as opened:
+            lines = "".join(text_blocks(opened)).splitlines()
         spec = GitIgnoreSpec.from_lines(line for line in lines if _is_pattern(line))
         return IgnoreRules(((folder, spec), *self.specs))
 
@@ -221,7 +222,7 @@ class Selection:
         if not path.is_file():
             return "linked or special"
         kind = kind_of(path)
-        if kind not in ("text", "pdf", "word"):
+        if kind != "text" and kind not in READERS:
             return "not text"
         if kind == "text":
             with path.open("rb") as file:

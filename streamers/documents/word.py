@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import StreamersError
+from ..text_files import Warn
 from .notation import table_row
 from .word_package import (
     MAX_COLUMNS,
@@ -47,7 +48,7 @@ _ROMAN = {
 }  # fmt: skip
 
 
-def read_word(path: Path) -> str:
+def read_word(path: Path, warn: Warn | None = None) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             text = "\n".join(_Document(Package(archive, Budget(str(path)))).lines())

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .. import StreamersError
+from ..errors import StreamersError
 
 MAX_ROW_CHARACTERS = 16_000_000
 _QUOTED_START = r'"(?:[^"]|"")*+'
@@ -16,7 +16,7 @@ _LEFT_OPEN = re.compile(rf"(?:{_TSV_CELL}\t)*+{_QUOTED_START}")
 
 
 @dataclass(frozen=True)
-class TableRow:
+class CsvRow:
     """One row, which may have taken several lines."""
 
     cells: list[str]
@@ -42,14 +42,14 @@ class _Lines:
         return line
 
 
-def table_rows(lines: Iterator[str], delimiter: str, width: int, name: str) -> Iterator[TableRow]:
+def table_rows(lines: Iterator[str], delimiter: str, width: int, name: str) -> Iterator[CsvRow]:
     """`lines` have their ends. `width` is the header's, or 0 if this is to be the header."""
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     rest = _Lines(lines)
     while line := rest.take():
         bare = line.rstrip("\r\n")
         if '"' not in bare or (delimiter == "\t" and _quotes_are_text(bare, width, rest)):
-            yield TableRow(bare.split(delimiter), bare)
+            yield CsvRow(bare.split(delimiter), bare)
             continue
         try:
             row = _quoted_row(line, rest, delimiter)
@@ -66,7 +66,7 @@ def joined_cells(cells: list[str], delimiter: str) -> str:
     return line.getvalue().removesuffix(f"{delimiter}\r\n")
 
 
-def _quoted_row(first: str, rest: _Lines, delimiter: str) -> TableRow:
+def _quoted_row(first: str, rest: _Lines, delimiter: str) -> CsvRow:
     taken = [first]
 
     def as_needed() -> Iterator[str]:
@@ -81,7 +81,7 @@ def _quoted_row(first: str, rest: _Lines, delimiter: str) -> TableRow:
     cells = next(csv.reader(as_needed(), delimiter=delimiter, skipinitialspace=True))
     if len(taken) > 1:  # a stray quote swallows rows, which only the strict reader notices
         next(csv.reader(taken, delimiter=delimiter, skipinitialspace=True, strict=True))
-    return TableRow(cells, "".join(taken).rstrip("\r\n"))
+    return CsvRow(cells, "".join(taken).rstrip("\r\n"))
 
 
 def _quotes_are_text(line: str, width: int, rest: _Lines) -> bool:

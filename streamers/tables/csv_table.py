@@ -5,18 +5,19 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, count
+from dataclasses import dataclass, replace
+from itertools import chain, count, zip_longest
 from typing import Any
 
-from .. import GenerationRequest, StreamersError
-from ..errors import UsageError
+from ..errors import StreamersError, UsageError
 from ..events import End
 from ..formats import as_text_cell
-from .csv_rows import TableRow, joined_cells, table_rows
-from .form import AddedFields, RecordForm
-from .source import BYTE_ORDER_MARK, Record, Source, Template, line_end_of
+from ..requests import GenerationRequest
+from .csv_rows import CsvRow, joined_cells, table_rows
+from .form import AddedFields, Form, Layout, Records
+from .source import BYTE_ORDER_MARK, PromptTemplate, Record, TableInput, line_end_of
 
+_DELIMITERS = {"csv": ",;\t|", "tsv": "\t"}
 _MAX_TITLE_LINES = 50
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[\s,;]*')
 _QUOTED = re.compile(r'"[^"]*"')
@@ -28,7 +29,7 @@ _DECIMAL = re.compile(r"[^\w.,]*\d[\d\s'’]*(?:[.,]\d{3})*([.,])(?:\d\d?|\d{4,}
 
 
 @dataclass(frozen=True)
-class Header:
+class _Header:
     """The row that names the columns. It takes the lines `start` to `end`."""
 
     names: list[str]
@@ -38,7 +39,7 @@ class Header:
     end: int
 
 
-class OpeningLines:
+class _OpeningLines:
     """The first lines of a table, which can be read many times. No more are read than asked for."""
 
     def __init__(self, lines: Iterator[str]) -> None:
@@ -58,9 +59,9 @@ class OpeningLines:
             yield line
 
 
-def find_header(
-    lines: OpeningLines, delimiters: str, template: Template, source: Source
-) -> Header | None:
+def _find_header(
+    lines: _OpeningLines, delimiters: str, template: PromptTemplate, source: TableInput
+) -> _Header | None:
     """The first row that has the prompt's fields. A table without any row has no header."""
     first = _next_filled(lines, 0)
     if hint := _EXCEL_HINT.fullmatch(lines.at(first)):
@@ -83,7 +84,7 @@ def find_header(
     return max(tried, key=lambda row: (template.found_in(row.names), _width(row) > 1))
 
 
-def _readings(lines: OpeningLines, start: int, delimiters: str) -> Iterator[Header]:
+def _readings(lines: _OpeningLines, start: int, delimiters: str) -> Iterator[_Header]:
     """The row at `start` as each delimiter would split it, the most frequent one first."""
     if not lines.at(start).strip(_BLANK):
         return
@@ -99,10 +100,10 @@ def _readings(lines: OpeningLines, start: int, delimiters: str) -> Iterator[Head
             except StreamersError:
                 continue
             names = [cell.strip() for cell in row.cells]
-            yield Header(names, row.source, delimiter, start, start + len(taken))
+            yield _Header(names, row.source, delimiter, start, start + len(taken))
 
 
-def _may_be_header(row: Header, lines: OpeningLines, first: int) -> bool:
+def _may_be_header(row: _Header, lines: _OpeningLines, first: int) -> bool:
     """Whether only titles stand above it. If not, it is a row in which a cell reads like a name.
 
     Titles have fewer cells than the header, or a blank line after them.
@@ -119,8 +120,8 @@ def _may_be_header(row: Header, lines: OpeningLines, first: int) -> bool:
 
 
 def _wider_header(
-    row: Header, lines: OpeningLines, delimiters: str, template: Template
-) -> Header | None:
+    row: _Header, lines: _OpeningLines, delimiters: str, template: PromptTemplate
+) -> _Header | None:
     """The real header, if `row` is a title that happens to be a field's name."""
     if _width(row) > 1:
         return None
@@ -130,11 +131,11 @@ def _wider_header(
     return None
 
 
-def _has_all(row: Header, template: Template) -> bool:
+def _has_all(row: _Header, template: PromptTemplate) -> bool:
     return template.found_in(row.names) == len(template.wanted)
 
 
-def _width(row: Header) -> int:
+def _width(row: _Header) -> int:
     return sum(bool(name) for name in row.names)
 
 
@@ -143,13 +144,13 @@ def _cell_count(line: str, delimiter: str) -> int:
     return sum(bool(cell.strip()) for cell in _QUOTED.sub("x", line).split(delimiter))
 
 
-def _next_filled(lines: OpeningLines, start: int) -> int:
+def _next_filled(lines: _OpeningLines, start: int) -> int:
     """The number of the next line that is not blank, or of the end."""
     return next(n for n in count(start) if not lines.at(n) or lines.at(n).strip(_BLANK))
 
 
 @dataclass(frozen=True)
-class Row(Record):
+class CsvRecord(Record):
     """A row of a table."""
 
     cells: str
@@ -158,17 +159,16 @@ class Row(Record):
     """The cells past the header's last, which are written after the answer."""
 
 
-class Table:
-    """The rows of a table, as they arrive. Making one reads up to the end of its header."""
+class CsvRecords(Records[CsvRecord]):
+    """The rows of a table. Making one reads up to the end of its header."""
 
-    def __init__(self, source: Source, delimiters: str, template: Template) -> None:
-        self._source = source
-        self._template = template
+    def _open(self, format: str) -> None:
+        source, template, delimiters = self.source, self.template, _DELIMITERS[format]
         blocks = source.blocks()
         first_block = next(blocks)
         lines = source.whole_lines(chain([first_block], blocks))
-        opening = OpeningLines(lines)
-        header = find_header(opening, delimiters, template, source)
+        opening = _OpeningLines(lines)
+        header = _find_header(opening, delimiters, template, source)
 
         self.names: list[str] = []
         self.head = ""
@@ -189,38 +189,40 @@ class Table:
         template.check(self.names)
         self.decimal_mark = _decimal_mark(first_block[:_SAMPLE_CHARACTERS], self.delimiter)
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[CsvRecord]:
         width = len(self.names)
-        for row in table_rows(self._lines, self.delimiter, width, self._source.name):
+        for row in table_rows(self._lines, self.delimiter, width, self.source.name):
             # In a table of one column, a blank line is a row with an empty cell.
             if row.source.strip(" ") or width == 1:
                 yield self._record(row)
 
-    def _record(self, row: TableRow) -> Row:
+    def form(self, request: GenerationRequest, layout: Layout) -> Form[CsvRecord]:
+        return _CsvForm(self, request, layout)
+
+    def fitted(self, request: GenerationRequest) -> GenerationRequest:
+        """A key that the schema does not name would have no column to go in."""
+        if not _schema_properties(request):
+            return request
+        return replace(request, json_schema=request.schema() | {"additionalProperties": False})
+
+    def _record(self, row: CsvRow) -> CsvRecord:
         width, delimiter = len(self.names), self.delimiter
         cells, surplus = row.cells[:width], row.cells[width:]
-        if any(surplus):
-            error = StreamersError(f"it has more cells than the header's {width}")
-            return Row(
-                row.source,
-                [error],
-                joined_cells(cells, delimiter),
-                joined_cells(surplus, delimiter),
-            )
-
-        if surplus and row.source.endswith(delimiter * len(surplus)):
-            written = row.source[: -len(surplus)]
-        elif surplus:  # empty cells in quotes
+        if surplus and (any(surplus) or not row.source.endswith(delimiter * len(surplus))):
             written = joined_cells(cells, delimiter)
+        elif surplus:  # only delimiters
+            written = row.source[: -len(surplus)]
         else:
             written = row.source + delimiter * (width - len(cells))
-        if problem := self._source.problem(row.source):
-            return Row(row.source, [StreamersError(problem)], written, "")
         if self._is_padded:
             cells = [cell.lstrip(" ") for cell in cells]
-        cells += [""] * (width - len(cells))
-        prompt = self._template.fill(dict(zip(self.names, cells, strict=True)))
-        return Row(row.source, [prompt], written, "")
+        fields = dict(zip_longest(self.names, cells, fillvalue=""))
+        if any(surplus):
+            error = StreamersError(f"it has more cells than the header's {width}")
+            return CsvRecord(row.source, fields, [error], written, joined_cells(surplus, delimiter))
+        problem = self.source.problem(row.source)
+        prompt = StreamersError(problem) if problem else self.template.fill(fields)
+        return CsvRecord(row.source, fields, [prompt], written, "")
 
 
 def _decimal_mark(sample: str, delimiter: str) -> str:
@@ -231,24 +233,23 @@ def _decimal_mark(sample: str, delimiter: str) -> str:
     return other if marks.count(other) > marks.count(usual) else usual
 
 
-def schema_properties(request: GenerationRequest) -> list[str]:
+def _schema_properties(request: GenerationRequest) -> list[str]:
     """The keys of the object that the request's schema asks for. In a table, each is a column."""
     schema = request.schema()
     return list(schema.get("properties", ())) if isinstance(schema, dict) else []
 
 
-class TableForm(RecordForm[Row]):
+class _CsvForm(Form[CsvRecord]):
     """Keeps the table's titles, delimiter, line ends and decimal mark.
 
     A file also keeps its encoding. Stdout is always UTF-8, which Excel knows only by its mark.
     """
 
-    def __init__(
-        self, table: Table, source: Source, request: GenerationRequest, into: str, to_file: bool
-    ) -> None:
+    def __init__(self, table: CsvRecords, request: GenerationRequest, layout: Layout) -> None:
         self._table = table
-        self._added = AddedFields(table.names, request, into, schema_properties(request))
-        if to_file:
+        self._added = AddedFields(table.names, request, layout.into, _schema_properties(request))
+        source = table.source
+        if layout.keeps_encoding:
             self.encoding = source.encoding
         mark = source.mark if self.encoding == source.encoding else BYTE_ORDER_MARK
         if table.head:

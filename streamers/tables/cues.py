@@ -5,15 +5,16 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import cast
 
-from .. import StreamersError
-from ..errors import UsageError
+from ..errors import StreamersError, UsageError
 from ..events import End
+from ..requests import GenerationRequest
 from ..subtitles import escape_cue_text, wrap_lines
 from ..transcripts.cues import CueReader, Format, WrittenCue
 from ..transcripts.turns import Turn, has_doubtful_label, labelled_speakers, turns_of
-from .form import RecordForm
-from .source import Record, Source, Template, line_end_of
+from .form import Form, Layout, Records
+from .source import Record, line_end_of
 
 _CUES_BEFORE = 3
 # In a pipe, a label is judged by this many cues, of which a few may be waited for.
@@ -22,7 +23,7 @@ _CUES_AWAITED = 3
 
 
 @dataclass(frozen=True)
-class Cue(Record):
+class CueRecord(Record):
     """One subtitle. Its `source` is `before`, then its text, then `after`."""
 
     before: str
@@ -30,21 +31,21 @@ class Cue(Record):
     turns: list[Turn]
 
 
-class Cues:
-    """The cues of a subtitle file, as they arrive."""
+class CueRecords(Records[CueRecord]):
+    """The cues of a subtitle file."""
 
-    def __init__(self, source: Source, format: Format, template: Template) -> None:
-        template.check(["text", "before"])
-        if not template.found_in(["text"]):
+    unit = "cue"
+
+    def _open(self, format: str) -> None:
+        self.template.check(["text", "before"])
+        if self.prompt and not self.template.found_in(["text"]):
             raise UsageError("the prompt must name {text}, which is the words of a cue.")
-        self._source = source
-        self._template = template
         self._said: deque[str] = deque(maxlen=_CUES_BEFORE)
         self._speakers: set[str] = set()
-        self._open(format)
-        if source.is_file:
+        self._rewind(cast(Format, format))
+        if self.source.is_file:
             self._speakers = labelled_speakers((cue.text for cue in self._written()), self.format)
-            self._open(format)
+            self._rewind(cast(Format, format))
 
     @property
     def format(self) -> Format:
@@ -55,11 +56,14 @@ class Cues:
         """What follows the last cue. It is known only at the end."""
         return self._reader.tail
 
-    def __iter__(self) -> Iterator[Cue]:
-        return map(self._cue, self._written() if self._source.is_file else self._from_pipe())
+    def __iter__(self) -> Iterator[CueRecord]:
+        return map(self._cue, self._written() if self.source.is_file else self._from_pipe())
 
-    def _open(self, format: Format) -> None:
-        source = self._source
+    def form(self, request: GenerationRequest, layout: Layout) -> Form[CueRecord]:
+        return _CueForm(self, layout.line_width)
+
+    def _rewind(self, format: Format) -> None:
+        source = self.source
         lines = source.whole_lines(source.blocks())
         first = next(lines, "")
         if "\0" in first:
@@ -72,7 +76,7 @@ class Cues:
             yield from self._reader
         except ValueError as error:
             raise StreamersError(
-                f"{self._source.name} is not {self.format.upper()}: {error}.\n"
+                f"{self.source.name} is not {self.format.upper()}: {error}.\n"
                 "A cue starts with a line such as 00:00:01,000 --> 00:00:02,500."
             ) from None
 
@@ -94,31 +98,32 @@ class Cues:
     def _is_in_doubt(self, cue: WrittenCue) -> bool:
         return has_doubtful_label(cue.text, self.format, self._speakers)
 
-    def _cue(self, cue: WrittenCue) -> Cue:
+    def _cue(self, cue: WrittenCue) -> CueRecord:
         turns = [turn for turn in turns_of(cue.text, self.format, self._speakers) if turn.lines]
         prompts: list[str | StreamersError] = []
-        if problem := self._source.problem(cue.text):
+        said: list[str] = []
+        if problem := self.source.problem(cue.text):
             prompts.append(StreamersError(problem))
         elif not turns:
             prompts.append("")
         else:
-            said: list[str] = []
             for turn in turns:
                 words = re.sub(r"[ \t]+", " ", " ".join(turn.lines))
                 context = "\n".join([*self._said, *said])
-                prompts.append(self._template.fill({"text": words, "before": context}))
+                prompts.append(self.template.fill({"text": words, "before": context}))
                 said.append(words)
             self._said.append("\n".join(said))
-        return Cue(cue.before + cue.text + cue.after, prompts, cue.before, cue.after, turns)
+        source, fields = cue.before + cue.text + cue.after, {"text": "\n".join(said)}
+        return CueRecord(source, fields, prompts, cue.before, cue.after, turns)
 
 
-class CueForm(RecordForm[Cue]):
+class _CueForm(Form[CueRecord]):
     """Subtitles are written as UTF-8, since a translation may not fit another encoding."""
 
-    def __init__(self, cues: Cues, mark: str, width: int) -> None:
+    def __init__(self, cues: CueRecords, width: int) -> None:
         self._cues = cues
         self._width = width
-        self.head = mark
+        self.head = cues.source.mark
 
     def text(self, end: End | None) -> str:
         record = self.record
@@ -144,7 +149,7 @@ class CueForm(RecordForm[Cue]):
         return self._cues.line_end.join(escape_cue_text(line, format) for line in lines)
 
 
-def _answers(cue: Cue, end: End) -> list[str]:
+def _answers(cue: CueRecord, end: End) -> list[str]:
     """One for each turn. Where there are several, each has a line of the answer."""
     answer = end.answer or ""
     return answer.split("\n") if len(cue.turns) > 1 else [" ".join(answer.splitlines())]

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-from .. import GenerationRequest, StreamersError
+from ..errors import StreamersError
 from ..events import End
+from ..requests import GenerationRequest
 from .csv_rows import MAX_ROW_CHARACTERS
-from .form import AddedFields, RecordForm
-from .source import Record, Source, Template
+from .form import AddedFields, Form, Layout, Records
+from .source import Record
 
 # A field that is in none of so many records is taken for a slip in the prompt.
 _MAX_SEARCHED_RECORDS = 10_000
@@ -30,22 +31,19 @@ _INDENT = re.compile(r"\{[ \t]*(\r?\n[ \t]*)")
 class JsonRecord(Record):
     """A JSON value, which is an object unless something is wrong with it."""
 
-    fields: dict[str, Any] | None
-    """None if no field can be added to it."""
+    takes_answer: bool
     before: str = ""
     after: str = ""
     """With `before`, what stands around it: a line end, or an array's comma and indent."""
 
 
-class JsonRecords:
-    """The values of a JSON file, as they arrive. Making one reads until each field has occurred."""
+class JsonRecords(Records[JsonRecord]):
+    """The values of a JSON file. Making one reads until each field has occurred."""
 
-    def __init__(self, source: Source, template: Template) -> None:
-        self._source = source
-        self._template = template
+    def _open(self, format: str) -> None:
         self.tail = ""
         """What follows the last value, such as an array's bracket. It is known only at the end."""
-        blocks = source.blocks()
+        blocks = self.source.blocks()
         opening = ""
         while len("".join(opening.split())) < _OPENING_CHARACTERS:
             if (block := next(blocks, None)) is None:
@@ -61,12 +59,15 @@ class JsonRecords:
             records = self._lines(chain([opening], blocks))
 
         first_records = self._until_fields_occur(records)
-        self.names = list(first_records[0].fields or ()) if first_records else []
+        self.names = list(first_records[0].fields) if first_records else []
         """The fields of the first record."""
         self._records = chain(first_records, records)
 
     def __iter__(self) -> Iterator[JsonRecord]:
         return self._records
+
+    def form(self, request: GenerationRequest, layout: Layout) -> Form[JsonRecord]:
+        return _JsonForm(self, request, layout.into)
 
     def _until_fields_occur(self, records: Iterator[JsonRecord]) -> list[JsonRecord]:
         seen = []
@@ -74,18 +75,18 @@ class JsonRecords:
         size = 0
         for record in records:
             seen.append(record)
-            names |= record.fields or {}
+            names |= record.fields
             size += len(record.source)
-            has_all = self._template.found_in(names) == len(self._template.wanted)
+            has_all = self.template.found_in(names) == len(self.template.wanted)
             if has_all or len(seen) == _MAX_SEARCHED_RECORDS or size > MAX_ROW_CHARACTERS:
                 break
-        self._source.check("".join(names), f"a field's name in {self._source.name}")
-        self._template.check(names)
+        self.source.check("".join(names), f"a field's name in {self.source.name}")
+        self.template.check(names)
         return seen
 
     def _lines(self, blocks: Iterator[str]) -> Iterator[JsonRecord]:
         line_end = "\n"
-        for line in self._source.whole_lines(blocks):
+        for line in self.source.whole_lines(blocks):
             if line.endswith("\n"):
                 line_end = "\r\n" if line.endswith("\r\n") else "\n"
             if not (text := line.strip()):
@@ -93,8 +94,8 @@ class JsonRecords:
             try:
                 value = json.loads(text)
             except (ValueError, RecursionError) as error:
-                problem = self._source.problem(text) or f"it is not JSON: {error}"
-                yield JsonRecord(text, [StreamersError(problem)], None, after=line_end)
+                problem = self.source.problem(text) or f"it is not JSON: {error}"
+                yield JsonRecord(text, {}, [StreamersError(problem)], False, after=line_end)
             else:
                 yield self._record(value, text, after=line_end)
 
@@ -131,13 +132,13 @@ class JsonRecords:
         for block in rest:
             if block.strip():
                 raise StreamersError(
-                    f"{self._source.name} goes on after its array, with {block.strip()[:20]!r}. "
+                    f"{self.source.name} goes on after its array, with {block.strip()[:20]!r}. "
                     "Give one array, or one object a line."
                 )
             self.tail += block
 
     def _unreadable(self, number: int, text: str, error: Exception) -> StreamersError:
-        name = self._source.name
+        name = self.source.name
         if not text:
             return StreamersError(f"{name} ends before its array does. It may be cut short.")
         reason = getattr(error, "msg", str(error))  # without a position, which is only the block's
@@ -148,16 +149,16 @@ class JsonRecords:
     def _record(self, value: Any, text: str, before: str = "", after: str = "") -> JsonRecord:
         if not isinstance(value, dict):
             error = StreamersError("it is not a JSON object")
-            return JsonRecord(text, [error], None, before, after)
-        problem = self._source.problem(text)
-        prompt = StreamersError(problem) if problem else self._template.fill(value)
-        return JsonRecord(text, [prompt], value, before, after)
+            return JsonRecord(text, {}, [error], False, before, after)
+        problem = self.source.problem(text)
+        prompt = StreamersError(problem) if problem else self.template.fill(value)
+        return JsonRecord(text, value, [prompt], True, before, after)
 
 
-class JsonForm(RecordForm[JsonRecord]):
+class _JsonForm(Form[JsonRecord]):
     """The new fields are spliced into the text, so that the old ones keep their spelling."""
 
-    def __init__(self, records: JsonRecords, request: GenerationRequest, into: str) -> None:
+    def __init__(self, records: JsonRecords, request: GenerationRequest, into: str | None) -> None:
         self._records = records
         self._added = AddedFields(records.names, request, into, properties=[])
         self.head = records.head
@@ -165,14 +166,14 @@ class JsonForm(RecordForm[JsonRecord]):
     def checked(self, record: JsonRecord) -> JsonRecord:
         """Each object has fields of its own, and one of them may have the answer's name."""
         for name in self._added.names:
-            if name in (record.fields or ()):
+            if name in record.fields:
                 error = StreamersError(f"it already has {name!r}. Use --into")
-                return replace(record, fields=None, prompts=[error])
+                return replace(record, takes_answer=False, prompts=[error])
         return record
 
     def text(self, end: End | None) -> str:
         record = self.record
-        text = record.source if record.fields is None else self._with_answer(record.source, end)
+        text = self._with_answer(record.source, end) if record.takes_answer else record.source
         return record.before + text + record.after
 
     def tail(self) -> str:

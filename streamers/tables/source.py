@@ -1,4 +1,4 @@
-"""The file or pipe that `--each-line` and `--records` read, and the encoding that it is in."""
+"""What every format shares: the file that is read, its records, and the prompt that they fill."""
 
 import codecs
 import hashlib
@@ -13,8 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .. import StreamersError
-from ..errors import UsageError
+from ..errors import StreamersError, UsageError
 from ..text_files import MAX_CHARACTERS, checked, encoding_of, lines_of, open_stdin, text_blocks
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -31,6 +30,8 @@ class Record:
 
     source: str
     """As it was written."""
+    fields: Mapping[str, Any]
+    """A row's cells, an object's values, or the `text` of a line or a cue."""
     prompts: list[str | StreamersError]
     """What to ask about it, or why that can't be asked. A blank record has one empty prompt.
 
@@ -38,18 +39,26 @@ class Record:
     """
 
 
-class Source:
-    """A file, or stdin if `path` is None. A byte order mark overrules the `encoding` given."""
+class TableInput:
+    """A file, or stdin if `path` is None. A byte order mark overrules the `encoding` given.
 
-    def __init__(self, path: Path | None, encoding: str | None) -> None:
+    Errors say that an encoding is named with `option`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None,
+        encoding: str | None = None,
+        option: str = "TableInput's encoding",
+    ) -> None:
+        self._option = option
         self.name = str(path) if path else "stdin"
         codec = codecs.lookup(encoding or "utf-8").name
         self.encoding = _WITHOUT_MARK.get(codec, codec)
         self.mark = ""
         """The byte order mark, if the text has one. It is known once `blocks` has been called."""
-        self._file = path.open("rb") if path else open_stdin()
-        self.status = os.fstat(self._file.fileno())
-        self.is_file = stat.S_ISREG(self.status.st_mode)
+        self._file = Path(path).open("rb") if path else open_stdin()  # noqa: SIM115 (see `close`)
+        self.is_file = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
         """Whether it can be read more than once."""
         self._start = self._file.tell() if self.is_file else 0
 
@@ -61,7 +70,7 @@ class Source:
         if found not in _WITHOUT_MARK:
             return text_blocks(self._file, exact=True, encoding=self.encoding)
         self.encoding, self.mark = _WITHOUT_MARK[found], BYTE_ORDER_MARK
-        if self._file.peek(1)[0] != 0xFF:
+        if not self._file.peek(2).startswith(codecs.BOM_LE):  # it is written back in this order
             self.encoding = self.encoding.replace("-le", "-be")
         return text_blocks(self._file, exact=True)
 
@@ -76,9 +85,9 @@ class Source:
     def check(self, text: str, name: str) -> None:
         """Raise if a part of the text is too long, or has a byte that its encoding does not."""
         if self.encoding == "utf-8":
-            advice = "Name its encoding, as in --encoding windows-1252."
+            advice = f"Name its encoding with {self._option}, such as windows-1252."
         else:
-            advice = "Name another with --encoding."
+            advice = f"Name another with {self._option}."
         checked(text, name, self.encoding.upper(), advice)
 
     def problem(self, text: str, name: str = "it") -> str:
@@ -96,26 +105,21 @@ class Source:
         self._file.seek(self._start)
         return hashlib.file_digest(self._file, "sha256").hexdigest()
 
+    def close(self) -> None:
+        self._file.close()
+
 
 def line_end_of(line: str) -> str:
     """How this line ends, or LF if it does not."""
     return next((end for end in ("\r\n", "\r") if line.endswith(end)), "\n")
 
 
-def line_records(source: Source, lead: str) -> Iterator[Record]:
-    """Each line, with `lead` before it as its prompt."""
-    for line in lines_of(source.blocks()):
-        text = line.removesuffix("\n").removesuffix("\r")
-        if problem := source.problem(text, "the line"):
-            yield Record("", [StreamersError(problem)])
-        else:
-            yield Record(text, [lead + text if text.strip() else ""])
+class PromptTemplate:
+    """Fills the prompt from each record. Records that are only to be read have no prompt."""
 
-
-class Template:
-    """Fills the prompt from each record."""
-
-    def __init__(self, prompt: str) -> None:
+    def __init__(self, prompt: str | None) -> None:
+        self._is_given = prompt is not None
+        prompt = prompt or ""
         fields = [found for found in _FIELD.finditer(prompt) if found[1]]
         self._prompt = prompt
         self.wanted = [found[1].strip() for found in fields]
@@ -130,7 +134,7 @@ class Template:
         """Raise unless the prompt names a field, and each that it names is one of these."""
         shown = [" ".join(name.split())[:_MAX_LISTED] for name in names if name][:_MAX_LISTED]
         listed = ", ".join(f"{{{name}}}" for name in shown)
-        if not self.wanted:
+        if self._is_given and not self.wanted:
             raise UsageError(f"the prompt names no field. The records have: {listed or 'none'}")
         if not names:  # there are no records, or only broken ones
             return

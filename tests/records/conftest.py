@@ -11,7 +11,6 @@ from streamers.backends import models
 from streamers.events import End, Error, Start, Text
 from streamers.protocols import ChatInfo
 from streamgen import app
-from streamgen.hosting.options import RuntimeOptions
 from streamgen.signals import interrupt
 
 
@@ -56,7 +55,7 @@ def generate(tmp_path, monkeypatch, capfdbinary):
         if given is not None:
             Path("in").write_bytes(given.encode() if isinstance(given, str) else given)
         model = Pretender(**script)
-        monkeypatch.setattr(RuntimeOptions, "chat_backend", lambda *_: nullcontext(model))
+        monkeypatch.setattr("streamgen.records.run.open_backend", lambda *_: nullcontext(model))
         usual = ["generate", "-m", "model", "-i", "in", "--parallel", "1"]
         try:
             code = app._run([*usual, *map(str, arguments)])

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 import srt
 
-from streamers.tables.cues import Cues
-from streamers.tables.source import Source, Template
+from streamers.tables import open_records
 
 TIMES = "00:00:01,000 --> 00:00:02,500"
 SRT = ("--records", "srt", "{text}")
@@ -83,7 +82,7 @@ def test_labels_are_judged_by_the_other_cues_also_in_a_pipe(generate, texts, ask
     reading, writing = os.pipe()
     os.write(writing, cues(*texts).encode())
     os.close(writing)
-    piped = Cues(Source(Path(f"/dev/fd/{reading}"), None), "srt", Template("{text}"))
+    piped = open_records(f"/dev/fd/{reading}", "{text}", "srt")
     assert [cue.prompts[0] for cue in piped] == asked
     os.close(reading)
 

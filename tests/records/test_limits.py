@@ -39,7 +39,7 @@ def test_the_users_own_limit_may_cut(generate):
 def test_a_retry_lifts_only_the_default_limit(generate, monkeypatch, flags, limits):
     asked = []
     monkeypatch.setattr(
-        "streamers.chat.rows.explained",
+        "streamers.tables.job.explained",
         lambda events, request, info: asked.append(request.max_tokens) or events,
     )
     job = ("--each-line", "--output-file", "out", *flags)

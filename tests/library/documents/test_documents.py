@@ -17,8 +17,7 @@ from support.documents import PICTURE, text_at, word_run, write_pdf, write_word
 from support.running import CHAT, refusal, run
 
 from streamers import StreamersError
-from streamers.documents import attached, pdf_streams, selection, word_package
-from streamers.documents.reading import read_document
+from streamers.documents import attached, pdf_streams, read_document, selection, word_package
 
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
 
