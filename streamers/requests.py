@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, BinaryIO, Literal, Protocol, Self, TypedDict
 
@@ -141,7 +141,7 @@ class GenerationRequest(Request):
             raise ValueError("choices can't be used with stop strings, a schema or a grammar")
         if self.raw and (self.system is not None or not isinstance(self.prompt, str)):
             raise ValueError("a raw prompt is one string, with no system prompt")
-        self._set("tools", read_tools(self.tools))
+        self._read("tools", read_tools)
         check_tool_choice(self.tool_choice, self.tools)
         if self.may_call_tools and (self.raw or self.choices or self.grammar is not None):
             raise ValueError("tools can't be used with a raw prompt, choices or a grammar")
@@ -151,14 +151,18 @@ class GenerationRequest(Request):
         if effort is not None and not (isinstance(effort, str) and effort.isidentifier()):
             problem = f"reasoning_effort is one word, such as 'low', not {effort!r:.60}"
             raise RequestError(problem, "reasoning_effort")
-        try:
-            variables = plain_variables(self.template_variables)
-        except ValueError as error:
-            raise RequestError(str(error), "template_variables") from None
+        variables = self._read("template_variables", plain_variables)
         for name in THINKING_SWITCHES:
             if not variables.pop(name, True):
                 self._set("thinking", False)
-        self._set("template_variables", variables)
+
+    def _read(self, name: str, reader: Callable[[object], Any]) -> Any:
+        """Set a field to what `reader` makes of it. A bad value is a RequestError."""
+        try:
+            self._set(name, reader(getattr(self, name)))
+        except ValueError as error:
+            raise RequestError(str(error), name) from None
+        return getattr(self, name)
 
     @property
     def may_call_tools(self) -> bool:

@@ -12,7 +12,7 @@ from .chat.messages import FunctionCall
 from .decoding.vocabulary import vocabulary_of
 from .errors import UnknownTokenError
 from .filters.chunking import Chunking, chunker_for
-from .filters.stops import StopStrings
+from .filters.markers import StopStrings
 from .filters.thinking import PROMPT_TAIL_IDS, Dialect, ThinkingSplitter
 from .filters.tool_calls import CallSplitter, Item
 from .generation_listener import GenerationListener

@@ -1,1 +1,1 @@
-"""The parts of `streamgen chat`. `loop.py` reads each line, and a `Session` acts on it."""
+"""`streamgen chat` and `streamgen history`. Start with `command.py`, which reads each line."""

@@ -3,13 +3,14 @@
 import os
 import re
 import textwrap
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
 from typer import Typer
 
 from streamers import Interrupted, StreamersError
-from streamers.chat.conversation import Conversation
+from streamers.chat import Conversation
 from streamers.errors import UsageError
 from streamers.text_files import STDIN
 
@@ -23,9 +24,8 @@ from ..hosting.options import RuntimeOptions
 from ..options.config_file import keys_of
 from ..options.declaring import add_command
 from ..terminal.streams import STDERR, write_stderr
-from .keyboard import Keyboard, holding_keys, is_only_dragged_files
 from .session import Session
-from .slash_commands import Leave, completions, run_command
+from .slash_commands import Leave, completions, is_only_dragged_files, run_command
 
 _COMMAND_LINE = re.compile(r"(/[^\W\d_]+)(?: +(.*))?")
 _RECAP_CHARACTERS = 200
@@ -40,14 +40,43 @@ SECTIONS = {
 }
 
 
-def run(session: Session) -> None:
-    conversation = session.conversation
-    keyboard = Keyboard(
-        conversation.said_by("user"), partial(completions, session), signals.interrupt
-    )
-    write_stderr(f"{conversation.model}. /help lists the commands, and Ctrl-D leaves.\n")
-    write_stderr(_recap(conversation))
-    while (text := keyboard.read()) is not None:
+def register(app: Typer) -> None:
+    add_command(app, "chat", chat, SECTIONS, defaults_from="generate")
+
+
+def chat(
+    start: ConversationOptions,
+    model: ChatModelOptions,
+    answering: AnswerOptions,
+    runtime: RuntimeOptions,
+) -> None:
+    """Talk with a local chat model.
+
+    \b
+    Examples:
+      streamgen chat
+      streamgen chat --continue
+      streamgen chat --conversation plans.jsonl --file report.txt
+    """
+    if not (os.isatty(STDIN) and os.isatty(STDERR)):
+        raise UsageError("chat needs a terminal. In a script, use: generate --conversation FILE")
+
+    from .keyboard import Keyboard, holding_keys  # `streamgen --help` needs no prompt_toolkit
+
+    conversation = start.open_conversation(model, by_number=True)
+    session = Session(conversation, model, answering, runtime, keys_of(load_command("chat")))
+    with holding_keys(), closing(session):
+        session.attach(start.file or [])
+        session.start()
+        complete = partial(completions, session)
+        keyboard = Keyboard(conversation.said_by("user"), complete, signals.interrupt)
+        write_stderr(f"{conversation.model}. /help lists the commands, and Ctrl-D leaves.\n")
+        write_stderr(_recap(conversation))
+        _take_each(session, keyboard.read)
+
+
+def _take_each(session: Session, read: Callable[[], str | None]) -> None:
+    while (text := read()) is not None:
         try:
             take(session, text)
         except Leave:
@@ -98,32 +127,3 @@ def _shortened(text: str) -> str:
         return line
     half = _RECAP_CHARACTERS // 2
     return f"{line[:half].rstrip()} ... {line[-half:].lstrip()}"
-
-
-def register(app: Typer) -> None:
-    add_command(app, "chat", chat, SECTIONS, defaults_from="generate")
-
-
-def chat(
-    start: ConversationOptions,
-    model: ChatModelOptions,
-    answering: AnswerOptions,
-    runtime: RuntimeOptions,
-) -> None:
-    """Talk with a local chat model.
-
-    \b
-    Examples:
-      streamgen chat
-      streamgen chat --continue
-      streamgen chat --conversation plans.jsonl --file report.txt
-    """
-    if not (os.isatty(STDIN) and os.isatty(STDERR)):
-        raise UsageError("chat needs a terminal. In a script, use: generate --conversation FILE")
-
-    conversation = start.open_conversation(model, by_number=True)
-    session = Session(conversation, model, answering, runtime, keys_of(load_command("chat")))
-    with holding_keys(), closing(session):
-        session.attach(start.file or [])
-        session.start()
-        run(session)

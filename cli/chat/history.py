@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from streamers import Message
-from streamers.chat import history
-from streamers.chat.history import Kept
+from streamers import Message, StreamersError
 from streamers.chat.message_files import read_conversation
 from streamers.errors import UsageError
 from streamers.text_files import STDIN
 
+from ..generate import history
+from ..generate.history import HistoryEntry
 from ..options.declaring import add_command, argument, switch
 from ..options.shared import VerbosityOptions
 from ..signals import interrupt
@@ -79,7 +79,7 @@ def list_conversations(
     if context.invoked_subcommand:
         return
     console = Console(panel=False)
-    kept = history.kept_conversations()
+    kept = list(history.entries().values())
     if not console.on_terminal:  # programs read this, so it has tabs and no header
         for number, each in enumerate(kept, 1):
             console.write(f"{number}\t{_time_of(each)}\t{each.model}\t{each.title}\t{each.file}\n")
@@ -95,7 +95,7 @@ def list_conversations(
 
 def show(options: ShowOptions) -> None:
     """Print a conversation."""
-    (kept,) = history.kept_by_number([options.number or "1"])
+    (kept,) = _by_number([options.number or "1"])
     with Console(panel=False) as console:
         for at, message in enumerate(read_conversation(kept.file)):
             console.write("\n" if at else "")
@@ -110,22 +110,31 @@ def show(options: ShowOptions) -> None:
 def remove(options: RemoveOptions) -> None:
     """Delete conversations, from the prompt cache too. A file that you named is never deleted."""
     if options.numbers:
-        for kept in history.kept_by_number(options.numbers):
+        for kept in _by_number(options.numbers):
             history.remove(kept.file)
     elif options.all or _agrees_to_remove_all():
         history.remove_all()
 
 
+def _by_number(numbers: list[str]) -> list[HistoryEntry]:
+    listed = history.entries()
+    for number in numbers:
+        if number not in listed:
+            known = f"Give a number from 1 to {len(listed)}" if listed else "None is kept"
+            raise StreamersError(f"there is no conversation {number}. {known}.")
+    return [listed[number] for number in numbers]
+
+
 def _agrees_to_remove_all() -> bool:
     if not (os.isatty(STDIN) and os.isatty(STDERR)):
         raise UsageError("history remove needs a number. To delete every conversation, add --all.")
-    count = len(history.kept_conversations())
+    count = len(history.entries())
     write_stderr(f"Delete the whole history, {count} in all? [y/N] ")
     reply = interrupt.wait_for(lambda: os.read(STDIN, 100))
     return reply.strip().lower() in (b"y", b"yes")
 
 
-def _write_table(console: Console, kept: list[Kept]) -> None:
+def _write_table(console: Console, kept: list[HistoryEntry]) -> None:
     models = [os.path.basename(each.model)[:_MODEL_COLUMNS] for each in kept]  # noqa: PTH119
     model_width = max(map(len, ["MODEL", *models]))
     start_of_header = f"{'N':>3}  {'TIME':<16}  {'MODEL':<{model_width}}  "
@@ -137,7 +146,7 @@ def _write_table(console: Console, kept: list[Kept]) -> None:
         console.write(f"{number:>3}  {_time_of(each)}  {model:<{model_width}}  {title}\n")
 
 
-def _time_of(kept: Kept) -> str:
+def _time_of(kept: HistoryEntry) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(kept.time))
 
 

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from streamers import GenerationRequest
-from streamers.chat.conversation import Conversation
-from streamers.chat.question import Question, converse
+from streamers.chat.conversation import converse
+from streamers.chat.question import Question
 from streamers.documents import attached
 from streamers.protocols import ChatBackend, ChatInfo
 
 from .. import signals
 from ..generate.answer import AnswerOptions
+from ..generate.history import KeptConversation
 from ..hosting.model_options import SMALLER_CHAT_MODELS, ChatModelOptions
+from ..hosting.opening import find_chat_model, open_backend
 from ..hosting.options import RuntimeOptions
 from ..options.config_file import Key
 from ..terminal.answers import AnswerPanel
@@ -25,7 +27,7 @@ class Session:
 
     def __init__(
         self,
-        conversation: Conversation,
+        conversation: KeptConversation,
         model: ChatModelOptions,
         answering: AnswerOptions,
         runtime: RuntimeOptions,
@@ -89,9 +91,9 @@ class Session:
 
         If the new one then fails to load, the next message loads the old one again.
         """
-        spec = model.spec(model.model, self._settings, self._runtime.offline, console)
+        spec = find_chat_model(model, model.model, self._settings, console, self._runtime)
         self.close()
-        self._backend = self._loaded.enter_context(self._runtime.chat_backend(spec, console))
+        self._backend = self._loaded.enter_context(open_backend(spec, console, self._runtime))
         self._model = model
         self.conversation.model = model.model
         return self._backend

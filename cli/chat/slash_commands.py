@@ -1,14 +1,17 @@
-"""The table of `chat`'s /commands, from which they are run, completed and listed."""
+"""Runs, completes and lists `chat`'s /commands, from the table at the end of this file."""
 
+import os
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from streamers import StreamersError
 from streamers.backends import models
 
 from ..options.config_file import Key, nearest, no_such_key
-from .keyboard import path_completions, typed_path, typed_paths
 from .session import Session
 
 _KEYS = (
@@ -18,6 +21,9 @@ _KEYS = (
 _ALIASES = {"/quit": "/exit", "/bye": "/exit"}
 _SETTING = re.compile(r"(?:--)?(?P<name>[^\s=]*)\s*=?\s*(?P<value>.*)", re.DOTALL)
 _SWITCH_WORDS = {"": True, "on": True, "true": True, "off": False, "false": False}
+_BACKSLASH_ESCAPES = os.sep != "\\"
+_MAX_DRAGGED_CHARACTERS = 100_000
+_DRAGGED_START = re.compile(r"""['"]?(/(?!/)|~/|file://|[A-Za-z]:\\)""")
 
 
 class Leave(Exception):
@@ -25,7 +31,7 @@ class Leave(Exception):
 
 
 @dataclass(frozen=True)
-class Command:
+class SlashCommand:
     """One row of the table."""
 
     takes: str
@@ -64,7 +70,7 @@ def _exit(session: Session, _: str) -> None:
 
 def _clear(session: Session, _: str) -> str:
     path = session.conversation.path
-    is_listed = session.conversation.is_in_history
+    is_listed = session.conversation.history_file is not None
     session.conversation.clear()
     session.files = ""
     if path:
@@ -172,10 +178,6 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if is_quoted else text
 
 
-def _paths(session: Session, typed: str) -> list[str]:
-    return path_completions(typed)
-
-
 def _option_names(session: Session, typed: str) -> list[str]:
     return sorted(name for name in session.keys if name.startswith(typed))
 
@@ -185,25 +187,105 @@ def _model_names(session: Session, typed: str) -> list[str]:
     stored = {each.name for each in models.stored() if each.kind == "chat"}
     if typed:
         stored |= {name.rpartition("/")[2] for name in stored}
-    return sorted(name for name in stored if name.startswith(typed)) or path_completions(typed)
+    names = sorted(name for name in stored if name.startswith(typed))
+    return names or _path_completions(session, typed)
+
+
+def typed_path(text: str) -> Path:
+    """One path, which need not exist. It may have bare spaces, since no shell has read it.
+
+    A terminal spells a file that is dragged onto it with backslashes, in quotes or as a file: URL.
+    """
+    words = _words(text)
+    if len(words) == 1 and not _exists(text):
+        return Path(_expanded(words[0]))
+    return Path(_expanded(text))
+
+
+def typed_paths(text: str) -> list[Path]:
+    """One path, or several with spaces between them."""
+    words = _words(text)
+    if not _exists(text) and any(map(_exists, words)):
+        return [Path(_expanded(word)) for word in words]
+    return [typed_path(text)]
+
+
+def is_only_dragged_files(line: str) -> bool:
+    """Whether a line is nothing but the whole paths of files or folders that exist."""
+    if len(line) > _MAX_DRAGGED_CHARACTERS or not _DRAGGED_START.match(line):
+        return False
+    paths = typed_paths(line)
+    return all(path.is_absolute() and path.name and _exists(str(path)) for path in paths)
+
+
+def _path_completions(session: Session, typed: str) -> list[str]:
+    """The paths that begin with `typed`, quoted as that is. A folder's ends in a slash."""
+    quote = typed[0] if typed.startswith(("'", '"')) else ""
+    is_escaped = _BACKSLASH_ESCAPES and "\\" in typed and not quote
+    plain = re.sub(r"\\(.)", r"\1", typed) if is_escaped else typed.removeprefix(quote)
+    folder, start = os.path.split(plain)
+    parent = Path(_expanded(folder))
+    try:
+        names = sorted(each.name for each in parent.iterdir() if each.name.startswith(start))
+    except (OSError, ValueError):
+        return []
+    found = []
+    for name in names:
+        if name.startswith(".") and not start:
+            continue
+        rest = name.removeprefix(start)
+        if is_escaped:
+            rest = re.sub(r"""([\s'"\\])""", r"\\\1", rest)
+        is_folder = os.path.isdir(parent / name)  # noqa: PTH112
+        found.append(typed + rest + (os.sep if is_folder else quote))
+    return found
+
+
+def _words(text: str) -> list[str]:
+    """The text as a shell would split it, or whole if it has a lone quote, as in Ann's.txt."""
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    if not _BACKSLASH_ESCAPES:
+        lexer.escape = ""
+    try:
+        return list(lexer)
+    except ValueError:
+        return [text]
+
+
+def _expanded(name: str) -> str:
+    if name.startswith(("file:///", "file://localhost/")):
+        from urllib.request import url2pathname
+
+        return url2pathname(urlsplit(name).path)
+    return os.path.expanduser(name)  # noqa: PTH111  Path's own methods raise on odd names
+
+
+def _exists(name: str) -> bool:
+    return os.path.lexists(_expanded(name))
 
 
 COMMANDS = {
-    "/clear": Command("", "Start a new conversation, with the same system prompt.", _clear),
-    "/retry": Command("", "Answer the last message again.", _retry),
-    "/system": Command("TEXT", "Set the system prompt. Alone, show it.", _system),
-    "/model": Command("NAME", "Go on with another model. Alone, show it.", _model, _model_names),
-    "/set": Command(
+    "/clear": SlashCommand("", "Start a new conversation, with the same system prompt.", _clear),
+    "/retry": SlashCommand("", "Answer the last message again.", _retry),
+    "/system": SlashCommand("TEXT", "Set the system prompt. Alone, show it.", _system),
+    "/model": SlashCommand(
+        "NAME", "Go on with another model. Alone, show it.", _model, _model_names
+    ),
+    "/set": SlashCommand(
         "OPTION VALUE",
         "Change an option, as in /set temp 0.2. Alone, show them.",
         _set,
         _option_names,
     ),
-    "/unset": Command("OPTION", "Give an option its built-in default.", _unset, _option_names),
-    "/file": Command("PATH", "Put a file ahead of your next message.", _file, _paths),
-    "/save": Command(
-        "PATH", "Write the conversation to a new file, and keep adding.", _save, _paths
+    "/unset": SlashCommand("OPTION", "Give an option its built-in default.", _unset, _option_names),
+    "/file": SlashCommand(
+        "PATH", "Put a file ahead of your next message.", _file, _path_completions
     ),
-    "/help": Command("", "Show this.", _help),
-    "/exit": Command("", "Leave.", _exit),
+    "/save": SlashCommand(
+        "PATH", "Write the conversation to a new file, and keep adding.", _save, _path_completions
+    ),
+    "/help": SlashCommand("", "Show this.", _help),
+    "/exit": SlashCommand("", "Leave.", _exit),
 }

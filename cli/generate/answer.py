@@ -1,23 +1,27 @@
-"""The options that shape an answer: its length, its sampling, its reasoning and its form."""
+"""The options that shape an answer: its length, sampling, reasoning, form and tools."""
 
+import json
 import math
-from dataclasses import dataclass
+import os
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from streamers import GenerationRequest
-from streamers.chat.fields import schema_text
-from streamers.chat.history import keeps_history
+from streamers import GenerationRequest, StreamersError
 from streamers.errors import UsageError
 from streamers.events.jobs import Output
+from streamers.requests import MAX_CHOICES
 from streamers.text_files import read_file
 
-from ..options.declaring import option, refuse_together, switch
+from ..options.declaring import OptionConflict, option, refuse_together, switch
+from ..options.shared import keeps_history
 from ..terminal.answers import MarkdownText, PlainText, Reasoning, Shading
 from ..terminal.console import Console
 
 _NONE = -1  # how llama.cpp's own commands say "no limit" and "no seed"
-_MAX_REPEATS = 1000
+_PATH_SIGNS = re.compile(r"[/\\]|\.json\s*$", re.IGNORECASE)
+_DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 
 
 @dataclass(frozen=True)
@@ -118,13 +122,18 @@ class AnswerOptions:
             "--choice", self.choice, json_schema=schema, grammar_file=grammar, stop=self.stop
         )
         for name, texts in (("--stop", self.stop or []), ("--choice", self.choices)):
-            if "" in texts or len(texts) > _MAX_REPEATS:
-                raise UsageError(f"{name} can't be empty, or given over {_MAX_REPEATS:,} times.")
-        for number in (self.temperature, self.top_p, self.min_p, self.repeat_penalty):
-            if number is not None and not math.isfinite(number):
+            if "" in texts or len(texts) > MAX_CHOICES:
                 raise UsageError(
-                    "--temp, --top-p, --min-p and --repeat-penalty take finite numbers."
+                    f"{name} can't be empty, or given over {MAX_CHOICES:,} times.", name
                 )
+        for name, number in (
+            ("--temp", self.temperature),
+            ("--top-p", self.top_p),
+            ("--min-p", self.min_p),
+            ("--repeat-penalty", self.repeat_penalty),
+        ):
+            if number is not None and not math.isfinite(number):
+                raise UsageError(f"{name} takes a finite number, not {number}.", name)
 
     @property
     def choices(self) -> list[str]:
@@ -181,3 +190,72 @@ class AnswerOptions:
             return self.markdown
         is_constrained = self.json_schema is not None or self.grammar_file or self.choice
         return not (raw or is_constrained or self.logprobs is not None)
+
+
+@dataclass(frozen=True)
+class ScriptAnswerOptions(AnswerOptions):
+    """What `generate` can also ask of an answer, for a program to read: calls, or only code."""
+
+    extract: bool = switch(
+        "-x",
+        "--extract",
+        help="Write only the answer's first code block, and stop at its end. "
+        "An answer with no block is written whole.",
+    )
+    tools: Path | None = option(
+        "--tools",
+        metavar="FILE",
+        help="Let the model call these tools, listed in OpenAI's JSON. "
+        "Each call is written as a line of JSON, and is never run.",
+    )
+    tool_choice: str = option(
+        "--tool-choice",
+        metavar="auto|none|required|NAME",
+        default="auto",
+        help="Whether the model may, must not or must call a tool, or which one. Default: auto.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tool_choice not in ("auto", "none") and not self.tools:
+            raise OptionConflict("--tool-choice goes with --tools FILE.", "--tool-choice")
+
+    def settings(self, console: Console) -> GenerationRequest:
+        settings = super().settings(console)
+        if not self.tools:
+            return settings
+        try:
+            listed = json.loads(read_file(self.tools))
+        except (ValueError, RecursionError) as error:
+            raise StreamersError(f"{self.tools} is not valid JSON: {error}.") from None
+        if isinstance(listed, dict):  # a whole request, or one tool
+            listed = listed.get("tools", [listed])
+        try:
+            settings = replace(settings, tools=listed)
+        except ValueError as error:
+            raise StreamersError(f"can't use {self.tools}: {error}.") from None
+        try:
+            return replace(settings, tool_choice=self.tool_choice)
+        except ValueError as error:
+            raise UsageError(f"{error}.", "--tool-choice") from None
+
+
+def schema_text(given: str) -> str:
+    """The JSON of `--json-schema`. A file that exists wins over fields spelled like its name."""
+    if given.lstrip().startswith("{"):
+        return given
+    if os.path.lexists(given):
+        return read_file(Path(given))
+    from streamers.chat.fields import EXAMPLE, schema_of_fields
+
+    is_one_word = not re.search(r"[,:\s]", given.strip())
+    before_descriptions = given.partition(":")[0]
+    if is_one_word or _PATH_SIGNS.search(before_descriptions) or _DRIVE.match(given):
+        raise StreamersError(
+            f"--json-schema: there is no file {given!r}.\n"
+            f"Give a file, JSON, or fields such as {EXAMPLE}. A lone field needs its type."
+        )
+    try:
+        return json.dumps(schema_of_fields(given), ensure_ascii=False)
+    except ValueError as error:
+        raise UsageError(f"--json-schema names no file, and {error}", "--json-schema") from None

@@ -1,28 +1,31 @@
-"""`streamgen generate` answers one prompt, a long text in pieces, or each line of its input."""
+"""`streamgen generate` answers one prompt, a long text in pieces, or each line of its input.
 
-from dataclasses import dataclass, replace
+What only some options need is imported where it is used, so that a plain answer starts sooner.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 from typer import Typer
 
-from streamers.chat import history
-from streamers.chat.conversation import Conversation
-from streamers.chat.long_text import LongText
-from streamers.chat.question import Question, answer, converse
+from streamers.chat.conversation import converse
+from streamers.chat.question import Question
+from streamers.events import Event
 from streamers.events.jobs import Output
-from streamers.formats import JsonLines
+from streamers.protocols import ChatBackend
 
 from ..hosting.model_options import SMALLER_CHAT_MODELS, ChatModelOptions
+from ..hosting.opening import find_chat_model, open_backend
 from ..hosting.options import ClusterOptions
-from ..options.declaring import add_command
+from ..options.declaring import add_command, refuse_together
 from ..options.shared import OutputOptions
 from ..records.options import BatchOptions
 from ..signals import interrupt
-from ..terminal.answers import AnswerPanel
+from ..terminal.answers import AnswerPanel, MarkdownText
 from ..terminal.console import Console
-from .answer import AnswerOptions
-from .extract import ExtractOptions
+from . import history
+from .answer import ScriptAnswerOptions
 from .prompt import PromptOptions
-from .tools import ToolOptions
 
 SECTIONS = {
     "Common options": "--model --file --system --continue --conversation --max-tokens --temp",
@@ -51,9 +54,7 @@ def generate(
     prompt: PromptOptions,
     batch: BatchOptions,
     model: ChatModelOptions,
-    answering: AnswerOptions,
-    tools: ToolOptions,
-    extract: ExtractOptions,
+    answering: ScriptAnswerOptions,
     output: OutputOptions,
     runtime: ClusterOptions,
 ) -> None:
@@ -68,72 +69,130 @@ def generate(
       streamgen generate --each-line --choice happy,unhappy "The mood is:" < reviews.txt
       streamgen generate --records csv "Translate into French: {review}" < reviews.csv
     """
-    prompt.check_against(batch)
-    tools.check_against(prompt, batch, answering)
-    extract.check_against(prompt, batch, answering, tools)
+    _refuse_conflicts(prompt, batch, answering)
     with runtime.console(SMALLER_CHAT_MODELS, to_stdout=batch.output_path is None) as console:
-        run = _Run(prompt, model, answering, tools, extract, output, runtime, console)
-        # Any of these files may be a pipe, and Ctrl-C must not wait for it.
+        # Any of the files that these read may be a pipe, and Ctrl-C must not wait for it.
         conversation = interrupt.wait_for(lambda: prompt.open_conversation(model))
-        question = interrupt.wait_for(lambda: run.question(conversation))
-        if batch.is_wanted:
-            # Loaded here, so that one answer starts sooner.
-            from ..records.run import answer_each, protect_sources
-
-            protect_sources(prompt, batch, model, answering, tools)
-            history.leave_last()
-            answer_each(question, batch, model, answering, output, runtime, console)
-        else:
-            question = interrupt.wait_for(lambda: prompt.with_stdin(question, console))
-            run.answer_one(conversation, question)
-
-
-@dataclass(frozen=True)
-class _Run:
-    """The options and the console of one run, which each kind of job needs."""
-
-    prompt: PromptOptions
-    model: ChatModelOptions
-    answering: AnswerOptions
-    tools: ToolOptions
-    extract: ExtractOptions
-    output: OutputOptions
-    runtime: ClusterOptions
-    console: Console
-
-    def question(self, conversation: Conversation) -> Question:
+        settings = interrupt.wait_for(lambda: answering.settings(console))
         settings = replace(
-            self.tools.added_to(self.answering.settings(self.console)),
-            scope=self.model.new_scope(),
-            chunk=self.output.chunking,
-            special=self.output.special,
+            settings, scope=model.new_scope(), chunk=output.chunking, special=output.special
         )
-        return self.prompt.question(settings, conversation.messages, self.console)
+        question = interrupt.wait_for(
+            lambda: prompt.question(settings, conversation.messages, console)
+        )
+        if batch.is_wanted:
+            from ..records.run import answer_records, protect_inputs
 
-    def answer_one(self, conversation: Conversation, question: Question) -> None:
-        prompt, console = self.prompt, self.console
-        outputs = self._events_output() or self.answering.text_outputs(console, prompt.raw)
-        outputs = self.extract.outputs(outputs)  # the conversation keeps the model's own words
+            named = [
+                prompt.messages,
+                answering.json_schema,
+                answering.grammar_file,
+                answering.tools,
+            ]
+            protect_inputs(batch, model, named, prompt.file or [])
+            history.leave_last()
+            answer_records(
+                question,
+                batch,
+                model,
+                runtime,
+                console,
+                has_limit=answering.max_tokens is not None,
+                as_events=output.format == "jsonl",
+                shows_thinking=answering.thinking == "show",
+            )
+            return
+
+        question = interrupt.wait_for(lambda: prompt.with_stdin(question, console))
+        outputs = _outputs(answering, output, prompt.raw, console)
         if prompt.raw or prompt.cuts_text:
             history.leave_last()
         else:
             conversation.begin_exchange(question.message)
-            outputs.append(conversation)
-        spec = self.runtime.chat_spec(self.model, conversation.model, question.settings, console)
-        with self.runtime.chat_backend(spec, console) as loaded:
-            backend = self.extract.backend(loaded)
-            if prompt.cuts_text:
-                text = LongText(backend, question, self.model.ctx_size, interrupt)
-                events = text.merged() if prompt.merge else text.each_piece()
-            elif prompt.converses:
+            outputs.append(conversation)  # it keeps the model's own words, even under --extract
+        spec = find_chat_model(model, conversation.model, question.settings, console, runtime)
+        with open_backend(spec, console, runtime) as backend:
+            if prompt.converses:
                 console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_CONVERSATION
-                events = converse(backend, question, interrupt)
-            else:
-                events = answer(backend, question.request(), interrupt)
+            events = _events(backend, question, prompt, answering.extract, model.ctx_size)
             console.play(events, AnswerPanel(), outputs)
 
-    def _events_output(self) -> list[Output]:
-        """The output for `-f jsonl`, or none."""
-        if self.output.format != "jsonl":
-            return []
-        return [JsonLines(self.console.write, self.answering.thinking == "show")]
+
+def _events(
+    backend: ChatBackend,
+    question: Question,
+    prompt: PromptOptions,
+    extract: bool,
+    ctx_size: int | None,
+) -> Iterator[Event]:
+    if extract:
+        from .extract import UntilCodeEnds
+
+        backend = UntilCodeEnds(backend)
+    if prompt.cuts_text:
+        from streamers.chat.long_text import LongText
+
+        text = LongText(backend, question, ctx_size, interrupt)
+        return text.merged() if prompt.merge else text.each_piece()
+    if prompt.converses:
+        return converse(backend, question, interrupt)
+    return question.events(backend, interrupt)
+
+
+def _outputs(
+    answering: ScriptAnswerOptions, output: OutputOptions, raw: bool, console: Console
+) -> list[Output]:
+    outputs: list[Output]
+    if output.format == "jsonl":
+        from streamers.formats import JsonLines
+
+        outputs = [JsonLines(console.write, answering.thinking == "show")]
+    else:
+        outputs = answering.text_outputs(console, raw)
+    if answering.extract:
+        from .extract import CodeOnly
+
+        return [CodeOnly(each, fenced=isinstance(each, MarkdownText)) for each in outputs]
+    return outputs
+
+
+def _refuse_conflicts(
+    prompt: PromptOptions, batch: BatchOptions, answering: ScriptAnswerOptions
+) -> None:
+    """Those between groups of options. Each group has checked its own."""
+    pieces = {"split": prompt.split, "merge": prompt.merge}
+    rows = {"each_line": batch.each_line, "records": batch.records}
+    refuse_together(
+        "--continue" if prompt.resume else "--conversation",
+        prompt.converses,
+        raw=prompt.raw,
+        messages=prompt.messages,
+        **pieces,
+        **rows,
+    )
+    refuse_together("--raw", prompt.raw, system=prompt.system is not None, messages=prompt.messages)
+    refuse_together(
+        "--records" if batch.records else "--each-line",
+        batch.is_wanted,
+        **pieces,
+        no_stdin=prompt.no_stdin and not batch.input_path,
+    )
+    refuse_together(
+        "--tools",
+        answering.tools,
+        raw=prompt.raw,
+        **pieces,
+        records=batch.records,
+        choice=answering.choice,
+        grammar_file=answering.grammar_file,
+    )
+    refuse_together(
+        "--extract",
+        answering.extract,
+        **rows,
+        merge=prompt.merge,
+        choice=answering.choice,
+        json_schema=answering.json_schema is not None,
+        logprobs=answering.logprobs is not None,
+        tools=answering.tools,
+    )

@@ -1,4 +1,4 @@
-"""The option that keeps only the code of an answer."""
+"""For `--extract`, stops the model after its first code block, and writes only the code."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,13 +8,6 @@ from streamers.events import End, Error, Event, Text, Thinking
 from streamers.events.jobs import Output
 from streamers.filters.fences import FirstBlock
 from streamers.protocols import ChatBackend, ChatInfo
-
-from ..options.declaring import refuse_together, switch
-from ..records.options import BatchOptions
-from ..terminal.answers import MarkdownText
-from .answer import AnswerOptions
-from .prompt import PromptOptions
-from .tools import ToolOptions
 
 
 class CodeOnly:
@@ -104,42 +97,3 @@ class UntilCodeEnds:
                         )
                     case _:
                         yield event
-
-
-@dataclass(frozen=True)
-class ExtractOptions:
-    """`--extract`."""
-
-    extract: bool = switch(
-        "-x",
-        "--extract",
-        help="Write only the answer's first code block, and stop at its end. "
-        "An answer with no block is written whole.",
-    )
-
-    def check_against(
-        self,
-        prompt: PromptOptions,
-        batch: BatchOptions,
-        answering: AnswerOptions,
-        tools: ToolOptions,
-    ) -> None:
-        refuse_together(
-            "--extract",
-            self.extract,
-            each_line=batch.each_line,
-            records=batch.records,
-            merge=prompt.merge,
-            choice=answering.choice,
-            json_schema=answering.json_schema is not None,
-            logprobs=answering.logprobs is not None,
-            tools=tools.tools,
-        )
-
-    def backend(self, backend: ChatBackend) -> ChatBackend:
-        return UntilCodeEnds(backend) if self.extract else backend
-
-    def outputs(self, outputs: list[Output]) -> list[Output]:
-        if not self.extract:
-            return outputs
-        return [CodeOnly(each, fenced=isinstance(each, MarkdownText)) for each in outputs]

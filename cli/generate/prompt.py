@@ -5,22 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamers import GenerationRequest, Message, StreamersError
-from streamers.chat import history
-from streamers.chat.conversation import Conversation
-from streamers.chat.message_files import read_messages
+from streamers.chat import read_messages
 from streamers.chat.question import Question
-from streamers.documents import attached
 from streamers.errors import UsageError
 from streamers.text_files import checked
 
 from ..hosting.model_options import ChatModelOptions
 from ..hosting.resident.progress_relay import relayed_progress
 from ..options.declaring import argument, option, option_sources, refuse_together, switch
-from ..options.precedence import Source
-from ..records.options import BatchOptions
+from ..options.precedence import ValueSource
 from ..terminal.console import Console
 from ..terminal.panel import WaitingPanel
 from ..terminal.streams import read_stdin, stdin_has_data
+from .history import KeptConversation
 
 
 @dataclass(frozen=True)
@@ -47,22 +44,25 @@ class ConversationOptions:
         allow_from_autoenv=False,
         help="Go on from the last conversation that you had in a terminal.",
     )
-    sources: dict[str, Source] = option_sources()
+    sources: dict[str, ValueSource] = option_sources()
 
     def __post_init__(self) -> None:
         refuse_together("--continue", self.resume, conversation=self.conversation)
 
-    def open_conversation(self, model: ChatModelOptions, by_number: bool = False) -> Conversation:
+    def open_conversation(
+        self, model: ChatModelOptions, by_number: bool = False
+    ) -> KeptConversation:
         """With `by_number`, --conversation may be a number in the history."""
         if self.resume:
-            conversation = Conversation.last()
+            conversation = KeptConversation.last()
         elif self.conversation:
-            conversation = _named(self.conversation, model.model, by_number)
+            conversation = KeptConversation.named(self.conversation, model.model, by_number)
         else:
-            conversation = Conversation(model.model, self._first_messages())
-        if self.sources["model"] >= Source.PRESET:
+            conversation = KeptConversation(model.model, self._first_messages())
+        if self.sources["model"] >= ValueSource.PRESET:
             conversation.model = model.model
-        keeps_own_system = conversation.said_by("system") and self.sources["system"] <= Source.TABLE
+        is_only_a_default = self.sources["system"] <= ValueSource.TABLE
+        keeps_own_system = conversation.said_by("system") and is_only_a_default
         if self.system is not None and not keeps_own_system:
             conversation.set_system(self.system)
         return conversation
@@ -70,17 +70,6 @@ class ConversationOptions:
     def _first_messages(self) -> list[Message]:
         """What a new conversation starts with."""
         return []
-
-
-def _named(name: str, default_model: str, by_number: bool) -> Conversation:
-    """A conversation that is taken from the history goes on with the model that it had."""
-    path = Path(name)
-    may_be_number = by_number and name.isdecimal() and not path.exists()
-    if may_be_number and (numbered := history.numbered_conversations().get(name)):
-        return Conversation.from_history(numbered.model, numbered.file)
-    if history.is_ours(path) and (kept := history.kept_in(path)):
-        return Conversation.from_file(kept.model, path)
-    return Conversation.from_file(default_model, path)
 
 
 @dataclass(frozen=True)
@@ -109,26 +98,6 @@ class PromptOptions(ConversationOptions):
     def cuts_text(self) -> bool:
         return self.split or self.merge
 
-    def check_against(self, batch: BatchOptions) -> None:
-        refuse_together(
-            "--continue" if self.resume else "--conversation",
-            self.converses,
-            raw=self.raw,
-            messages=self.messages,
-            split=self.split,
-            merge=self.merge,
-            each_line=batch.each_line,
-            records=batch.records,
-        )
-        refuse_together("--raw", self.raw, system=self.system is not None, messages=self.messages)
-        refuse_together(
-            "--records" if batch.records else "--each-line",
-            batch.is_wanted,
-            split=self.split,
-            merge=self.merge,
-            no_stdin=self.no_stdin and not batch.input_path,
-        )
-
     def question(
         self, settings: GenerationRequest, history: list[Message], console: Console
     ) -> Question:
@@ -142,24 +111,17 @@ class PromptOptions(ConversationOptions):
                 f"the name {self.prompt} is taken as the prompt, since --file takes only one. "
                 "Put a pattern in quotes, or repeat --file"
             )
-        files = attached(self.file or [], console.note)
+        files = ""
+        if self.file:
+            from streamers.documents import attached
+
+            files = attached(self.file, console.note)
         return Question(settings, history, files, self.prompt or "")
 
     def with_stdin(self, question: Question, console: Console) -> Question:
         """Add the text that is piped in, and refuse a question that then asks nothing."""
-
-        def warn(message: str) -> None:
-            # If a `transcribe` before us is at work, the wait is no surprise.
-            if not relayed_progress():
-                console.warn(message)
-
         if not self.no_stdin and stdin_has_data():
-            console.show(WaitingPanel(relayed_progress))
-            try:
-                piped = read_stdin(warn)
-            except StreamersError as error:
-                raise StreamersError(f"{error}\nGive a PDF or Word file with --file.") from None
-            question = question.about(question.text + piped)
+            question = question.about(question.text + _piped_text(console))
         has_text = bool(question.text.strip())
         if self.cuts_text and not has_text:
             raise StreamersError(
@@ -174,3 +136,15 @@ class PromptOptions(ConversationOptions):
 
     def _first_messages(self) -> list[Message]:
         return read_messages(self.messages) if self.messages else []
+
+
+def _piped_text(console: Console) -> str:
+    def warn(message: str) -> None:
+        if not relayed_progress():  # if a `transcribe` before us is at work, a wait is no surprise
+            console.warn(message)
+
+    console.show(WaitingPanel(relayed_progress))
+    try:
+        return read_stdin(warn)
+    except StreamersError as error:
+        raise StreamersError(f"{error}\nGive a PDF or Word file with --file.") from None

@@ -1,1 +1,26 @@
-"""Messages, conversations, fields, and jobs over many rows or a long text."""
+"""Messages, conversations, lists of fields, and jobs over many rows or a long text.
+
+A job turns a `Question` into requests for any `ChatBackend`, such as a `Generator`.
+"""
+
+from typing import TYPE_CHECKING
+
+from ..lazy import names_from
+
+if TYPE_CHECKING:
+    from .conversation import Conversation
+    from .fields import schema_of_fields
+    from .long_text import ask_about
+    from .message_files import read_messages
+else:
+    __getattr__ = names_from(
+        __name__,
+        {
+            ".conversation": "Conversation",
+            ".fields": "schema_of_fields",
+            ".long_text": "ask_about",
+            ".message_files": "read_messages",
+        },
+    )
+
+__all__ = ["Conversation", "ask_about", "read_messages", "schema_of_fields"]

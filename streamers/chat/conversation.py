@@ -1,85 +1,59 @@
-"""A conversation, which keeps each exchange in memory, in its file and in the history."""
+"""Keeps a conversation's exchanges, and gives the model as many of them as fit its context."""
 
-import json
 import os
-import time
-from contextlib import suppress
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from .. import FunctionCall, Message, StreamersError
-from ..backends.models import forget_prompts
-from ..errors import OutputError
-from ..events import End, Error, Event, Thinking, ToolCall
-from ..text_files import write_all
-from . import history
-from .history import LastConversation
-from .message_files import read_conversation, with_system, without_last_exchange
+from .. import FunctionCall, GenerationRequest, Interrupt, Message, StreamersError
+from ..events import End, Error, Event, Notice, Thinking, ToolCall
+from ..events.jobs import Output
+from ..protocols import ChatBackend
+from ..requests import GenerationOptions
+from .message_files import append_lines, read_conversation, with_system, without_last_exchange
+from .question import KEYWORDS, Question, answers_in
+
+_TURN_TOKENS = 8  # that a template puts around a message
+# A request takes only so many messages. Even the largest context has no use for more than these.
+_MOST_MESSAGES = 8_000
 
 
 class Conversation:
-    """The messages so far, and where later ones are kept.
+    """The messages so far. With a `path`, it goes on from that file and adds each exchange to it.
 
     It is an output too. After `begin_exchange`, the events of the answer complete that exchange.
     """
 
-    def __init__(self, model: str, messages: list[Message], path: Path | None = None) -> None:
-        self.model = model
-        self.messages = messages
-        self.path = path
-        """The file that the user named for it, if any."""
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = None if path is None else Path(path)
+        self.messages = _open(self.path) if self.path else []
         self.unanswered: str | None = None
         """The latest message, if it got no text and so is not among `messages`."""
-        self._history_file: Path | None = None  # what keeps it where the user named no file
-        self._is_last = False  # whether it is the one that `--continue` goes on from
         self._unwritten: list[dict[str, Any]] = []  # lines that wait for the next exchange
-        self._cached = list(messages)  # what the prompt cache may hold, answered or not
-        self._asked = ""
-        self._replaces = False
-        self._failed = False
-        self._calls: list[FunctionCall] = []
-        self._reasoning: list[str] = []
+        self._exchange = _Exchange("", replaces=False)
 
-    @classmethod
-    def from_file(cls, model: str, path: Path) -> "Conversation":
-        """Also checks, before there is an answer to lose, that the file can be added to."""
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise StreamersError(f"can't write {path}. Check its folder and its permissions.")
-        return cls(model, read_conversation(path) if path.exists() else [], path)
+    def ask(
+        self,
+        backend: ChatBackend,
+        prompt: str,
+        output: Output | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> str:
+        """Give the answer to `prompt`, and keep both. `output` gets each event as it happens."""
+        if (system := options.pop("system", None)) is not None:
+            self.set_system(system)
+        options.setdefault("continues", True)
+        question = Question(GenerationRequest("", **options), self.messages, "", prompt, KEYWORDS)
+        self.begin_exchange(prompt)
 
-    @classmethod
-    def from_history(cls, model: str, file: Path) -> "Conversation":
-        """A file of the history's own is added to only where the history is being kept."""
-        if not history.is_ours(file):
-            return cls.from_file(model, file)
-        if not file.exists():
-            raise history.nothing_to_continue()
-        conversation = cls(model, read_conversation(file))
-        conversation._history_file = file
-        return conversation
+        def follow(event: Event) -> None:
+            self(event)
+            if output:
+                output(event)
 
-    @classmethod
-    def last(cls) -> "Conversation":
-        """The one that was last held in a terminal."""
-        if history.keeps_this_run():
-            history.adopt_last()
-        last = history.read_last()
-        if last.file:
-            if not os.path.lexists(last.file):
-                raise StreamersError(
-                    f"there is no conversation to continue: {last.file} is gone.\n"
-                    "If you moved it, name it with --conversation."
-                )
-            conversation = cls.from_history(last.model, Path(last.file))
-        else:
-            conversation = cls(last.model, last.messages)
-        conversation._is_last = True
-        return conversation
-
-    @property
-    def is_in_history(self) -> bool:
-        """Whether the history has a file of its own with these messages."""
-        return self._history_file is not None
+        (answer,) = answers_in(converse(backend, question, Interrupt()), follow)
+        return answer
 
     def said_by(self, role: str) -> list[str]:
         return [message.content for message in self.messages if message.role == role]
@@ -96,127 +70,186 @@ class Conversation:
 
     def clear(self) -> None:
         """Keep only the system prompt. A file stays as it is, and is no longer added to."""
-        if any(message.role == "user" for message in self._cached):
-            forget_prompts(self._cached)
-        self._cached = []
         self.messages = [message for message in self.messages if message.role == "system"]
-        self.path = self._history_file = None
+        self.path = None
         self.unanswered = None
-        if self._is_last:
-            history.forget_last()
-            if history.keeps_this_run():
-                with suppress(OSError):
-                    history.save_last(LastConversation(self._lasting_model(), self.messages))
 
-    def save_to(self, path: Path) -> None:
+    def save_to(self, path: str | os.PathLike[str]) -> None:
         """Write it to a new file, which later exchanges are added to."""
         if os.path.lexists(path):
             raise StreamersError(f"{path} exists. Choose another name.")
-        _append_lines(path, [message.to_dict() for message in self.messages])
-        self.path = path
+        append_lines(Path(path), [message.to_dict() for message in self.messages])
+        self.path = Path(path)
         self._unwritten = []
-        if self._history_file:  # so that it is not listed twice
-            moved_from, self._history_file = self._history_file, None
-            if self._keep([]):
-                history.unlist(moved_from)
 
     def earlier(self, replacing: bool = False) -> list[Message]:
         """What the model reads before a new message, which may be `replacing` the last one."""
         return without_last_exchange(self.messages) if replacing else self.messages
 
     def begin_exchange(self, text: str, replacing: bool = False) -> None:
-        history.leave_last(going_on_with=self.path or self._history_file)
-        if history.keeps_history():
-            self._cached.append(Message("user", text))
-        self._asked = text
-        self._replaces = replacing
-        self._failed = False
-        self._calls = []
-        self._reasoning = []
+        self._exchange = _Exchange(text, replacing)
         self.unanswered = None if replacing else text
 
     def __call__(self, event: Event) -> None:
+        exchange = self._exchange
         if isinstance(event, Error):
-            self._failed = True
+            exchange.has_failed = True
         elif isinstance(event, Thinking):
-            self._reasoning.append(event.text)
+            exchange.reasoning.append(event.text)
         elif isinstance(event, ToolCall):
-            self._calls.append(event.call)
-        elif isinstance(event, End) and (
-            event.answer or self._calls or event.finish_reason == "stop"
-        ):
-            is_cut = self._failed or event.finish_reason == "interrupted"
-            extra: dict[str, Any] = {"interrupted": True} if is_cut else {}
-            calls = tuple(self._calls)
-            if calls and self._reasoning:  # the model reads it again with the calls' results
-                extra["reasoning_content"] = "".join(self._reasoning)
-            answer = Message("assistant", event.answer or "", tool_calls=calls, extra=extra)
-            self._finish_exchange(answer)
+            exchange.calls.append(event.call)
+        elif isinstance(event, End) and (added := exchange.messages(event)):
+            self.messages = [*self.earlier(exchange.replaces), *added]
+            self.unanswered = None
+            lines = [message.to_dict() for message in added]
+            if exchange.replaces:
+                lines[0]["replaces"] = True
+            self._store(self._unwritten + lines)
+            self._unwritten = []
 
-    def _finish_exchange(self, answer: Message) -> None:
-        # Nothing was asked if the file already ended with the user's message or a tool's result.
-        exchange = [Message("user", self._asked), answer] if self._asked else [answer]
-        self.messages = [*self.earlier(self._replaces), *exchange]
-        self.unanswered = None
-        lines = [message.to_dict() for message in exchange]
-        if self._replaces:
-            lines[0]["replaces"] = True
-        lines = self._unwritten + lines
+    def _store(self, lines: list[dict[str, Any]]) -> None:
         if self.path:
-            _append_lines(self.path, lines)
-        self._unwritten = []
-        self._keep(lines)
+            append_lines(self.path, lines)
 
-    def _keep(self, new_lines: list[dict[str, Any]]) -> bool:
-        """Make this the latest conversation of the history. Gives whether it was kept."""
-        if not history.keeps_this_run():
+
+def _open(path: Path) -> list[Message]:
+    """The file's messages. A file that can't be added to fails now, before an answer is lost."""
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise StreamersError(f"can't write {path}. Check its folder and its permissions.")
+    return read_conversation(path) if path.exists() else []
+
+
+@dataclass
+class _Exchange:
+    """A message that is being answered, and what its answer has brought so far."""
+
+    asked: str
+    replaces: bool
+    has_failed: bool = False
+    calls: list[FunctionCall] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+
+    def messages(self, end: End) -> list[Message]:
+        """What it adds to the conversation, which is nothing if no answer came."""
+        if not (end.answer or self.calls or end.finish_reason == "stop"):
+            return []
+        extra: dict[str, Any] = {}
+        if self.has_failed or end.finish_reason == "interrupted":
+            extra["interrupted"] = True
+        if self.calls and self.reasoning:  # the model reads it again with the calls' results
+            extra["reasoning_content"] = "".join(self.reasoning)
+        answer = Message("assistant", end.answer or "", tool_calls=tuple(self.calls), extra=extra)
+        # Nothing was asked if the file already ended with the user's message or a tool's result.
+        return [Message("user", self.asked), answer] if self.asked else [answer]
+
+
+def converse(backend: ChatBackend, question: Question, interrupt: Interrupt) -> Iterator[Event]:
+    """Ask the question, without the oldest exchanges of a history that has outgrown the context."""
+    history = _HistoryFitter(backend, question, interrupt)
+    dropped = history.exchanges_to_drop()
+    if dropped and not history.is_refused(dropped):
+        oldest = "exchange is" if dropped == 1 else f"{dropped} exchanges are"
+        yield Notice(f"the conversation has outgrown the context, so its oldest {oldest} left out")
+    yield from history.without(dropped).events(backend, interrupt)
+
+
+class _HistoryFitter:
+    """Works out how much of a question's history fits the context.
+
+    An exchange is what the user said, and all that follows it up to their next message after an
+    answer. The one that is being answered always stays, though it may have begun in the history,
+    as it has when a tool's result comes last.
+    """
+
+    def __init__(self, backend: ChatBackend, question: Question, interrupt: Interrupt) -> None:
+        self._backend = backend
+        self._question = question
+        self._interrupt = interrupt
+        self._starts = _exchange_starts(question)
+        limit = backend.info.context_limit
+        # -n is only an upper bound, so it never takes more than half of the context.
+        self._room = limit - min(question.room_to_answer(limit), limit // 2)
+
+    def without(self, count: int) -> Question:
+        """The question, less its oldest `count` exchanges. System messages always stay."""
+        if count == 0:
+            return self._question
+        messages, cut = self._question.history, self._starts[count]
+        system = [message for message in messages[:cut] if message.role == "system"]
+        return replace(self._question, history=system + messages[cut:])
+
+    def is_refused(self, dropped: int) -> bool:
+        """Whether the backend will refuse the prompt as too long, even without these exchanges."""
+        if dropped < len(self._starts) - 1:
             return False
-        model = self._lasting_model()
-        try:
-            history.adopt_last()
-            file = self.path or self._updated_history_file(new_lines)
-            history.record(file, model, self.messages, time.time())
-            history.save_last(LastConversation(model, [], str(file.absolute())))
-        except (OSError, OutputError):
-            # The history is only a convenience, but an older state must not be continued instead.
-            self._history_file = None
-            with suppress(OSError):
-                history.forget_last()
-            return False
-        self._is_last = True
-        return True
+        return self._count(self.without(dropped)) >= self._backend.info.context_limit
 
-    def _updated_history_file(self, new_lines: list[dict[str, Any]]) -> Path:
-        if self._history_file and self._history_file.exists():
-            _append_lines(self._history_file, new_lines)
-        else:
-            self._history_file = history.new_file(self.messages)
-        return self._history_file
+    def exchanges_to_drop(self) -> int:
+        total = len(self._starts) - 1  # the last is the current one
+        exchanges = [self._exchange(number) for number in range(total)]
+        too_old = _steady_cut([len(exchange) for exchange in exchanges], _MOST_MESSAGES)
+        if total == 0 or self._fits(self.without(too_old)):
+            return too_old
+        system = [message for message in self._question.history if message.role == "system"]
+        bare = self._count(Question(self._question.settings, system, "", "-"))
+        sizes = [self._tokens_of(exchange) for exchange in exchanges[too_old:]]
+        dropped = too_old + _steady_cut(sizes, max(0, self._room - bare))
+        while dropped < total and not self._fits(self.without(dropped)):
+            dropped += 1  # the current exchange is a long one
+        return dropped
 
-    def _lasting_model(self) -> str:
-        """The model's name for a later command, which may run in another folder."""
-        is_path = os.path.exists(self.model)  # noqa: PTH110
-        return str(Path(self.model).absolute()) if is_path else self.model
+    def _exchange(self, number: int) -> list[Message]:
+        return self._question.history[self._starts[number] : self._starts[number + 1]]
+
+    def _fits(self, question: Question) -> bool:
+        """A token has at least one byte, so a short conversation needs no counting."""
+        if question.settings.tools:  # the template adds their schemas, and text of its own
+            return self._count(question) <= self._room
+        most = sum(len(_text_of(message).encode()) + _TURN_TOKENS for message in question.history)
+        most += len(question.message.encode())
+        return most <= self._room // 2 or self._count(question) <= self._room
+
+    def _count(self, question: Question) -> int:
+        self._interrupt.check()
+        return self._backend.count(question.request())
+
+    def _tokens_of(self, exchange: list[Message]) -> int:
+        text = "".join(_text_of(message) for message in exchange)
+        settings = replace(self._question.settings, raw=True, tools=(), tool_choice="auto")
+        alone = Question(settings, [], text or "-", "")
+        return self._count(alone) + _TURN_TOKENS * len(exchange)
 
 
-def _append_lines(path: Path, lines: list[dict[str, Any]]) -> None:
-    """Add all of them to a JSON Lines file, or none."""
-    from filelock import lock_descriptor
+def _exchange_starts(question: Question) -> list[int]:
+    """Where each exchange starts in the history. The last is the one that is being answered."""
+    roles = [message.role for message in question.history]
+    if question.message:
+        roles.append("user")
+    starts: list[int] = []
+    is_answered = True
+    for at, role in enumerate(roles):
+        if role == "user" and is_answered:
+            starts.append(at)
+        if starts and role != "system":
+            is_answered = role == "assistant"
+    return starts or [0]
 
-    text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
-    try:
-        with path.open("a+b", buffering=0) as file:
-            with suppress(OSError):  # where there are no locks, one write is still added whole
-                lock_descriptor(file.fileno())
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(0, size - 1))
-            if file.read(1) not in (b"", b"\n"):
-                text = "\n" + text
-            try:
-                write_all(file.fileno(), text)
-                os.fsync(file.fileno())
-            except OSError:
-                file.truncate(size)
-                raise
-    except OSError as error:
-        raise OutputError(f"can't add this exchange to {path}: {error.strerror}") from error
+
+def _text_of(message: Message) -> str:
+    return message.content + "".join(str(call.to_dict()) for call in message.tool_calls)
+
+
+def _steady_cut(sizes: list[int], room: int) -> int:
+    """How many of the first `sizes` to drop, so that the rest fit in `room`.
+
+    It replays the conversation, and halves it each time that it nearly filled the room. So every
+    turn and every process makes the same cut, and the turns after the cut stay cached.
+    """
+    dropped = held = 0
+    for size in sizes:
+        held += size
+        if held > room * 7 // 8:
+            while held > room // 2:
+                held -= sizes[dropped]
+                dropped += 1
+    return dropped

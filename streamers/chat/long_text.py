@@ -4,12 +4,15 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from typing import Unpack
 
 from .. import GenerationRequest, Interrupt, StreamersError
 from ..events import End, Error, Event, Notice, Progress
-from ..events.jobs import Planned, Step
+from ..events.jobs import Output, Planned, Step
 from ..protocols import ChatBackend
-from .question import Question, answer
+from ..requests import GenerationOptions
+from ..sentences import SENTENCE_BREAK
+from .question import KEYWORDS, Question, answers_in
 
 _DEFAULT_CONTEXT = 8192
 _JOINING_TOKENS = 8  # what an answer may gain when it is tokenized again beside another
@@ -19,9 +22,24 @@ _MERGE_PROMPT = (
     "about the whole text, without speaking of the parts."
 )
 
-_LINE_OR_SENTENCE_END = re.compile(r"\n|[.!?…][\"'”’)\]]*\s|[。！？]")
+_LINE_OR_SENTENCE_END = re.compile(rf"\n|{SENTENCE_BREAK}")
 _SPACE = re.compile(r"\s")
 _FIRST_TRY_CHARACTERS = 4096
+
+
+def ask_about(
+    backend: ChatBackend,
+    text: str,
+    prompt: str,
+    output: Output | None = None,
+    **options: Unpack[GenerationOptions],
+) -> str:
+    """Give one answer about a text of any length. `output` gets each event as it happens."""
+    if not text.strip():
+        raise ValueError("there is no text to ask about")
+    question = Question(GenerationRequest("", **options), [], text, prompt, KEYWORDS)
+    (answer,) = answers_in(LongText(backend, question, None, Interrupt()).merged(), output)
+    return answer
 
 
 class LongText:
@@ -32,6 +50,7 @@ class LongText:
     ) -> None:
         self._backend = backend
         self._interrupt = interrupt
+        self._names = question.names
         self._limit = min(backend.info.context_limit, size or _DEFAULT_CONTEXT)
         self._answer_room = question.room_to_answer(self._limit)
         self._question = question.with_thinking_capped(self._answer_room)
@@ -42,10 +61,12 @@ class LongText:
         yield Planned("piece", len(pieces))
         for index, piece in enumerate(pieces):
             self._interrupt.check()
-            request = replace(self._question.about(piece).request(), index=index)
-            if len(pieces) > 1:  # in the prompt cache, a long text would evict its own start
-                request = replace(request, reusable=0)
-            yield from answer(self._backend, request, self._interrupt)
+            question = self._question.about(piece)
+            # In the prompt cache, a long text would evict its own start.
+            reusable = 0 if len(pieces) > 1 else question.request().reusable
+            yield from question.events(
+                self._backend, self._interrupt, index=index, reusable=reusable
+            )
 
     def merged(self) -> Iterator[Event]:
         """Answer each piece, then groups of those answers, until one is left.
@@ -62,8 +83,8 @@ class LongText:
             question = merging
             texts = self._grouped(merging, answers)
         yield Planned("", 1)
-        request = replace(question.about(texts[0]).request(), index=0, reusable=0)
-        for event in answer(self._backend, request, self._interrupt):
+        last = question.about(texts[0])
+        for event in last.events(self._backend, self._interrupt, index=0, reusable=0):
             if isinstance(event, End) and self._cut_off:
                 yield Error(self._incompleteness(), "length", index=event.index)
             yield event
@@ -74,7 +95,7 @@ class LongText:
             places += f", and {others} more"
         return (
             f"the result may lack a part: an answer to merge outgrew its room ({places}).\n"
-            "Ask for a shorter answer, or raise -c."
+            f"Ask for a shorter answer, or raise {self._names.ctx_size}."
         )
 
     def _merging_question(self) -> Question:
@@ -88,10 +109,12 @@ class LongText:
         spare = self._limit - self._answer_room - self._count(merging.about("-"))
         longest = spare // 2 - _JOINING_TOKENS
         if min(longest, self._answer_room) < 1:
-            raise StreamersError(
-                "the context leaves no room to merge answers. Raise -c, or lower -n."
-            )
+            raise self._no_room("the context leaves no room to merge answers")
         return longest
+
+    def _no_room(self, problem: str) -> StreamersError:
+        names = self._names
+        return StreamersError(f"{problem}. Raise {names.ctx_size}, or lower {names.max_tokens}.")
 
     def _round(
         self, question: Question, texts: list[str], longest: int, number: int
@@ -116,7 +139,8 @@ class LongText:
         if cut:
             yield Notice(
                 f"in round {number}, {len(cut)} of the {len(ends)} answers to merge were cut off "
-                f"at {self._answer_room} tokens, so the result may lack their ends. Raise -n"
+                f"at {self._answer_room} tokens, so the result may lack their ends. "
+                f"Raise {self._names.max_tokens}"
             )
         return [(end.answer or "").strip() for end in ends]
 
@@ -125,9 +149,20 @@ class LongText:
     ) -> Generator[Event, None, End]:
         """Without -n, the answer has all the room that its text leaves, up to `longest`."""
         room = question.settings.max_tokens or self._limit - self._count(question) - 1
-        request = _partial_request(question, min(longest, room))
+        room = min(longest, room)
+        events = question.events(
+            self._backend,
+            self._interrupt,
+            reusable=0,
+            max_tokens=room,
+            thinking_budget=min(question.settings.thinking_budget or 0, room // 2),
+            json_schema=None,  # only the next round reads it, so it is plain text
+            grammar=None,
+            choices=(),
+            show_prompt=False,
+        )
         ends = []
-        for event in answer(self._backend, request, self._interrupt):
+        for event in events:
             if isinstance(event, Error):
                 raise StreamersError(f"{where}: {event.message}")
             if isinstance(event, End):
@@ -156,7 +191,10 @@ class LongText:
     def _pieces(self) -> list[str]:
         question = self._question
         pieces = cut_to_fit(question.text, lambda piece: self._fits(question.about(piece)))
-        return [piece for piece in pieces if piece.strip()]
+        try:
+            return [piece for piece in pieces if piece.strip()]
+        except _NothingFits:
+            raise self._no_room("the prompt and its answer leave no room for the text") from None
 
     def _fits(self, question: Question) -> bool:
         return self._count(question) < self._limit - self._answer_room
@@ -171,18 +209,8 @@ def _halves(text: str) -> list[str]:
     return [half for half in cut_to_fit(text, lambda piece: len(piece) <= longest) if half.strip()]
 
 
-def _partial_request(question: Question, longest: int) -> GenerationRequest:
-    """The request for an answer that is only read by the next round, and so is plain text."""
-    return replace(
-        question.request(),
-        reusable=0,
-        max_tokens=longest,
-        thinking_budget=min(question.settings.thinking_budget or 0, longest // 2),
-        json_schema=None,
-        grammar=None,
-        choices=(),
-        show_prompt=False,
-    )
+class _NothingFits(ValueError):
+    """Not even one character of a text fits."""
 
 
 def cut_to_fit(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
@@ -218,7 +246,5 @@ def _longest_fit(text: str, start: int, fits: Callable[[str], bool]) -> int:
     if count:
         return sizes[count - 1]
     if not fitting:
-        raise StreamersError(
-            "the prompt and its answer leave no room for the text. Raise -c, or lower -n."
-        )
+        raise _NothingFits
     return fitting

@@ -1,6 +1,7 @@
-"""Reads the messages of a conversation, from a file or from another program."""
+"""Reads messages as other programs save them, and reads and adds to a conversation file."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import Message, StreamersError
-from ..text_files import checked, read_file
+from ..errors import OutputError
+from ..text_files import checked, read_file, write_all
 
 FORMAT = 1
 """The version of a conversation file's lines. A line without a `format` is of the first."""
@@ -43,6 +45,33 @@ def read_messages(path: Path) -> list[Message]:
 def read_conversation(path: Path) -> list[Message]:
     """Read a conversation file. It has no limit, since we add to it without one."""
     return _replayed(_conversation_lines(path), path)
+
+
+def json_lines(lines: Iterable[dict[str, Any]]) -> str:
+    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+
+
+def append_lines(path: Path, lines: list[dict[str, Any]]) -> None:
+    """Add all of them to a JSON Lines file, or none."""
+    from filelock import lock_descriptor
+
+    text = json_lines(lines)
+    try:
+        with path.open("a+b", buffering=0) as file:
+            with suppress(OSError):  # where there are no locks, one write is still added whole
+                lock_descriptor(file.fileno())
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - 1))
+            if file.read(1) not in (b"", b"\n"):
+                text = "\n" + text
+            try:
+                write_all(file.fileno(), text)
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(size)
+                raise
+    except OSError as error:
+        raise OutputError(f"can't add this exchange to {path}: {error.strerror}") from error
 
 
 def with_system(messages: list[Message], text: str) -> list[Message]:
@@ -79,6 +108,7 @@ def _unwrapped(value: Any) -> list[Any]:
 
 
 def _conversation_lines(path: Path) -> Iterator[Message]:
+    """Only UTF-8 will do, since that is what is added to the file."""
     number = 0
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         while line := file.readline(_MAX_LINE_CHARACTERS):

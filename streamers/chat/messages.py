@@ -1,4 +1,4 @@
-"""A conversation's messages and variables, and their form as the dicts that chat templates read."""
+"""What a chat template reads, checked and in OpenAI's shape: messages, tools and variables."""
 
 import json
 import re
@@ -139,14 +139,7 @@ def _function_calls(calls: Any) -> tuple[FunctionCall, ...]:
 
 
 def read_tools(given: object) -> tuple[Tool, ...]:
-    """Return a checked copy of the tools in OpenAI's shape. A bad one is a RequestError."""
-    try:
-        return _read_tools(given)
-    except ValueError as error:
-        raise RequestError(str(error), "tools") from None
-
-
-def _read_tools(given: object) -> tuple[Tool, ...]:
+    """A checked copy of the tools, in OpenAI's shape."""
     if given is None:
         return ()
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):

@@ -1,21 +1,32 @@
 """Puts a question to a chat backend, and explains an answer that is not whole."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from .. import GenerationRequest, Interrupt, Message, UnfinishedCallError
+from .. import GenerationRequest, Interrupt, Message
+from ..errors import PromptTooLongError, StreamersError, UnfinishedCallError
 from ..events import End, Error, Event, Notice
+from ..events.jobs import Output
 from ..protocols import ChatBackend, ChatInfo
 
 _USUAL_ANSWER_TOKENS = 1024
 _BLANK_LINE = "\n\n"
 
-Exchange = list[Message]
-"""What the user said, and all that follows it up to their next message after an answer."""
+log = logging.getLogger(__name__)
 
-_TURN_TOKENS = 8  # that a template puts around a message
-# A request takes only so many messages. Even the largest context has no use for more than these.
-_MOST_MESSAGES = 8_000
+
+class OptionNames(NamedTuple):
+    """How the advice in an error spells the options that would help."""
+
+    max_tokens: str
+    ctx_size: str
+    less_thinking: str
+
+
+FLAGS = OptionNames("-n", "-c", "--thinking-budget N or --thinking off")
+KEYWORDS = OptionNames("max_tokens", "ctx_size", "thinking_budget or thinking=False")
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Question:
     """What was piped in or named by `--file`."""
     prompt: str
     """What was typed. The model reads it after the text."""
+    names: OptionNames = FLAGS
 
     @property
     def message(self) -> str:
@@ -57,6 +69,11 @@ class Question:
             return replace(self.settings, prompt=self.history)
         return replace(self.settings, prompt=[*self.history, Message("user", message)])
 
+    def events(self, backend: ChatBackend, interrupt: Interrupt, **changes: Any) -> Iterator[Event]:
+        """Ask it, with any `changes` to its request."""
+        request = replace(self.request(), **changes)
+        yield from explained(backend.events(request, interrupt), request, backend.info, self.names)
+
     def room_to_answer(self, context_limit: int) -> int:
         """How many tokens of the context to keep free for the answer."""
         if self.settings.max_tokens is None:
@@ -70,175 +87,73 @@ class Question:
         return replace(self, settings=replace(self.settings, thinking_budget=room // 2))
 
 
-def answer(
-    backend: ChatBackend, request: GenerationRequest, interrupt: Interrupt
-) -> Iterator[Event]:
-    """The backend's events, with an `Error` before the end if the answer is not whole."""
-    yield from explained(backend.events(request, interrupt), request, backend.info)
+def answers_in(events: Iterable[Event], output: Output | None) -> list[str]:
+    """Follow a job's events to their end. An error is raised, and a warning is logged."""
+    answers = []
+    for event in events:
+        if output:
+            output(event)
+        if isinstance(event, Error):
+            error = StreamersError(event.message)
+            error.code = event.code or ""
+            raise error
+        if isinstance(event, Notice):
+            log.warning("%s", event.message)
+        elif isinstance(event, End):
+            answers.append(event.answer or "")
+    return answers
 
 
 def explained(
-    events: Iterable[Event], request: GenerationRequest, info: ChatInfo
+    events: Iterable[Event], request: GenerationRequest, info: ChatInfo, names: OptionNames = FLAGS
 ) -> Iterator[Event]:
-    """The same as `answer`, for events that have been fetched in another way."""
+    """A request's events, with an `Error` before the end if the answer is not whole."""
     lost_call = None
     for event in events:
         if isinstance(event, Error) and event.code == UnfinishedCallError.code:
             lost_call = event  # the end, which comes next, has the cause
             continue
-        if isinstance(event, Error):
-            event = _with_advice(event, info)
+        if isinstance(event, Error) and event.code == PromptTooLongError.code:
+            if info.context_limit < info.trained_length:
+                advice = f"{names.ctx_size} allows up to {info.trained_length}"
+                event = replace(event, message=f"{event.message} ({advice})")
         elif isinstance(event, End):
-            if problem := _shortfall(request, event, info, lost_call is not None):
+            if problem := _shortfall(request, event, info, lost_call is not None, names):
                 yield Error(problem, event.finish_reason, index=event.index)
             elif lost_call:
                 yield lost_call
         yield event
 
 
-def _with_advice(error: Error, info: ChatInfo) -> Error:
-    if error.code == "prompt_too_long" and info.context_limit < info.trained_length:
-        return replace(error, message=f"{error.message} (-c allows up to {info.trained_length})")
-    return error
-
-
-def _shortfall(request: GenerationRequest, end: End, info: ChatInfo, lost_call: bool) -> str | None:
+def _shortfall(
+    request: GenerationRequest, end: End, info: ChatInfo, lost_call: bool, names: OptionNames
+) -> str | None:
     """What is wrong with an answer that ended this way, if anything is."""
+    limit = names.max_tokens
     if end.finish_reason == "context":
         total = end.input_tokens + end.generated_tokens
         cause = f"the answer is cut short: it filled the context of {total} tokens."
         if total < info.trained_length:
-            return f"{cause}\nRaise -c, or limit the answer with -n."
-        return f"{cause}\nThe model knows no longer one. Limit the answer with -n."
+            return f"{cause}\nRaise {names.ctx_size}, or limit the answer with {limit}."
+        return f"{cause}\nThe model knows no longer one. Limit the answer with {limit}."
     reached_limit = end.finish_reason == "length"
     if reached_limit and request.constrained and end.generated_tokens:
         return (
-            f"the answer is cut short by -n {end.generated_tokens}, before its schema or grammar "
-            "was complete. Raise -n."
+            f"the answer is cut short by {limit} {end.generated_tokens}, before its schema or "
+            f"grammar was complete. Raise {limit}."
         )
     has_nothing_else = not end.answer or request.tool_choice != "auto"
     is_past_thinking = end.generated_tokens > end.thinking_tokens
     was_to_call = request.may_call_tools and has_nothing_else and is_past_thinking
     if reached_limit and (lost_call or was_to_call):
         return (
-            f"the answer is cut short by -n {end.generated_tokens}, and an unfinished call of a "
-            "tool is left out. Raise -n."
+            f"the answer is cut short by {limit} {end.generated_tokens}, and an unfinished call "
+            f"of a tool is left out. Raise {limit}."
         )
     ended_by_itself = end.finish_reason == "stop" and not request.stop
     if end.thinking_tokens and not end.answer and (ended_by_itself or reached_limit):
         return (
             f"the model spent its {end.generated_tokens} tokens on thinking, and gave no answer.\n"
-            "Raise -n, or use --thinking-budget N or --thinking off."
+            f"Raise {limit}, or use {names.less_thinking}."
         )
     return None
-
-
-def converse(backend: ChatBackend, question: Question, interrupt: Interrupt) -> Iterator[Event]:
-    history = _History(backend, question, interrupt)
-    dropped = history.exchanges_to_drop()
-    request = history.without(dropped).request()
-    if dropped and not history.is_refused(dropped):
-        oldest = "exchange is" if dropped == 1 else f"{dropped} exchanges are"
-        yield Notice(f"the conversation has outgrown the context, so its oldest {oldest} left out")
-    yield from answer(backend, request, interrupt)
-
-
-class _History:
-    """Works out how much of a question's history fits the context.
-
-    The exchange that is being answered always stays, though it may have begun in the history, as
-    it has when a tool's result comes last.
-    """
-
-    def __init__(self, backend: ChatBackend, question: Question, interrupt: Interrupt) -> None:
-        self._backend = backend
-        self._question = question
-        self._interrupt = interrupt
-        self._starts = _exchange_starts(question)
-        limit = backend.info.context_limit
-        # -n is only an upper bound, so it never takes more than half of the context.
-        self._room = limit - min(question.room_to_answer(limit), limit // 2)
-
-    def without(self, count: int) -> Question:
-        """The question, less its oldest `count` exchanges. System messages always stay."""
-        if count == 0:
-            return self._question
-        messages, cut = self._question.history, self._starts[count]
-        system = [message for message in messages[:cut] if message.role == "system"]
-        return replace(self._question, history=system + messages[cut:])
-
-    def is_refused(self, dropped: int) -> bool:
-        """Whether the backend will refuse the prompt as too long, even without these exchanges."""
-        if dropped < len(self._starts) - 1:
-            return False
-        return self._count(self.without(dropped)) >= self._backend.info.context_limit
-
-    def exchanges_to_drop(self) -> int:
-        total = len(self._starts) - 1  # the last is the current one
-        exchanges = [self._exchange(number) for number in range(total)]
-        too_old = _steady_cut([len(exchange) for exchange in exchanges], _MOST_MESSAGES)
-        if total == 0 or self._fits(self.without(too_old)):
-            return too_old
-        system = [message for message in self._question.history if message.role == "system"]
-        bare = self._count(Question(self._question.settings, system, "", "-"))
-        sizes = [self._tokens_of(exchange) for exchange in exchanges[too_old:]]
-        dropped = too_old + _steady_cut(sizes, max(0, self._room - bare))
-        while dropped < total and not self._fits(self.without(dropped)):
-            dropped += 1  # the current exchange is a long one
-        return dropped
-
-    def _exchange(self, number: int) -> Exchange:
-        return self._question.history[self._starts[number] : self._starts[number + 1]]
-
-    def _fits(self, question: Question) -> bool:
-        """A token has at least one byte, so a short conversation needs no counting."""
-        most = sum(len(_text_of(message).encode()) + _TURN_TOKENS for message in question.history)
-        most += len(question.message.encode())
-        if question.settings.tools:  # the template adds their schemas, and text of its own
-            return self._count(question) <= self._room
-        return most <= self._room // 2 or self._count(question) <= self._room
-
-    def _count(self, question: Question) -> int:
-        self._interrupt.check()
-        return self._backend.count(question.request())
-
-    def _tokens_of(self, exchange: Exchange) -> int:
-        text = "".join(_text_of(message) for message in exchange)
-        settings = replace(self._question.settings, raw=True, tools=(), tool_choice="auto")
-        alone = Question(settings, [], text or "-", "")
-        return self._count(alone) + _TURN_TOKENS * len(exchange)
-
-
-def _exchange_starts(question: Question) -> list[int]:
-    """Where each exchange starts in the history. The last is the one that is being answered."""
-    roles = [message.role for message in question.history]
-    if question.message:
-        roles.append("user")
-    starts: list[int] = []
-    is_answered = True
-    for at, role in enumerate(roles):
-        if role == "user" and is_answered:
-            starts.append(at)
-        if starts and role != "system":
-            is_answered = role == "assistant"
-    return starts or [0]
-
-
-def _text_of(message: Message) -> str:
-    return message.content + "".join(str(call.to_dict()) for call in message.tool_calls)
-
-
-def _steady_cut(sizes: list[int], room: int) -> int:
-    """How many of the first `sizes` to drop, so that the rest fit in `room`.
-
-    It replays the conversation, and halves it each time that it nearly filled the room. So every
-    turn and every process makes the same cut, and the turns after the cut stay cached.
-    """
-    dropped = held = 0
-    for size in sizes:
-        held += size
-        if held > room * 7 // 8:
-            while held > room // 2:
-                held -= sizes[dropped]
-                dropped += 1
-    return dropped

@@ -14,6 +14,7 @@ FinishReason = Literal["stop", "tool_calls", "length", "context", "interrupted",
 _TYPES: dict[str, type["Event"]] = {}
 # These are valid in JSON as they are, but some readers take them for the end of a line.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_C1_CONTROLS = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}  # with DEL
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,11 @@ class ToolCall(Event, type="tool_call"):
     def call(self) -> FunctionCall:
         """The call as a `Message` holds it."""
         return FunctionCall(self.name, self.arguments, self.id)
+
+    def line(self) -> str:
+        """The call as one line of JSON, in which a terminal finds nothing to obey or to change."""
+        written = {"id": self.id, "name": self.name, "arguments": self.arguments}
+        return json.dumps(written, ensure_ascii=False).translate(_LINE_BREAKS | _C1_CONTROLS)
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,20 @@ from support.running import run
 from support.terminal import Terminal
 
 from streamers import StreamersError
-from streamers.chat.conversation import Conversation
 from streamers.errors import UsageError
 from streamgen.chat.command import take
-from streamgen.chat.keyboard import is_only_dragged_files, typed_path, typed_paths
 from streamgen.chat.session import Session
-from streamgen.chat.slash_commands import COMMANDS, completions
+from streamgen.chat.slash_commands import (
+    COMMANDS,
+    completions,
+    is_only_dragged_files,
+    typed_path,
+    typed_paths,
+)
 from streamgen.commands import load_command
 from streamgen.errors import Failed
 from streamgen.generate.answer import AnswerOptions
+from streamgen.generate.history import KeptConversation
 from streamgen.hosting.model_options import ChatModelOptions
 from streamgen.hosting.options import RuntimeOptions
 from streamgen.options.config_file import keys_of
@@ -40,7 +45,7 @@ def files(tmp_path, monkeypatch):
 def session(toy):
     groups = ChatModelOptions(threads=1), AnswerOptions(max_tokens=2), RuntimeOptions(offline=True)
     with closing(
-        Session(Conversation(str(toy), []), *groups, keys_of(load_command("chat")))
+        Session(KeptConversation(str(toy), []), *groups, keys_of(load_command("chat")))
     ) as new:
         new.start()
         yield new
@@ -103,7 +108,7 @@ def test_a_line_of_dragged_files_is_attached_and_any_other_is_a_message(files, s
 )
 def test_what_tab_completes(files, typed, lines, toy):
     groups = ChatModelOptions(), AnswerOptions(), RuntimeOptions()
-    unloaded = Session(Conversation("", []), *groups, keys_of(load_command("chat")))
+    unloaded = Session(KeptConversation("", []), *groups, keys_of(load_command("chat")))
     assert completions(unloaded, typed) == lines
 
 

@@ -11,9 +11,9 @@ from support.terminal import Terminal
 from streamers import Generator, Message
 from streamers.backends import models
 from streamers.backends.llama.native import api
-from streamers.chat import history
-from streamers.chat.conversation import Conversation
 from streamers.events import End
+from streamgen.generate import history
+from streamgen.generate.history import KeptConversation
 
 SECRET = "The gate code is 4172. " * 20
 OTHER = "The boats came back late. " * 20
@@ -28,7 +28,7 @@ def generator(toy, monkeypatch):
 
 
 def say(generator, text, conversation=None, continues=True):
-    conversation = conversation or Conversation("toy", [])
+    conversation = conversation or KeptConversation("toy", [])
     conversation.begin_exchange(text)
     messages = [*conversation.messages, Message("user", text)]
     answer = generator.generate(messages, max_tokens=2, continues=continues).answer
@@ -56,7 +56,7 @@ def test_it_goes_and_others_stay(generator, monkeypatch, how, is_stored):
             monkeypatch.setattr(history, "MAX_KEPT", 1)
         say(second, OTHER)
         if how == "remove":
-            history.remove(history.kept_by_number(["2"])[0].file)
+            history.remove(history.entries()["2"].file)
         elif how == "clear":
             secret.clear()
     assert readable(generator) == [OTHER]
@@ -68,12 +68,12 @@ def test_so_do_later_turns_and_other_questions_about_its_text(generator, tmp_pat
         second.generate(SECRET + "Asked by a script.", max_tokens=1)
         conversation = say(second, OTHER, say(second, SECRET))
         second.generate(conversation.messages[2:3], max_tokens=1, continues=True)  # outgrown
-        history.remove(history.kept_conversations()[0].file)
+        history.remove(history.entries()["1"].file)
     assert readable(generator) == []
 
 
 def test_a_message_that_got_no_answer_is_cleared_too(generator):
-    conversation = Conversation("toy", [])
+    conversation = KeptConversation("toy", [])
     conversation.begin_exchange(SECRET)
     generator.generate(SECRET, max_tokens=1, continues=True)
     conversation.clear()
@@ -114,7 +114,7 @@ def test_entries_without_a_tag_and_unfinished_ones_go_too(generator, cache):
 
 def test_a_run_that_keeps_no_history_leaves_no_tag_behind(cache, monkeypatch):
     monkeypatch.setenv("STREAMGEN_NO_HISTORY", "1")
-    conversation = Conversation("toy", [])
+    conversation = KeptConversation("toy", [])
     conversation.begin_exchange(SECRET)
     conversation.clear()
     assert not cache.exists()

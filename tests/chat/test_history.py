@@ -12,12 +12,12 @@ from support.running import ROOT, run
 from support.terminal import Terminal
 
 from streamers import StreamersError
-from streamers.chat import history
-from streamers.chat.conversation import Conversation
 from streamers.errors import UsageError
 from streamers.events import End, Thinking, ToolCall
 from streamgen.app import build_app
 from streamgen.errors import Failed
+from streamgen.generate import history
+from streamgen.generate.history import KeptConversation
 
 
 @pytest.fixture
@@ -39,14 +39,14 @@ def command(capfd):
 
 
 def say(text, conversation=None, replacing=False):
-    conversation = conversation or Conversation("acme/tiny", [])
+    conversation = conversation or KeptConversation("acme/tiny", [])
     conversation.begin_exchange(text, replacing)
     conversation(End((), "stop", 1, 0, 1, 0, None, 0.0, answer=f"Re: {text}"))
     return conversation
 
 
 def titles():
-    return [each.title for each in history.kept_conversations()]
+    return [each.title for each in history.entries().values()]
 
 
 def test_they_are_listed_latest_first_and_printed(folder, command):
@@ -70,7 +70,7 @@ def test_they_are_listed_latest_first_and_printed(folder, command):
 
 def test_only_the_last_200_stay_and_a_named_file_outlives_its_place(folder, tmp_path):
     own = tmp_path / "own.jsonl"
-    say("Own", Conversation.from_file("acme/tiny", own))
+    say("Own", KeptConversation("acme/tiny", path=own))
     for number in range(201):
         say(f"Q{number}")
     assert titles() == [f"Q{number}" for number in range(200, 0, -1)]
@@ -81,14 +81,14 @@ def test_only_the_last_200_stay_and_a_named_file_outlives_its_place(folder, tmp_
 def test_removing_deletes_only_what_the_history_made(folder, tmp_path, command, numbers):
     say("Ours")
     named = [tmp_path / "0123456789abcdef.jsonl", folder / "mine.jsonl"]
-    say("Named", Conversation.from_file("acme/tiny", named[0]))
+    say("Named", KeptConversation("acme/tiny", path=named[0]))
     say("Saved").save_to(named[1])
     assert titles() == ["Saved", "Named", "Ours"]
     command("remove", *numbers)
     assert command() == "" and list(folder.iterdir()) == [named[1]]
     assert [len(each.read_text().splitlines()) for each in named] == [2, 2]
     with pytest.raises(StreamersError, match="no conversation to continue"):
-        Conversation.last()
+        KeptConversation.last()
 
 
 def test_a_wrong_number_removes_nothing(folder, command):
@@ -96,14 +96,14 @@ def test_a_wrong_number_removes_nothing(folder, command):
     with pytest.raises(StreamersError, match="no conversation 0"):
         command("remove", "1", "0")
     command("remove", "2")
-    assert titles() == ["B"] and Conversation.last().said_by("user") == ["B"]
+    assert titles() == ["B"] and KeptConversation.last().said_by("user") == ["B"]
 
 
 def test_what_is_cleared_stays_listed(folder):
     conversation = say("Before")
     conversation.clear()
     say("After", conversation)
-    assert titles() == ["After", "Before"] and Conversation.last().said_by("user") == ["After"]
+    assert titles() == ["After", "Before"] and KeptConversation.last().said_by("user") == ["After"]
 
 
 @pytest.mark.parametrize("why", ["script", "variable"])
@@ -114,7 +114,7 @@ def test_a_run_that_keeps_nothing_can_continue_and_changes_nothing(folder, monke
         monkeypatch.setattr(os, "isatty", lambda descriptor: False)
     else:
         monkeypatch.setenv("STREAMGEN_NO_HISTORY", "1")
-    assert say("Secret", Conversation.last()).said_by("user") == ["Kept", "Secret"]
+    assert say("Secret", KeptConversation.last()).said_by("user") == ["Kept", "Secret"]
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
     say("Secret")
     if why == "variable":  # so that --continue does not take "Kept" for the last question
@@ -143,7 +143,7 @@ def test_continue_never_goes_back_past_a_run_that_was_not_kept(toy, folder, tmp_
         app = typer.main.get_command(build_app(["generate"]))
         app.main(["generate", *arguments, "Sum up"], "streamgen", standalone_mode=False)
     with pytest.raises(StreamersError, match="no conversation to continue"):
-        Conversation.last()
+        KeptConversation.last()
     assert titles() == ["Unrelated"]
 
 
@@ -152,37 +152,37 @@ def test_nor_past_a_question_that_was_typed_with_stderr_sent_elsewhere(folder, m
     monkeypatch.setattr(os, "isatty", lambda descriptor: descriptor == 1)
     say("Not kept")
     with pytest.raises(StreamersError, match="no conversation to continue"):
-        Conversation.last()
+        KeptConversation.last()
 
 
 def test_reasoning_is_kept_only_where_it_led_to_a_call(folder):
-    conversation = Conversation("acme/tiny", [])
+    conversation = KeptConversation("acme/tiny", [])
     for calls in ([ToolCall("call_1", "look", {})], []):
         conversation.begin_exchange("A")
         for event in [Thinking("Let me ", ()), Thinking("see.", ()), *calls]:
             conversation(event)
         conversation(End((), "stop", 1, 0, 1, 0, None, 0.0, answer="B"))
-    answers = Conversation.last().messages[1::2]
+    answers = KeptConversation.last().messages[1::2]
     assert [each.extra for each in answers] == [{"reasoning_content": "Let me see."}, {}]
 
 
 def test_a_follow_up_that_fails_can_be_asked_again(folder):
     say("A")
-    Conversation.last().begin_exchange("B")
-    assert Conversation.last().said_by("user") == ["A"]
+    KeptConversation.last().begin_exchange("B")
+    assert KeptConversation.last().said_by("user") == ["A"]
 
 
 def test_continue_does_not_start_afresh_where_a_named_file_was(folder, tmp_path):
-    say("A", Conversation.from_file("acme/tiny", tmp_path / "own.jsonl")).path.unlink()
+    say("A", KeptConversation("acme/tiny", path=tmp_path / "own.jsonl")).path.unlink()
     with pytest.raises(StreamersError, match=r"own\.jsonl is gone"):
-        Conversation.last()
+        KeptConversation.last()
 
 
 @pytest.mark.parametrize("continues", [False, True])
 def test_the_one_conversation_of_a_release_joins_the_history(folder, command, continues):
     folder.mkdir(parents=True)
     shutil.copy(ROOT / "tests/data/conversations-1/last.json", folder)
-    say("New", Conversation.last() if continues else None)
+    say("New", KeptConversation.last() if continues else None)
     assert titles() == (["A"] if continues else ["New", "A"])
     assert command("show", str(len(titles()))).startswith("system:\nS\n\nuser:\nA\n\nassistant:\nB")
 
@@ -191,7 +191,7 @@ def test_the_first_format_of_a_record_opens_and_others_are_passed_over(folder, c
     shutil.copytree(ROOT / "tests/data/history-1", folder)
     (folder / f"{'a' * 16}.json").write_text("{")
     (folder / f"{'b' * 16}.json").write_text('{"format": 2}')
-    (kept,) = history.kept_conversations()
+    (kept,) = history.entries().values()
     assert (kept.model, kept.time, kept.title) == ("acme/tiny", 1798540000.5, "A")
     assert command("show", "1") == "user:\nA\n\nassistant:\nB\n"
 

@@ -4,16 +4,14 @@ import json
 from dataclasses import replace
 
 import pytest
+import typer
 from support.running import CHAT, events, run
 
 from streamers import GenerationRequest, Interrupt
 from streamers.errors import UsageError
 from streamers.events import End, Start, Text
-from streamgen.generate.answer import AnswerOptions
-from streamgen.generate.extract import CodeOnly, ExtractOptions, UntilCodeEnds
-from streamgen.generate.prompt import PromptOptions
-from streamgen.generate.tools import ToolOptions
-from streamgen.records.options import BatchOptions
+from streamgen.app import build_app
+from streamgen.generate.extract import CodeOnly, UntilCodeEnds
 
 
 class Reciting:
@@ -99,24 +97,12 @@ def test_ctrl_c_still_reaches_the_model():
     assert list(answer)[-1].finish_reason == "interrupted"
 
 
-@pytest.mark.parametrize(
-    ("name", "group"),
-    [
-        ("--each-line", {"batch": BatchOptions(each_line=True)}),
-        ("--records", {"batch": BatchOptions(records="csv")}),
-        ("--merge", {"prompt": PromptOptions(merge=True)}),
-        ("--json-schema", {"answering": AnswerOptions(json_schema="{}")}),
-    ],
-)
-def test_what_it_does_not_go_with(name, group):
-    groups = {
-        "prompt": PromptOptions(),
-        "batch": BatchOptions(),
-        "answering": AnswerOptions(),
-        "tools": ToolOptions(),
-    }
+@pytest.mark.parametrize("flag", ["--each-line", "--records=csv", "--merge", "--json-schema={}"])
+def test_what_it_does_not_go_with(flag):
+    name = flag.partition("=")[0]
     with pytest.raises(UsageError, match=f"--extract can't be used with {name}"):
-        ExtractOptions(extract=True).check_against(**groups | group)
+        app = typer.main.get_command(build_app(["generate"]))
+        app.main(["generate", "-x", flag, "Hi"], "streamgen", standalone_mode=False)
 
 
 @pytest.mark.usefixtures("gguf", "both_ways")

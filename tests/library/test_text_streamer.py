@@ -153,7 +153,7 @@ def test_a_stop_string_in_a_shown_prompt_does_not_stop(capsys):
     st.lists(st.text("ab", max_size=3)), st.lists(st.text("ab", min_size=1, max_size=4), min_size=1)
 )
 def test_stops_do_not_depend_on_the_split(parts, stops):
-    from streamers.filters.stops import StopStrings
+    from streamers.filters.markers import StopStrings
 
     text, filter = "".join(parts), StopStrings(tuple(stops))
     ends = [(text.find(s) + len(s), text.find(s)) for s in stops if s in text]

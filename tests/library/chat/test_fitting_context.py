@@ -3,8 +3,9 @@
 import pytest
 
 from streamers import FunctionCall, GenerationRequest, Interrupt, Message
+from streamers.chat.conversation import converse
 from streamers.chat.long_text import LongText
-from streamers.chat.question import Question, converse
+from streamers.chat.question import Question
 from streamers.events import End, Error, Notice
 from streamers.protocols import ChatInfo
 

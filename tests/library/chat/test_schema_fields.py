@@ -6,8 +6,8 @@ import pytest
 from support.running import CHAT, run
 
 from streamers import StreamersError
-from streamers.chat.fields import schema_text
 from streamers.errors import UsageError
+from streamgen.generate.answer import schema_text
 
 
 @pytest.fixture(autouse=True)
@@ -50,10 +50,10 @@ def test_a_missing_file_is_not_taken_for_fields(name):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ("a, days itn", "'days itn' is neither a file nor a field"),
-        ("my schema", "'my schema' is neither"),
-        ("a, : b", "': b' is neither"),
-        ('["a", "b"]', "is neither"),
+        ("a, days itn", "names no file, and 'days itn' is not a field"),
+        ("my schema", "'my schema' is not a field"),
+        ("a, : b", "': b' is not a field"),
+        ('["a", "b"]', "is not a field"),
         ("a, a int", "'a' twice"),
         (",,", "no fields"),
     ],
