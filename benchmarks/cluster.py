@@ -24,7 +24,7 @@ VERDICTS = ["was cold and late", "could not have been better", "was fine, if dea
 
 
 @dataclass
-class Run:
+class Timing:
     """The seconds in all, and the figures for the middle four fifths of the rows."""
 
     seconds: float
@@ -57,7 +57,7 @@ def answer_rows(rows, workers, *options, env=None):
     wall, command_cpu, scheduler_cpu = (b - a for a, b in zip(*samples, strict=True))
     seconds = time.perf_counter() - started
     timed = last - first
-    return Run(seconds, timed / wall, command_cpu / timed, scheduler_cpu / timed, megabytes)
+    return Timing(seconds, timed / wall, command_cpu / timed, scheduler_cpu / timed, megabytes)
 
 
 def sample(job):

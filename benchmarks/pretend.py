@@ -1,11 +1,9 @@
 """The `streamgen` command with a model that answers at once, so that only the command is timed."""
 
-from contextlib import nullcontext
-
 from streamers.events import End, Start, Text
 from streamers.protocols import ChatInfo
 from streamgen import app
-from streamgen.hosting.options import RuntimeOptions
+from streamgen.hosting import opening
 
 
 class Pretender:
@@ -18,7 +16,10 @@ class Pretender:
         end = End.empty(answer="a", index=index)
         return [Start("pretender", index=index), Text("a", index=index), end]
 
+    def close(self, wait=True):
+        pass
+
 
 if __name__ == "__main__":
-    RuntimeOptions.chat_backend = lambda *_: nullcontext(Pretender())
+    opening._on_this_machine = lambda *_: Pretender()
     app.main()

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from streamers.events import End, Start, Text
-from streamgen.hosting.cluster import chat
+from streamgen.hosting.cluster import tasks
 
 WORDS = ["One", " sentence", " of", " ten", " words", " is", " a", " usual", " short", " answer."]
 
@@ -21,4 +21,4 @@ def events_of(index):
     ]
 
 
-chat.answer_block = pretend
+tasks.answer_block = pretend

@@ -1,16 +1,18 @@
 """What a job is handed to do its work with.
 
-The model may be in this process, in the resident one or on a cluster. Jobs and the server can't
-tell, because they use nothing but these protocols.
+A `Generator` is a `ChatBackend`, and a `Transcriber` a `SpeechBackend`. The command also has
+backends whose model is in another process or on a cluster, and a job can't tell them apart.
 """
 
 from collections.abc import Iterable
-from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from . import GenerationRequest, Interrupt, TranscriptionRequest
 from .events import Event
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 class BackendLost(ConnectionError):
@@ -61,7 +63,7 @@ class BlockBackend(ChatBackend, Protocol):
     def capacity(self) -> int:
         """How many requests keep it busy. That changes as workers come and go."""
 
-    def submit(self, request: GenerationRequest) -> Future[list[Event]]:
+    def submit(self, request: GenerationRequest) -> "Future[list[Event]]":
         """Start on the request, whose events come all together."""
 
 

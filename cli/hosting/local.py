@@ -1,26 +1,22 @@
-"""Backends whose model is loaded in this very process, and the settings to load it with."""
+"""Loads a model in this very process."""
 
 import ctypes
 import json
 import logging
 import math
-import mmap
-import platform
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NewType
 
-from streamers import GenerationRequest, Interrupt, StreamersError, TranscriptionRequest
+from streamers import Interrupt, StreamersError, TranscriptionRequest
 from streamers.events import Event
-from streamers.events.jobs import failure
-from streamers.protocols import ChatInfo, SpeechInfo
+from streamers.protocols import ChatBackend, SpeechBackend, SpeechInfo
 
 if TYPE_CHECKING:
     from streamers.backends.whisper import Transcriber
-
 
 # The numbers of mallopt's options, from malloc.h.
 _TRIM_THRESHOLD = -1
@@ -48,55 +44,18 @@ class ModelSpec:
         return json.dumps(vars(self))
 
 
-# Tunes glibc's allocator for Whisper. It acts on the whole process, so the library leaves it be.
-#
-# CTranslate2 allocates and frees tens of megabytes in every layer. By default glibc maps each such
-# block afresh, and the page faults take a third of the encoder's time.
+ChatSpec = NewType("ChatSpec", ModelSpec)
+SpeechSpec = NewType("SpeechSpec", ModelSpec)
 
 
-def keep_freed_memory() -> None:
-    """Serve everything from one heap of huge pages, which is never given back."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_ARENA_MAX, 1)
-    libc.mallopt(_MMAP_MAX, 0)
-    libc.mallopt(_TRIM_THRESHOLD, _NEVER)
-    # Grow the heap once, to ask for huge pages for all of it.
-    libc.malloc.restype = ctypes.c_void_p
-    if block := libc.malloc(ctypes.c_size_t(_HEAP_BYTES)):
-        page = ctypes.c_void_p(block - block % mmap.PAGESIZE)
-        libc.madvise(page, ctypes.c_size_t(_HEAP_BYTES), getattr(mmap, "MADV_HUGEPAGE", 0))
-        libc.free(ctypes.c_void_p(block))
+def load(spec: ModelSpec) -> ChatBackend | SpeechBackend:
+    if spec.kind != "chat":
+        return LocalSpeech(spec)
+    from streamers.backends.llama import Generator
 
-
-def give_back_holes() -> None:
-    """Return freed memory to the system, after a model is loaded.
-
-    Loading frees twice a model's size, in pieces too small for the encoder to use again.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(_HEAP_BYTES))
-
-
-class LocalChat:
-    """The `ChatBackend` for a `Generator`, which it loads at once."""
-
-    def __init__(self, spec: ModelSpec) -> None:
-        from streamers.backends.llama import Generator
-
-        self._generator = generator = Generator(spec.path, **spec.settings)
-        generator.name = spec.name
-        self.info = ChatInfo(spec.name, generator.context_limit, generator.trained_length)
-
-    def events(self, request: GenerationRequest, interrupt: Interrupt) -> Iterable[Event]:
-        return self._generator.events(request, interrupt)
-
-    def count(self, request: GenerationRequest) -> int:
-        return self._generator.count(request)
-
-    def close(self, wait: bool = True) -> None:
-        self._generator.close(wait)
+    generator = Generator(spec.path, **spec.settings)
+    generator.name = spec.name
+    return generator
 
 
 class LocalSpeech:
@@ -118,6 +77,8 @@ class LocalSpeech:
         keep_freed_memory()
 
     def events(self, request: TranscriptionRequest, interrupt: Interrupt) -> Iterator[Event]:
+        from streamers.events.jobs import failure
+
         try:
             duration = interrupt.wait_for(lambda: probe(request, self.info.name))
         except StreamersError as error:
@@ -149,13 +110,13 @@ class LocalSpeech:
 
     def _other_copy_will_do(self, brief: bool) -> bool:
         """One thread can't be shared out, and on a GPU a spare worker slows nothing."""
-        from streamers.backends import usable_cores
+        from streamers.backends.hardware import usable_cores
 
         threads = self._spec.settings.get("threads") or usable_cores()
         return threads == 1 or (brief and self._copies[False].device != "cpu")
 
     def _keeps_both(self, brief: bool) -> bool:
-        from streamers.backends import memory
+        from streamers.backends.hardware import memory
 
         if self._copies[not brief].device != "cpu":
             return False
@@ -169,7 +130,9 @@ class LocalSpeech:
         workers = 1 if brief else None
         transcriber = Transcriber(self._spec.path, workers=workers, **self._spec.settings)
         transcriber.name = self.info.name
-        give_back_holes()
+        if libc := _glibc():
+            # Loading frees twice a model's size, in pieces too small for the encoder to use again.
+            libc.malloc_trim(ctypes.c_size_t(_HEAP_BYTES))
         return transcriber
 
     def close(self, wait: bool = True) -> None:
@@ -181,6 +144,35 @@ def probe(request: TranscriptionRequest, model: str) -> float | None:
     from streamers.backends.whisper import probe as duration_of
 
     return duration_of(request, model)
+
+
+def keep_freed_memory() -> None:
+    """Serve everything from one heap of huge pages, which is never given back.
+
+    CTranslate2 allocates and frees tens of megabytes in every layer. By default glibc maps each
+    such block afresh, and the page faults take a third of the encoder's time. This acts on the
+    whole process, so the library leaves it be.
+    """
+    import mmap
+
+    libc = _glibc()
+    if libc is None:
+        return
+    libc.mallopt(_ARENA_MAX, 1)
+    libc.mallopt(_MMAP_MAX, 0)
+    libc.mallopt(_TRIM_THRESHOLD, _NEVER)
+    # Grow the heap once, to ask for huge pages for all of it.
+    libc.malloc.restype = ctypes.c_void_p
+    if block := libc.malloc(ctypes.c_size_t(_HEAP_BYTES)):
+        page = ctypes.c_void_p(block - block % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(_HEAP_BYTES), getattr(mmap, "MADV_HUGEPAGE", 0))
+        libc.free(ctypes.c_void_p(block))
+
+
+def _glibc() -> ctypes.CDLL | None:
+    import platform
+
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 class KeptWarnings(logging.Handler):
@@ -203,5 +195,5 @@ def library_warnings() -> KeptWarnings:
     return kept
 
 
-def load(spec: ModelSpec) -> LocalChat | LocalSpeech:
-    return LocalChat(spec) if spec.kind == "chat" else LocalSpeech(spec)
+def LocalChat(spec):
+    return load(spec)

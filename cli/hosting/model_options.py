@@ -1,22 +1,17 @@
-"""The options that choose a chat model and say how to load it."""
+"""The options that choose a model and say how to load it, with advice on an unused GPU."""
 
 import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
-from streamers import GenerationRequest, StreamersError
-from streamers.backends import models
 from streamers.backends.models import DEFAULT_CHAT_MODEL, cache_dir
 
 from ..options.declaring import option, switch, typed_names
 from ..options.shared import HardwareOptions
-from ..signals import interrupt
 from ..terminal.console import Console
 from ..terminal.streams import STDERR
-from .local import ModelSpec
 
 _CHECKED = "notes/unused-gpu-1"  # an empty file
 _LISTING_SECONDS = 5
@@ -28,6 +23,86 @@ MAX_CONTEXT = 1 << 24
 SMALLER_SPEECH_MODELS = ("base", "tiny")
 _Int8 = Literal["int8", "int8_float32", "int8_float16", "int8_bfloat16"]
 ComputeType = Literal["auto", _Int8, "float16", "bfloat16", "float32"]
+
+
+def gpu_layers_option() -> Any:
+    return option(
+        "-ngl",
+        "--gpu-layers",
+        metavar="N",
+        min=-1,
+        max=9999,
+        help="How many of the model's layers go on the GPU. Default: as many as fit.",
+    )
+
+
+@dataclass(frozen=True)
+class ChatModelOptions(HardwareOptions):
+    """The model of `generate` and `chat`."""
+
+    model: str = option(
+        "-m",
+        "--model",
+        metavar="MODEL",
+        default=DEFAULT_CHAT_MODEL,
+        help="A GGUF file, a folder, or a Hugging Face repo such as owner/name:Q4_K_M. "
+        f"Default: {DEFAULT_CHAT_MODEL}.",
+    )
+    ctx_size: int | None = option(
+        "-c",
+        "--ctx-size",
+        metavar="N",
+        min=0,
+        max=MAX_CONTEXT,
+        help="Context size in tokens, for the prompt and the answer together. "
+        "Default: 8192, or more for a long prompt.",
+    )
+    gpu_layers: int | None = gpu_layers_option()
+    no_cache: bool = switch(
+        "--no-cache", help="Don't use the prompt cache, which keeps long prompts on disk."
+    )
+    typed: frozenset[str] = typed_names()
+
+    def new_scope(self) -> str:
+        """Under --no-cache, a resident process shares nothing with other commands either."""
+        return os.urandom(8).hex() if self.no_cache else ""
+
+    def spec(self, name, request, offline, console):
+        from .opening import find_chat_model
+        from .options import RuntimeOptions
+
+        return find_chat_model(self, name, request, console, RuntimeOptions(offline=offline))
+
+
+@dataclass(frozen=True)
+class SpeechModelOptions(HardwareOptions):
+    """The model of `transcribe`."""
+
+    model: str | None = option(
+        "-m",
+        "--model",
+        metavar="MODEL",
+        help="Whisper, from fastest to best: tiny, base, small, medium, turbo or large-v3. Or "
+        "parakeet, which is fast and accurate in 25 European languages. Or a folder, or a "
+        "Hugging Face repo. Default: small, but base for live audio on a CPU.",
+    )
+    compute_type: ComputeType | None = option(
+        "--compute-type",
+        metavar="TYPE",
+        help="Number format for the model, such as int8 or float16. "
+        "Default: int8 on a CPU, float16 on a GPU.",
+    )
+
+    def name(self, live: bool) -> str:
+        if self.model:
+            return self.model
+        return "base" if live and not self._expects_gpu() else "small"
+
+    def _expects_gpu(self) -> bool:
+        """A guess that needs no engine, since the model is chosen before one is loaded."""
+        if self.device == "auto":
+            return shutil.which("nvidia-smi") is not None
+        return self.device != "cpu"
 
 
 def mention_unused_gpu(console: Console) -> None:
@@ -81,122 +156,3 @@ def _nvidia_gpu_name() -> str | None:
         )
         return listing.decode(errors="replace").partition("\n")[0].strip() or None
     return None
-
-
-def gpu_layers_option() -> Any:
-    return option(
-        "-ngl",
-        "--gpu-layers",
-        metavar="N",
-        min=-1,
-        max=9999,
-        help="How many of the model's layers go on the GPU. Default: as many as fit.",
-    )
-
-
-@dataclass(frozen=True)
-class ChatModelOptions(HardwareOptions):
-    """The model of `generate` and `chat`."""
-
-    model: str = option(
-        "-m",
-        "--model",
-        metavar="MODEL",
-        default=DEFAULT_CHAT_MODEL,
-        help="A GGUF file, a folder, or a Hugging Face repo such as owner/name:Q4_K_M. "
-        f"Default: {DEFAULT_CHAT_MODEL}.",
-    )
-    ctx_size: int | None = option(
-        "-c",
-        "--ctx-size",
-        metavar="N",
-        min=0,
-        max=MAX_CONTEXT,
-        help="Context size in tokens, for the prompt and the answer together. "
-        "Default: 8192, or more for a long prompt.",
-    )
-    gpu_layers: int | None = gpu_layers_option()
-    no_cache: bool = switch(
-        "--no-cache", help="Don't use the prompt cache, which keeps long prompts on disk."
-    )
-    typed: frozenset[str] = typed_names()
-
-    def new_scope(self) -> str:
-        """Under --no-cache, a resident process shares nothing with other commands either."""
-        return os.urandom(8).hex() if self.no_cache else ""
-
-    def spec(
-        self,
-        name: str,
-        request: GenerationRequest,
-        offline: bool,
-        console: Console,
-        parallel: int = DEFAULT_PARALLEL,
-    ) -> ModelSpec:
-        """Find the model, fetching it if need be. `request` is the first that it will get."""
-        path = interrupt.wait_for(lambda: _locate(name, request, offline, console))
-        if self.device == "auto" and self.gpu_layers != 0:
-            mention_unused_gpu(console)
-        return ModelSpec("chat", name, str(path), self.settings(parallel))
-
-    def settings(self, parallel: int) -> dict[str, Any]:
-        """The keywords that the model is loaded with."""
-        return self.hardware_settings() | {
-            "gpu_layers": self.gpu_layers,
-            "ctx_size": self.ctx_size or None,
-            # Fewer would need a resident process of their own, since the settings would differ.
-            "parallel": max(parallel, DEFAULT_PARALLEL),
-        }
-
-
-def _locate(name: str, request: GenerationRequest, offline: bool, console: Console) -> Path:
-    with suppress(StreamersError):
-        return models.chat_model(name, offline=True, progress=console)
-    if request.constrained:  # nothing is fetched for a schema that can't be enforced
-        from streamers.backends.llama import check_constraint
-
-        check_constraint(request)
-    return models.chat_model(name, offline, console)
-
-
-@dataclass(frozen=True)
-class SpeechModelOptions(HardwareOptions):
-    """The model of `transcribe`."""
-
-    model: str | None = option(
-        "-m",
-        "--model",
-        metavar="MODEL",
-        help="Whisper, from fastest to best: tiny, base, small, medium, turbo or large-v3. Or "
-        "parakeet, which is fast and accurate in 25 European languages. Or a folder, or a "
-        "Hugging Face repo. Default: small, but base for live audio on a CPU.",
-    )
-    compute_type: ComputeType | None = option(
-        "--compute-type",
-        metavar="TYPE",
-        help="Number format for the model, such as int8 or float16. "
-        "Default: int8 on a CPU, float16 on a GPU.",
-    )
-
-    def name(self, live: bool) -> str:
-        if self.model:
-            return self.model
-        return "base" if live and not self._expects_gpu() else "small"
-
-    def spec(self, name: str, offline: bool, console: Console) -> ModelSpec:
-        """Find the model, fetching it if need be."""
-        path = interrupt.wait_for(
-            lambda: models.speech_model(
-                name, offline, console, device=self.device, compute_type=self.compute_type
-            )
-        )
-        return ModelSpec("whisper", name, str(path), self.settings())
-
-    def settings(self) -> dict[str, Any]:
-        return self.hardware_settings() | {"compute_type": self.compute_type}
-
-    def _expects_gpu(self) -> bool:
-        """A guess that needs no engine, since the model is chosen before one is loaded."""
-        if self.device == "auto":
-            return shutil.which("nvidia-smi") is not None
-        return self.device != "cpu"

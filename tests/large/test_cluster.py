@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from support.clusters import DaskCluster, Diary
@@ -26,6 +27,7 @@ from support.running import (
     start,
     wait_for,
 )
+from support.sound import samples_of, write
 
 FEW_TRIES = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
 
@@ -214,7 +216,7 @@ def test_a_worker_with_another_streamgen_is_an_error(toy, cluster, tmp_path, is_
     other = tmp_path / "other/streamgen"
     shutil.copytree(ROOT / "cli", other)
     if is_older:
-        shutil.rmtree(other / "cluster")
+        shutil.rmtree(other / "hosting/cluster")
     else:
         (other / "added_later.py").write_text("VALUE = 1\n")
     cluster.add_workers(env={"PYTHONPATH": str(other.parent)})
@@ -277,6 +279,23 @@ def test_local_workers_listen_on_loopback_and_leave_nothing(toy, tmp_path, stop)
     wait_for(lambda: not any(map(_is_running, children)), 90 if stop == signal.SIGKILL else 1)
     assert list(temporary.iterdir()) == []
     assert not [path for path in semaphores if path.exists()]
+
+
+def test_a_recording_that_was_stopped_on_a_local_worker_goes_on(whisper_folder, cache, tmp_path):
+    def is_worth_resuming():
+        return any(file.stat().st_size > 3000 for file in cache.glob("progress/*/*"))
+
+    talk = write(tmp_path / "talk.wav", np.tile(samples_of(HARBOUR), 12))
+    command = ["transcribe", "-m", whisper_folder, "-l", "en", "--cluster", "local:1", talk]
+    with start(*command) as job:
+        wait_for(is_worth_resuming)
+        job.send_signal(signal.SIGINT)
+        job.communicate()
+    assert job.returncode == -signal.SIGINT
+    resumed = run(*command)
+    assert "going on from" in resumed.err
+    assert resumed.out.count("storm") == 12 * run(*command[:5], HARBOUR).out.count("storm") > 0
+    assert list(cache.glob("progress/*/*")) == []
 
 
 def _semaphores_of(processes):

@@ -8,7 +8,9 @@ import os
 import time
 from pathlib import Path
 
-from streamgen.hosting.local import LocalChat, LocalSpeech
+from streamers.backends.llama import Generator
+from streamgen.hosting.cluster import worker as entry
+from streamgen.hosting.local import LocalSpeech, load
 
 FOLDER = Path(os.environ["WATCHED_FOLDER"])
 
@@ -18,12 +20,13 @@ def note(what):
         diary.write(f"{os.getpid()} {what}\n")
 
 
-def watch(backend, words_of):
-    real_init, real_events = backend.__init__, backend.events
+def noted_load(spec):
+    note(f"load {spec.settings['threads']}")
+    return load(spec)
 
-    def init(self, spec):
-        note(f"load {spec.settings['threads']}")
-        real_init(self, spec)
+
+def watch(backend, words_of):
+    real_events = backend.events
 
     def events(self, request, interrupt):
         if "poison" in words_of(request):
@@ -36,10 +39,11 @@ def watch(backend, words_of):
         note("cancelled" if interrupt.requested else "answer")
         return real_events(self, request, interrupt)
 
-    backend.__init__, backend.events = init, events
+    backend.events = events
 
 
 def dask_setup(worker):
     """Dask calls this once, whereas it imports the file twice."""
-    watch(LocalChat, lambda request: request.messages[-1].content)
+    entry.load = noted_load
+    watch(Generator, lambda request: request.messages[-1].content)
     watch(LocalSpeech, lambda request: Path(request.label).name)

@@ -1,21 +1,18 @@
 """The `BlockBackend` for a chat model on a cluster's workers."""
 
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from queue import Empty, SimpleQueue
 
-from distributed import secede
-
 from streamers import GenerationRequest, Interrupt
-from streamers.events import Event, Progress
+from streamers.events import Event
 from streamers.protocols import ChatInfo
 
-from ..local import LocalChat
-from .connection import Connection
-from .messages import Isolation, RunningTask
+from .connection import Connection, Isolation
+from .tasks import answer_block, count_tokens
 
 _BLOCKS_PER_WORKER = 3  # one that is ending, one that fills the batch, and one on its way
 _LINGER_SECONDS = 0.02  # a block that is not full goes when no row has come for this long
@@ -82,35 +79,3 @@ def _hand_out(block: list[_Row], answered: Future[list[list[Event]]]) -> None:
         return
     for row, events in zip(block, answered.result(), strict=True):
         row.events.set_result(events)
-
-
-def answer_block(
-    task: RunningTask, requests: list[GenerationRequest], parallel: int
-) -> list[list[Event]]:
-    """Each request's events. Up to `parallel` are answered at once, across all blocks."""
-    backend = task.backend
-    assert isinstance(backend, LocalChat)
-    started = threading.Semaphore(0)
-
-    def answer(request: GenerationRequest) -> list[Event]:
-        started.release()
-        task.interrupt.check()
-        events = backend.events(request, task.interrupt)
-        return [event for event in events if not isinstance(event, Progress)]
-
-    answers = [_slots(parallel).submit(answer, request) for request in requests]
-    for _ in requests:
-        started.acquire()
-    # Let Dask start the next block, whose rows keep the batch full while these come to an end.
-    secede()
-    return [each.result() for each in answers]
-
-
-def count_tokens(task: RunningTask, request: GenerationRequest) -> int:
-    assert isinstance(task.backend, LocalChat)
-    return task.backend.count(request)
-
-
-@cache
-def _slots(count: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(count)

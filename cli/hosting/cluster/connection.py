@@ -11,19 +11,23 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from dask.task_spec import Task
 from distributed import Client, KilledWorker
 
-from streamers import Interrupted
+from streamers import GenerationRequest, Interrupted, StreamersError, TranscriptionRequest
+from streamers.events import Event
+from streamers.events.jobs import failure
 from streamers.protocols import BackendLost
 
 from ..local import ModelSpec
-from .messages import Order, Reply, WantedModel, describe_model, installed_build
 from .scheduler import Scheduler
+from .tasks import describe_model
+from .worker import Order, installed_build
 
 T = TypeVar("T")
+Request = TypeVar("Request", GenerationRequest, TranscriptionRequest)
 
 _ENTRY = "streamgen.hosting.cluster.worker:run"
 _WATCH_SECONDS = 1
@@ -42,7 +46,8 @@ class Connection:
     def __init__(self, scheduler: Scheduler, spec: ModelSpec) -> None:
         self.worker_count = 1
         self._scheduler = scheduler
-        self._model = WantedModel(os.urandom(8).hex(), spec)
+        self._spec = spec
+        self._run = os.urandom(8).hex()
         self._numbers = count()
         self._under_way: set[asyncio.Task[Any]] = set()
         self._failure: BaseException | None = None
@@ -58,7 +63,7 @@ class Connection:
         workers = await self._scheduler.workers(self.client)
         self.worker_count = len(workers)
         self.start(self._watch)
-        on_step(f"Loading {self._model.spec.name} on the workers")
+        on_step(f"Loading {self._spec.name} on the workers")
         loads = [asyncio.wrap_future(self.start(self._load, worker)) for worker in workers]
         done, _ = await asyncio.wait(loads, return_when=asyncio.FIRST_COMPLETED)
         await asyncio.wait(loads, timeout=_GRACE_SECONDS)
@@ -66,7 +71,7 @@ class Connection:
             return done.pop().result()
         except KilledWorker:
             raise BackendLost(
-                f"the workers die when they load {self._model.spec.name}.\n"
+                f"the workers die when they load {self._spec.name}.\n"
                 "Give them more memory, start them with --memory-limit 0, or see their logs."
             ) from None
 
@@ -75,7 +80,7 @@ class Connection:
         return asyncio.run_coroutine_threadsafe(self._guarded(work, arguments), self._loop)
 
     def new_key(self) -> str:
-        return f"streamgen-{self._model.run}-{next(self._numbers)}"
+        return f"streamgen-{self._run}-{next(self._numbers)}"
 
     async def call(
         self,
@@ -84,7 +89,7 @@ class Connection:
         key: str | None = None,
         worker: str | None = None,
     ) -> T:
-        """Run a function of `cluster.worker` as a task. Raises KilledWorker if Dask gives up."""
+        """Run a function of `tasks.py` as a task. Raises KilledWorker if Dask gives up."""
         if self.client.status != "running":
             raise self._scheduler.lost()
         # The task names only the standard library and carries bytes. So the scheduler needs no
@@ -93,7 +98,7 @@ class Connection:
             operator.call,
             Task(None, pkgutil.resolve_name, _ENTRY),
             installed_build(),
-            pickle.dumps(Order(self._model, function, arguments)),
+            pickle.dumps(Order(self._run, self._spec, function, arguments)),
             key=key or self.new_key(),
             workers=worker,
             allow_other_workers=worker is not None,
@@ -112,10 +117,12 @@ class Connection:
             future.release()
         if isinstance(result, str):
             raise BackendLost(result)
-        reply: Reply = pickle.loads(result)
-        self._show(reply.warnings)
-        value: T = reply.value
-        return value
+        value, warnings = pickle.loads(result)
+        for text in warnings:
+            if text not in self._warnings_shown:
+                self._warnings_shown.add(text)
+                logging.getLogger("streamers").warning("on a worker: %s", text)
+        return cast(T, value)
 
     def interrupt(self) -> None:
         """End all work with `Interrupted`. A signal handler may call this."""
@@ -143,9 +150,9 @@ class Connection:
         finally:
             self._under_way.discard(task)
 
-    def _fail(self, failure: BaseException) -> None:
+    def _fail(self, error: BaseException) -> None:
         if self._failure is None:
-            self._failure = failure
+            self._failure = error
             for task in self._under_way - {asyncio.current_task()}:
                 task.cancel()
 
@@ -161,8 +168,54 @@ class Connection:
         with suppress(AttributeError):  # it never connected
             await self.client.close()
 
-    def _show(self, warnings: list[str]) -> None:
-        for text in warnings:
-            if text not in self._warnings_shown:
-                self._warnings_shown.add(text)
-                logging.getLogger("streamers").warning("on a worker: %s", text)
+
+class Isolation:
+    """Finds out which request it is that kills its workers, so that it alone fails.
+
+    Dask tries a task on a few workers, and then gives up. But it blames every task that a dead
+    worker had, and a block has many rows. So each suspect gets another turn, with nothing else
+    under way.
+    """
+
+    def __init__(self) -> None:
+        self._trying_suspects = asyncio.Lock()
+        self._side_by_side = 0
+        self._all_quiet = asyncio.Event()
+
+    async def run(
+        self, send: Callable[[list[Request]], Awaitable[list[list[Event]]]], block: list[Request]
+    ) -> list[list[Event]]:
+        """Each request's events, which `send` gets from a worker."""
+        async with self._trying_suspects:
+            self._side_by_side += 1
+            self._all_quiet.clear()
+        try:
+            return await send(block)
+        except KilledWorker:
+            pass
+        finally:
+            self._side_by_side -= 1
+            if not self._side_by_side:
+                self._all_quiet.set()
+
+        async with self._trying_suspects:
+            await self._all_quiet.wait()
+            results = []
+            for suspect in block:
+                try:
+                    results += await send([suspect])
+                except KilledWorker as killed:
+                    results.append(_killed_its_worker(suspect, killed))
+            return results
+
+
+def _killed_its_worker(
+    request: GenerationRequest | TranscriptionRequest, killed: KilledWorker
+) -> list[Event]:
+    what_it_did = (
+        f"killed its worker {killed.allowed_failures + 1} times in a row, last at "
+        f"{killed.last_worker.address}.\nIt may need more memory. The worker's log may say."
+    )
+    if isinstance(request, GenerationRequest):
+        return failure(StreamersError(f"it {what_it_did}"), request.index, answer="")
+    return failure(StreamersError(f"{request.label} {what_it_did}"), request.index)

@@ -8,7 +8,7 @@ from distributed import Client, Security
 
 from streamers.protocols import BackendLost
 
-from .addresses import is_exposed, needs_tls
+from ..options import is_exposed, needs_tls
 
 _POLL_SECONDS = 0.5
 _TLS_SETTINGS = "DASK_DISTRIBUTED__COMM__TLS__CA_FILE, __CLIENT__CERT and __CLIENT__KEY"

@@ -17,23 +17,21 @@ from typing import IO, Any
 from distributed import Client
 
 from streamers import Interrupt, StreamersError, TranscriptionRequest
+from streamers.backends.whisper import probe
 from streamers.events import Event, Progress
 from streamers.events.jobs import failure
 from streamers.protocols import SpeechInfo
 
-from ..local import probe
-from .connection import Connection
-from .messages import PART_BYTES, TOPIC, Isolation, Status
-from .worker_speech import receive, transcribe
+from .connection import Connection, Isolation
+from .tasks import PART_BYTES, TOPIC, Status, receive, transcribe
 
 _PARTS_AT_ONCE = 4  # which is all that the command and the scheduler ever hold
-
 _AHEAD_PER_WORKER = 8  # transcripts that may wait their turn behind one long recording
 _WAKE_SECONDS = 1  # to notice a worker that has joined
 
 
 @dataclass
-class Upload:
+class _Upload:
     """An open recording. If it can't be read to its end, the worker gets no more of it."""
 
     file: IO[bytes]
@@ -52,7 +50,7 @@ class Upload:
             return b""
 
 
-class Uploader:
+class _Uploader:
     """Sends a few parts at a time, however many workers are asking."""
 
     def __init__(self, client: Client) -> None:
@@ -60,7 +58,7 @@ class Uploader:
         self._turns = asyncio.Semaphore(_PARTS_AT_ONCE)
         self._promised: set[Status] = set()
 
-    async def answer(self, asked: Status, upload: Upload) -> None:
+    async def answer(self, asked: Status, upload: _Upload) -> None:
         assert asked.wants_from is not None
         if asked in self._promised:  # the worker has asked again while it waited its turn
             return
@@ -82,7 +80,7 @@ class _Recording:
     request: TranscriptionRequest
     events: Future[list[Event]] = field(init=False)
     progress: Progress | None = None
-    upload: Upload | None = None
+    upload: _Upload | None = None
     """What is sent to the worker, unless it can open the recording itself."""
 
 
@@ -104,7 +102,7 @@ class ClusterSpeech:
         self._upcoming = iter(upcoming)
         self._shares_disk = shares_disk
         self._isolation = Isolation()
-        self._uploader = Uploader(connection.client)
+        self._uploader = _Uploader(connection.client)
         self._started: deque[_Recording] = deque()
         self._by_key: dict[str, _Recording] = {}
         self._news: SimpleQueue[object] = SimpleQueue()
@@ -140,7 +138,7 @@ class ClusterSpeech:
             started.popleft().events.cancel()
         recording = _Recording(request)
         if not _regular_file(request):
-            recording.upload = Upload(interrupt.wait_for(lambda: _copy_of_stream(request.audio)))
+            recording.upload = _Upload(interrupt.wait_for(lambda: _copy_of_stream(request.audio)))
         started.appendleft(self._start(recording))
         return started[0]
 
@@ -166,10 +164,9 @@ class ClusterSpeech:
         path = _regular_file(request)
         if path and not self._shares_disk:
             try:
-                await asyncio.to_thread(
-                    probe, request, self.info.name
-                )  # send only what can be heard
-                recording.upload = Upload(path.open("rb"))
+                # Only what can be heard is sent.
+                await asyncio.to_thread(probe, request, self.info.name)
+                recording.upload = _Upload(path.open("rb"))
             except StreamersError as error:
                 return failure(error, request.index)
             except OSError as error:

@@ -7,13 +7,10 @@ behave unlike another. So a command never uses a process that is wrong for it.
 import ctypes
 import hashlib
 import os
-import platform
-import signal
+import site
 import stat
 import sys
-import sysconfig
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import streamers
@@ -35,64 +32,6 @@ _FIRST_PART_MARK = "-00001-of-"  # in the name of a GGUF that is split into seve
 _LOCK_SECONDS = 15
 
 
-# Deals with what a resident process inherits from the command that starts it.
-#
-# Priorities and limits can be lowered but never raised again, so they are part of the process's
-# address: a command that has other ones gets another process. Signal handling is simply reset.
-
-
-def conditions() -> dict[str, object]:
-    """Return the priorities, limits and file mode mask that a child of this process would get."""
-    import resource  # Windows has none
-
-    found: dict[str, object] = {"nice": os.getpriority(os.PRIO_PROCESS, 0), "umask": _umask()}
-    for name, number in vars(resource).items():
-        if name.startswith("RLIMIT_"):
-            found[name] = resource.getrlimit(number)
-    if sys.platform == "linux":
-        found["affinity"] = sorted(os.sched_getaffinity(0))
-        found["scheduler"] = (os.sched_getscheduler(0), os.sched_getparam(0).sched_priority)
-        found["I/O priority"] = _io_priority()
-    return found
-
-
-def has_cpu_time_limit() -> bool:
-    """Say whether `ulimit -t` is set. A shared process would add up every command's time."""
-    if sys.platform == "win32":
-        return False
-    import resource
-
-    soft_limit, _ = resource.getrlimit(resource.RLIMIT_CPU)
-    return soft_limit != resource.RLIM_INFINITY
-
-
-def reset_signals() -> None:
-    """Stop ignoring or blocking signals, as `nohup` or a background job would have us do."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    for number in signal.valid_signals():
-        if number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python turns these into exceptions
-            continue
-        if signal.getsignal(number) is signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
-
-
-def _umask() -> int:
-    if sys.platform == "linux":
-        for line in Path("/proc/self/status").read_text(errors="replace").splitlines():
-            if line.startswith("Umask:"):
-                return int(line.split()[1], 8)
-    mask = os.umask(0o077)  # elsewhere it can only be read by setting it
-    os.umask(mask)
-    return mask
-
-
-def _io_priority() -> int | None:
-    call = _IOPRIO_GET.get(platform.machine())
-    if call is None:
-        return None
-    return int(ctypes.CDLL(None).syscall(call, _IOPRIO_WHO_PROCESS, 0))
-
-
 def private_folder() -> Path:
     """Return the folder, and make it if need be. Raises OSError if there can be no private one."""
     if sys.platform == "win32":
@@ -110,12 +49,13 @@ def address_of(spec: ModelSpec) -> Path:
     """Return the socket of the process that would run this model as this command would."""
     folder = private_folder()
     identity = {
-        "model": [_version_of(str(file)) for file in model_files(Path(spec.path))],
+        "model": [_version_of(file) for file in model_files(Path(spec.path))],
         "settings": sorted(spec.settings.items()),
-        "code": [_version_of(file) for file in _own_sources()],
         "python": sys.executable,
-        "engines": Path(sysconfig.get_path("platlib")).stat().st_mtime_ns,
-        "variables": _variables(),
+        "code": _code_versions(),
+        "variables": sorted(
+            item for item in os.environ.items() if item[0].startswith(_VARIABLE_PREFIXES)
+        ),
         "conditions": conditions(),
     }
     return folder / f"{_prefix()}{_digest(identity)[:16]}.sock"
@@ -124,7 +64,8 @@ def address_of(spec: ModelSpec) -> Path:
 def any_exists() -> bool:
     """Say whether this cache folder has a socket. It is a quick way to rule out any process."""
     try:
-        return any(private_folder().glob(f"{_prefix()}*.sock"))
+        prefix = _prefix()
+        return any(file.name.startswith(prefix) for file in private_folder().iterdir())
     except OSError:
         return False
 
@@ -139,6 +80,64 @@ def lock() -> AbstractContextManager[object]:
     from filelock import FileLock  # it is slow to import, and most commands never need it
 
     return FileLock(private_folder() / "sockets.lock", timeout=_LOCK_SECONDS, mode=0o600)
+
+
+def log_file() -> Path | None:
+    """Return where resident processes log, unless the user has turned that off."""
+    return None if os.environ.get("STREAMGEN_NO_LOG") else private_folder() / "resident.log"
+
+
+def pointing_to_log(message: str) -> str:
+    """Add a line to an error message that says where the log is, if there is one."""
+    with suppress(OSError):
+        if (file := log_file()) and file.exists():
+            return f"{message}\nIts log is {file}"
+    return message
+
+
+def model_files(path: Path) -> list[Path]:
+    if path.is_dir():
+        return sorted(path.resolve().glob("*"))
+    files = [path.resolve()]
+    if _FIRST_PART_MARK in path.name:
+        stem = path.name.rpartition(_FIRST_PART_MARK)[0]
+        files += sorted(part for part in path.parent.iterdir() if part.name.startswith(stem))
+    return files
+
+
+def conditions() -> dict[str, object]:
+    """Return the priorities, limits and file mode mask that a child of this process would get.
+
+    They can be lowered but never raised again, so a command with other ones needs another process.
+    """
+    import resource  # Windows has none
+
+    found: dict[str, object] = {"nice": os.getpriority(os.PRIO_PROCESS, 0), "umask": _umask()}
+    for name, number in vars(resource).items():
+        if name.startswith("RLIMIT_"):
+            found[name] = resource.getrlimit(number)
+    if sys.platform == "linux":
+        found["affinity"] = sorted(os.sched_getaffinity(0))
+        found["scheduler"] = (os.sched_getscheduler(0), os.sched_getparam(0).sched_priority)
+        found["I/O priority"] = _io_priority()
+    return found
+
+
+def _umask() -> int:
+    if sys.platform == "linux":
+        for line in Path("/proc/self/status").read_text(errors="replace").splitlines():
+            if line.startswith("Umask:"):
+                return int(line.split()[1], 8)
+    mask = os.umask(0o077)  # elsewhere it can only be read by setting it
+    os.umask(mask)
+    return mask
+
+
+def _io_priority() -> int | None:
+    call = _IOPRIO_GET.get(os.uname().machine)
+    if call is None:
+        return None
+    return int(ctypes.CDLL(None).syscall(call, _IOPRIO_WHO_PROCESS, 0))
 
 
 def _base_folder() -> Path:
@@ -157,34 +156,31 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def _variables() -> dict[str, str]:
-    names = sorted(name for name in os.environ if name.startswith(_VARIABLE_PREFIXES))
-    return {name: os.environ[name] for name in names}
+def _version_of(file: Path) -> tuple[str, int, int, int]:
+    found = file.stat()
+    return str(file), found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
-def _version_of(file: str) -> str:
-    found = os.stat(file)  # noqa: PTH116 - every command does this for each source file
-    return f"{file} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+def _code_versions() -> dict[str, int]:
+    """When the installed packages last changed, which any install shows in their folder's time.
+
+    Only a checkout, which can change without an install, is looked at file by file.
+    """
+    versions = {}
+    for folder in site.getsitepackages():
+        with suppress(FileNotFoundError):
+            versions[folder] = Path(folder).stat().st_mtime_ns
+    for package in (Path(streamers.__file__).parent, Path(__file__).parents[2]):
+        if str(package.parent) not in versions:
+            versions[str(package)] = _sum_of_change_times(str(package))
+    return versions
 
 
-def model_files(path: Path) -> list[Path]:
-    if path.is_dir():
-        return sorted(path.resolve().glob("*"))
-    files = [path.resolve()]
-    if _FIRST_PART_MARK in path.name:
-        stem = path.name.rpartition(_FIRST_PART_MARK)[0]
-        files += sorted(part for part in path.parent.iterdir() if part.name.startswith(stem))
-    return files
-
-
-def _own_sources() -> Iterator[str]:
-    yield from _sources_under(str(Path(streamers.__file__).parent))
-    yield from _sources_under(str(Path(__file__).parents[2]))
-
-
-def _sources_under(folder: str) -> Iterator[str]:
-    for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+def _sum_of_change_times(folder: str) -> int:
+    total = 0
+    for entry in os.scandir(folder):
         if entry.name.endswith(".py"):
-            yield entry.path
+            total += entry.stat().st_ctime_ns
         elif entry.is_dir() and entry.name != "__pycache__":
-            yield from _sources_under(entry.path)
+            total += _sum_of_change_times(entry.path)
+    return total

@@ -1,15 +1,16 @@
-"""Gives a command a backend whose model is in the resident process, or failing that in its own."""
+"""Gives a command a backend whose model is in the resident process."""
 
 import logging
 import os
 import stat
+import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from streamers import (
     GenerationRequest,
@@ -19,32 +20,207 @@ from streamers import (
     TranscriptionRequest,
 )
 from streamers.events import End, Error, Event, Progress, Start, Text
-from streamers.protocols import ChatBackend, ChatInfo, SpeechBackend, SpeechInfo
+from streamers.protocols import ChatInfo, SpeechInfo
 
-from ..local import LocalChat, LocalSpeech, ModelSpec
-from .control import pointing_to_log
-from .launch import Lease, lease_process, make_room
-from .messages import (
-    Cancel,
-    Cancelled,
-    ChatLoaded,
-    Connection,
-    Count,
-    Counted,
-    EventSent,
-    Failed,
-    Hello,
-    Note,
-    Run,
-)
+from ..local import ModelSpec, load
+from . import addresses
+from .messages import Connection
 
+_STARTUP_SECONDS = 15
+_TRIES = 3  # a process may be leaving just as it is greeted
+_NOBODY_LISTENS = (FileNotFoundError, ConnectionRefusedError)
 _BLOCK_BYTES = 1 << 16
 _STDIN = 0
 
-Local = TypeVar("Local", LocalChat, LocalSpeech)
+Info = TypeVar("Info", ChatInfo, SpeechInfo)
 
 
-class Handover:
+def resident_backend(
+    spec: ModelSpec, keep: float | None, may_shorten: bool = False
+) -> "ResidentChat | ResidentSpeech | None":
+    """Wait until a process has the model loaded. Return None if the command must load it itself.
+
+    The model stays for `keep` idle seconds afterwards. With None, only a process that is already
+    there is used. A process that was told to stay longer still does, unless `may_shorten` is set.
+    """
+    if keep == 0 or _has_cpu_time_limit():
+        return None
+    for _ in range(_TRIES):
+        try:
+            address = addresses.address_of(spec)
+            lease = _greet(address, spec, keep, may_shorten)
+        except ConnectionError:
+            continue
+        except OSError:
+            return None
+        try:
+            loaded = lease.receive()  # a large model takes as long as it takes
+        except OSError:  # it failed to load, and the command learns why by trying
+            lease.close()
+            return None
+        if spec.kind == "chat":
+            info = ChatInfo(spec.name, loaded["context_limit"], loaded["trained_length"])
+            return ResidentChat(spec, info, address, lease)
+        return ResidentSpeech(spec, SpeechInfo(spec.name), address, lease)
+    return None
+
+
+def _has_cpu_time_limit() -> bool:
+    """Say whether `ulimit -t` is set. A shared process would add up every command's time."""
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    soft_limit, _ = resource.getrlimit(resource.RLIMIT_CPU)
+    return soft_limit != resource.RLIM_INFINITY
+
+
+def _greet(address: Path, spec: ModelSpec, keep: float | None, may_shorten: bool) -> Connection:
+    """Say hello to the process, which is started if need be, and wait until it answers."""
+
+    def hello() -> Connection:
+        return Connection.open(address, "hello", keep_seconds=keep, may_shorten=may_shorten)
+
+    try:
+        connection = hello()
+    except _NOBODY_LISTENS:
+        if keep is None:
+            raise
+        from . import launch
+
+        launch.make_room(spec)
+        with addresses.lock():
+            try:
+                connection = hello()  # another command may have started one by now
+            except _NOBODY_LISTENS:
+                launch.start(address, spec, keep)
+                connection = hello()
+    try:
+        connection.receive(_STARTUP_SECONDS)
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+class _ResidentBackend(Generic[Info]):
+    """The process stays while `lease` is open. Each request has a connection of its own.
+
+    If the process has gone before a request reaches it, the command loads the model itself.
+    """
+
+    def __init__(self, spec: ModelSpec, info: Info, address: Path, lease: Connection) -> None:
+        self.info: Info = info
+        self._spec = spec
+        self._address = address
+        self._lease = lease
+        self._local: Any = None
+        self._loading = threading.Lock()
+        self._notes_shown: set[str] = set()
+
+    def close(self, wait: bool = True) -> None:
+        self._lease.close()
+        if self._local:
+            self._local.close(wait)
+
+    def _fall_back(self) -> Any:
+        with self._loading:
+            if self._local is None:
+                self._local = load(self._spec)
+            return self._local
+
+    def _follow(
+        self, connection: Connection, interrupt: Interrupt, index: int | None
+    ) -> Iterator[Event]:
+        """Yield a request's events up to its `End`, which is made here if the process dies."""
+
+        def cancel() -> None:
+            with suppress(OSError):
+                connection.send("cancel")
+
+        texts = []
+        progress = Progress(0, None, index=index)
+        with closing(connection), interrupt.waking(cancel):
+            while event := self._next_event(connection):
+                if isinstance(event, Start):
+                    event = replace(event, model=self._spec.name)  # as this command named it
+                elif isinstance(event, Progress):
+                    progress = event
+                elif isinstance(event, Text):
+                    texts.append(event.text)
+                yield event
+                if isinstance(event, End):
+                    return
+        problem = "the resident process ended in mid-answer. Run this again."
+        yield Error(addresses.pointing_to_log(problem), index=index)
+        answer = "".join(texts) if self._spec.kind == "chat" else None
+        yield End.after(progress, "error", answer=answer)
+
+    def _next_event(self, connection: Connection) -> Event | None:
+        """Return the next event, or None if the process has gone."""
+        while True:
+            try:
+                message = connection.receive()
+            except OSError:
+                return None
+            match message:
+                case {"type": "event", "json": line}:
+                    return Event.from_json(line)
+                case {"type": "cancelled"}:
+                    raise Interrupted
+                case {"type": "failed", "reason": reason}:
+                    raise StreamersError(reason)
+                case {"type": "note", "text": text} if text not in self._notes_shown:
+                    self._notes_shown.add(text)
+                    logging.getLogger("streamers").warning("%s", text)
+
+
+class ResidentChat(_ResidentBackend[ChatInfo]):
+    """The `ChatBackend` for a model in the resident process."""
+
+    def events(self, request: GenerationRequest, interrupt: Interrupt) -> Iterator[Event]:
+        try:
+            connection = Connection.open(self._address, "run", request=request.to_json())
+        except OSError:
+            yield from interrupt.wait_for(self._fall_back).events(request, interrupt)
+            return
+        yield from self._follow(connection, interrupt, request.index)
+
+    def count(self, request: GenerationRequest) -> int:
+        try:
+            connection = Connection.open(self._address, "count", request=request.to_json())
+            with closing(connection):
+                answer = connection.receive()
+        except OSError:
+            return int(self._fall_back().count(request))
+        if answer["type"] == "failed":
+            raise StreamersError(answer["reason"])
+        return int(answer["tokens"])
+
+
+class ResidentSpeech(_ResidentBackend[SpeechInfo]):
+    """The `SpeechBackend` for a model in the resident process."""
+
+    def events(self, request: TranscriptionRequest, interrupt: Interrupt) -> Iterator[Event]:
+        handover = _Handover(request)
+        try:
+            connection = Connection.open(
+                self._address, "run", handover.descriptor, request=handover.request.to_json()
+            )
+        except OSError:
+            handover.abandon()
+            yield from interrupt.wait_for(self._fall_back).events(request, interrupt)
+            return
+        handover.start()
+        for event in self._follow(connection, interrupt, request.index):
+            if isinstance(event, End) and handover.error:  # the process saw only the pipe's end
+                reason = f"can't read {request.label}: {handover.error.strerror}"
+                yield Error(reason, index=event.index)
+                event = replace(event, finish_reason="error")
+            yield event
+
+
+class _Handover:
     """One recording on its way to the resident process.
 
     A file that the user named goes by its real path. Anything else goes as a descriptor, because
@@ -118,148 +294,3 @@ def _real_path(name: str) -> str | None:
 
 def _stdin_is_an_unread_file() -> bool:
     return stat.S_ISREG(os.fstat(_STDIN).st_mode) and os.lseek(_STDIN, 0, os.SEEK_CUR) == 0
-
-
-def open_chat(spec: ModelSpec, keep: float | None, may_shorten: bool = False) -> ChatBackend:
-    """Return a backend for a chat model, which stays loaded for `keep` idle seconds afterwards.
-
-    With None, only a process that is already there is used. A process that was told to stay
-    longer still does, unless `may_shorten` is set.
-    """
-    if lease := lease_process(spec, Hello(keep, may_shorten)):
-        return ResidentChat(spec, lease)
-    make_room(spec)
-    return LocalChat(spec)
-
-
-def open_speech(spec: ModelSpec, keep: float | None, may_shorten: bool = False) -> SpeechBackend:
-    """Return a backend for a speech model, as `open_chat` does for a chat model."""
-    if lease := lease_process(spec, Hello(keep, may_shorten)):
-        return ResidentSpeech(spec, lease)
-    make_room(spec)
-    return LocalSpeech(spec)
-
-
-class _ResidentBackend(Generic[Local]):
-    """This is what the two resident backends share. Each request has a connection of its own.
-
-    If the process has gone before a request reaches it, the command loads the model itself.
-    """
-
-    def __init__(self, spec: ModelSpec, lease: Lease, load: Callable[[ModelSpec], Local]) -> None:
-        self._spec = spec
-        self._lease = lease
-        self._load: Callable[[ModelSpec], Local] = load
-        self._local: Local | None = None
-        self._loading = threading.Lock()
-        self._notes_shown: set[str] = set()
-
-    def close(self, wait: bool = True) -> None:
-        self._lease.connection.close()
-        if self._local:
-            self._local.close(wait)
-
-    def _fall_back(self) -> Local:
-        with self._loading:
-            if self._local is None:
-                self._local = self._load(self._spec)
-            return self._local
-
-    def _follow(
-        self, connection: Connection, interrupt: Interrupt, index: int | None
-    ) -> Iterator[Event]:
-        """Yield a request's events up to its `End`, which is made here if the process dies."""
-
-        def cancel() -> None:
-            with suppress(OSError):
-                connection.send(Cancel())
-
-        texts = []
-        progress = Progress(0, None, index=index)
-        connection.set_timeout(None)
-        with closing(connection), interrupt.waking(cancel):
-            while event := self._next_event(connection):
-                if isinstance(event, Start):
-                    event = replace(event, model=self._spec.name)  # as this command named it
-                elif isinstance(event, Progress):
-                    progress = event
-                elif isinstance(event, Text):
-                    texts.append(event.text)
-                yield event
-                if isinstance(event, End):
-                    return
-        problem = "the resident process ended in mid-answer. Run this again."
-        yield Error(pointing_to_log(problem), index=index)
-        answer = "".join(texts) if self._spec.kind == "chat" else None
-        yield End.after(progress, "error", answer=answer)
-
-    def _next_event(self, connection: Connection) -> Event | None:
-        """Return the next event, or None if the process has gone."""
-        while True:
-            try:
-                message = connection.receive()
-            except OSError:
-                return None
-            match message:
-                case EventSent(event_json):
-                    return Event.from_json(event_json)
-                case Cancelled():
-                    raise Interrupted
-                case Failed(reason):
-                    raise StreamersError(reason)
-                case Note(text) if text not in self._notes_shown:
-                    self._notes_shown.add(text)
-                    logging.getLogger("streamers").warning("%s", text)
-
-
-class ResidentChat(_ResidentBackend[LocalChat]):
-    """This is the `ChatBackend` for a model in the resident process."""
-
-    def __init__(self, spec: ModelSpec, lease: Lease) -> None:
-        super().__init__(spec, lease, LocalChat)
-        assert isinstance(lease.loaded, ChatLoaded)
-        self.info = ChatInfo(spec.name, lease.loaded.context_limit, lease.loaded.trained_length)
-
-    def events(self, request: GenerationRequest, interrupt: Interrupt) -> Iterator[Event]:
-        try:
-            connection = Connection.open(self._lease.address, Run(request.to_json()))
-        except OSError:
-            yield from interrupt.wait_for(self._fall_back).events(request, interrupt)
-            return
-        yield from self._follow(connection, interrupt, request.index)
-
-    def count(self, request: GenerationRequest) -> int:
-        question = Count(request.to_json())
-        with suppress(OSError), closing(Connection.open(self._lease.address, question)) as asked:
-            asked.set_timeout(None)
-            match asked.receive():
-                case Counted(tokens):
-                    return tokens
-                case Failed(reason):
-                    raise StreamersError(reason)
-        return self._fall_back().count(request)
-
-
-class ResidentSpeech(_ResidentBackend[LocalSpeech]):
-    """This is the `SpeechBackend` for a model in the resident process."""
-
-    def __init__(self, spec: ModelSpec, lease: Lease) -> None:
-        super().__init__(spec, lease, LocalSpeech)
-        self.info = SpeechInfo(spec.name)
-
-    def events(self, request: TranscriptionRequest, interrupt: Interrupt) -> Iterator[Event]:
-        handover = Handover(request)
-        run = Run(handover.request.to_json())
-        try:
-            connection = Connection.open(self._lease.address, run, handover.descriptor)
-        except OSError:
-            handover.abandon()
-            yield from interrupt.wait_for(self._fall_back).events(request, interrupt)
-            return
-        handover.start()
-        for event in self._follow(connection, interrupt, request.index):
-            if isinstance(event, End) and handover.error:  # the process saw only the pipe's end
-                reason = f"can't read {request.label}: {handover.error.strerror}"
-                yield Error(reason, index=event.index)
-                event = replace(event, finish_reason="error")
-            yield event

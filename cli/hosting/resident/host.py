@@ -1,16 +1,28 @@
-"""Runs the resident process, which loads one model, answers commands, and leaves when idle."""
+"""The resident process, which loads one model, answers commands, and leaves when idle.
 
+It has no stderr, but a log. That says what happened and where in the code, and never holds a
+prompt, an answer, a transcript or a recording's name. So a request's exception is logged without
+its message, and the engines' own output is not logged at all: either may quote the input.
+"""
+
+import faulthandler
+import io
+import json
+import logging
 import os
 import select
 import signal
 import socket
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from streamers import (
     GenerationRequest,
@@ -19,38 +31,24 @@ from streamers import (
     StreamersError,
     TranscriptionRequest,
 )
+from streamers.errors import DeviceLostError
 from streamers.events import Error, Event, Progress, Start
 
-from ...errors import DEVICE_LOST, explain
-from ..local import LocalChat, LocalSpeech, ModelSpec, library_warnings, load
+from ...errors import explain
+from ..local import ModelSpec, library_warnings, load
 from . import addresses
-from .control import log, pointing_to_log, record_failure
-from .messages import (
-    Activity,
-    Alive,
-    AskActivity,
-    AskGpu,
-    Cancelled,
-    ChatLoaded,
-    Connection,
-    Count,
-    Counted,
-    EventSent,
-    Failed,
-    GpuMemory,
-    Hello,
-    LoadFailed,
-    Note,
-    Run,
-    SpeechLoaded,
-)
+from .messages import Connection
 
+LOG_BYTES = 250_000
+"""The size at which the log starts again. One older file is kept."""
 _PROGRESS_SECONDS = 0.05  # more often would only wake the command
 _CHECK_SECONDS = 1.0  # between looks at whether it is time to leave
 
+log = logging.getLogger("streamgen.resident")
+
 
 class Host:
-    """This accepts connections on the main thread, and serves each on a thread of its own."""
+    """Accepts connections on the main thread, and serves each on a thread of its own."""
 
     def __init__(self, listener: socket.socket, spec: ModelSpec, keep_seconds: float) -> None:
         self._listener = listener
@@ -58,7 +56,7 @@ class Host:
         self._keep_seconds = keep_seconds
         self._address = Path(listener.getsockname())
         self._inode = self._address.stat().st_ino
-        self._backend: LocalChat | LocalSpeech | None = None
+        self._backend: Any = None  # of the kind that `spec` says
         self._device = "cpu"  # as the latest request reported it
         self._load_ended = threading.Event()
         self._warnings = library_warnings()
@@ -126,19 +124,21 @@ class Host:
             if pipe:
                 pipes.enter_context(pipe)
             match connection.receive():
-                case AskActivity():
-                    connection.send(Activity(bool(self._users), self._seconds_left()))
-                case AskGpu():
-                    connection.send(GpuMemory(self._free_gpu_bytes()))
-                case Hello() as hello:
+                case {"type": "ask_activity"}:
+                    seconds_left = self._seconds_left()
+                    connection.send("activity", busy=bool(self._users), seconds_left=seconds_left)
+                case {"type": "ask_gpu"}:
+                    connection.send("gpu_memory", free_bytes=self._free_gpu_bytes())
+                case {"type": "hello", "keep_seconds": keep_seconds, "may_shorten": may_shorten}:
                     with self._used_by(connection):
-                        self._greet(connection, hello)
-                case Count(request_json):
+                        self._greet(connection, keep_seconds, may_shorten)
+                case {"type": "count", "request": request}:
                     with self._used_by(connection), _reporting_errors(connection):
-                        connection.send(Counted(self._count(request_json)))
-                case Run(request_json):
+                        tokens = self._loaded().count(GenerationRequest.from_json(request))
+                        connection.send("counted", tokens=tokens)
+                case {"type": "run", "request": request}:
                     with self._used_by(connection), _reporting_errors(connection):
-                        events = self._events(request_json, pipe, _cancelled_by(connection))
+                        events = self._events(request, pipe, _cancelled_by(connection))
                         self._send_events(events, connection)
 
     @contextmanager
@@ -150,20 +150,15 @@ class Host:
             self._last_used = time.monotonic()
             self._users.discard(connection)
 
-    def _greet(self, connection: Connection, hello: Hello) -> None:
-        if hello.keep_seconds and (hello.may_shorten or hello.keep_seconds > self._keep_seconds):
-            self._keep_seconds = hello.keep_seconds
-        connection.send(Alive())
-        match self._loaded_backend():
-            case LocalChat(info=info):
-                connection.send(ChatLoaded(info.context_limit, info.trained_length))
-            case LocalSpeech():
-                connection.send(SpeechLoaded())
-            case None:
-                connection.send(LoadFailed())
-        connection.receive()  # nothing more is sent, so this lasts until the command ends
+    def _greet(self, connection: Connection, keep_seconds: float | None, may_shorten: bool) -> None:
+        if keep_seconds and (may_shorten or keep_seconds > self._keep_seconds):
+            self._keep_seconds = keep_seconds
+        connection.send("alive")
+        if backend := self._loaded():
+            connection.send("loaded", **vars(backend.info))
+            connection.receive()  # nothing more is sent, so this lasts until the command ends
 
-    def _loaded_backend(self) -> LocalChat | LocalSpeech | None:
+    def _loaded(self) -> Any:
         self._load_ended.wait()
         return self._backend
 
@@ -181,36 +176,28 @@ class Host:
         except StreamersError:  # the GPU has failed
             return 0
 
-    def _count(self, request_json: str) -> int:
-        backend = self._loaded_backend()
-        assert isinstance(backend, LocalChat)
-        return backend.count(GenerationRequest.from_json(request_json))
-
-    def _events(
-        self, request_json: str, pipe: BinaryIO | None, interrupt: Interrupt
-    ) -> Iterable[Event]:
-        backend = self._loaded_backend()
-        if isinstance(backend, LocalChat):
-            events = backend.events(GenerationRequest.from_json(request_json), interrupt)
-            return _with_less_progress(events)
-        assert isinstance(backend, LocalSpeech)
-        request = TranscriptionRequest.from_json(request_json)
-        if pipe:
-            request = replace(request, audio=pipe)
-        return backend.events(request, interrupt)
+    def _events(self, sent: str, pipe: BinaryIO | None, interrupt: Interrupt) -> Iterator[Event]:
+        if self._spec.kind == "chat":
+            events = self._loaded().events(GenerationRequest.from_json(sent), interrupt)
+            yield from _with_less_progress(events)
+        else:
+            request = TranscriptionRequest.from_json(sent)
+            if pipe:
+                request = replace(request, audio=pipe)
+            yield from self._loaded().events(request, interrupt)
 
     def _send_events(self, events: Iterable[Event], connection: Connection) -> None:
         warnings_sent = 0
         is_device_lost = False
         for event in events:
             for text in self._warnings.texts[warnings_sent:]:
-                connection.send(Note(text))
+                connection.send("note", text=text)
                 warnings_sent += 1
             if isinstance(event, Start):
                 self._device = event.device or "cpu"
-            elif isinstance(event, Error) and event.code == DEVICE_LOST:
+            elif isinstance(event, Error) and event.code == DeviceLostError.code:
                 is_device_lost = True
-            connection.send(EventSent(event.to_json()))
+            connection.send("event", json=event.to_json())
         if is_device_lost:  # only a new process can use the GPU again
             log.error("the GPU failed")
             self._leave_soon()
@@ -235,14 +222,14 @@ def _reporting_errors(connection: Connection) -> Iterator[None]:
     try:
         yield
     except Interrupted:
-        connection.send(Cancelled())
+        connection.send("cancelled")
     except (StreamersError, OSError) as error:
-        connection.send(Failed(explain(error)))
+        connection.send("failed", reason=explain(error))
     except Exception as error:
         record_failure(error)
         reason = str(error).partition("\n")[0]
         problem = f"the resident process failed with {type(error).__name__}: {reason}"
-        connection.send(Failed(pointing_to_log(problem)))
+        connection.send("failed", reason=addresses.pointing_to_log(problem))
 
 
 def _with_less_progress(events: Iterable[Event]) -> Iterator[Event]:
@@ -254,3 +241,48 @@ def _with_less_progress(events: Iterable[Event]) -> Iterator[Event]:
                 continue
             due = time.monotonic() + _PROGRESS_SECONDS
         yield event
+
+
+def start_log() -> None:
+    log.propagate = False
+    log.setLevel(logging.INFO)
+    with suppress(OSError):  # the model is still useful without a log
+        if file := addresses.log_file():
+            handler = _PrivateFile(file, maxBytes=LOG_BYTES, backupCount=1)
+            handler.setFormatter(logging.Formatter("%(asctime)s [%(process)d] %(message)s"))
+            log.addHandler(handler)
+
+
+def record_failure(error: BaseException) -> None:
+    """Log an exception's type and stack, but not its message."""
+    stack = "".join(traceback.format_tb(error.__traceback__))
+    log.error("a request failed with %s:\n%s", type(error).__name__, stack.rstrip())
+
+
+class _PrivateFile(RotatingFileHandler):
+    """A log file that only its owner can read, and that gets the stacks if an engine crashes."""
+
+    def _open(self) -> io.TextIOWrapper:
+        descriptor = os.open(self.baseFilename, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        file = os.fdopen(descriptor, "a", encoding="utf-8", errors="backslashreplace")
+        faulthandler.enable(file)
+        return file
+
+
+def _reset_signals() -> None:
+    """Stop ignoring or blocking signals, as `nohup` or a background job would have us do."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for number in signal.valid_signals():
+        if number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python turns these into exceptions
+            continue
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+
+
+if __name__ == "__main__":
+    # The socket is already open. Its path is the last argument, for `control.py` to find us by.
+    descriptor, seconds, spec_json, _ = sys.argv[1:]
+    _reset_signals()
+    start_log()
+    listening = socket.socket(fileno=int(descriptor))
+    Host(listening, ModelSpec(**json.loads(spec_json)), float(seconds)).run()

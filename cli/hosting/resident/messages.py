@@ -1,15 +1,17 @@
-"""Defines what a command and a resident process say to each other.
+"""Carries what a command and a resident process say to each other.
 
-Each message is one line of JSON, whose `type` names its record. A connection is opened for one
-of five exchanges:
+Each message is one line of JSON, with a `type`. A connection is opened for one of five exchanges:
 
-    Hello        -> Alive, then ChatLoaded, SpeechLoaded or LoadFailed
-    Run          -> any Note and EventSent up to the `End`, unless Cancelled or Failed comes first
-    Count        -> Counted or Failed
-    AskActivity  -> Activity
-    AskGpu       -> GpuMemory
+    hello         -> alive, then loaded. The command holds it open for as long as it runs.
+    run           -> any note and event up to the `End`, unless cancelled or failed comes first.
+                     The command may send cancel, which closing the connection also means.
+    count         -> counted or failed
+    ask_activity  -> activity
+    ask_gpu       -> gpu_memory
 
-Both ends always run the same code, so the messages need no version.
+The last two may be put to a process of an earlier version, so they stay as they are. For the rest,
+both ends run the same code. `multiprocessing.connection` would add to every command's start, and
+has neither timeouts nor a way to wake a reader.
 """
 
 import json
@@ -18,11 +20,8 @@ import socket
 import struct
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, ClassVar, Self
-
-_TYPES: dict[str, type["Message"]] = {}
+from typing import Any, BinaryIO, Self
 
 TIMEOUT_SECONDS = 5.0
 _OPENING_BYTE = b" "  # a pipe can only be sent along with some data
@@ -32,157 +31,20 @@ _SOL_LOCAL = 0
 _LOCAL_PEERCRED = 1
 
 
-@dataclass(frozen=True)
-class Message:
-    """This is the base of the records, each of which gives its tag as the keyword `type`."""
-
-    type: ClassVar[str]
-
-    def __init_subclass__(cls, type: str) -> None:
-        cls.type = type
-        _TYPES[type] = cls
-
-    def to_line(self) -> bytes:
-        return json.dumps({"type": self.type, **vars(self)}).encode() + b"\n"
-
-    @staticmethod
-    def from_line(line: bytes) -> "Message":
-        """Read a message. Raises ValueError for a line that is not one."""
-        try:
-            fields = dict(json.loads(line))
-            return _TYPES[fields.pop("type")](**fields)
-        except (KeyError, TypeError):
-            raise ValueError("this is not a message of the resident process") from None
-
-
-@dataclass(frozen=True)
-class Hello(Message, type="hello"):
-    """A command wants the model. It holds this connection open for as long as it runs."""
-
-    keep_seconds: float | None
-    may_shorten: bool
-    """Whether `keep_seconds` replaces a longer time that an earlier command asked for."""
-
-
-@dataclass(frozen=True)
-class Alive(Message, type="alive"):
-    """The process has heard, though its model may still be loading."""
-
-
-@dataclass(frozen=True)
-class ChatLoaded(Message, type="chat_loaded"):
-    """The chat model is ready."""
-
-    context_limit: int
-    trained_length: int
-
-
-@dataclass(frozen=True)
-class SpeechLoaded(Message, type="speech_loaded"):
-    """The speech model is ready."""
-
-
-@dataclass(frozen=True)
-class LoadFailed(Message, type="load_failed"):
-    """The model could not be loaded. The command loads it itself, and so learns the reason."""
-
-
-@dataclass(frozen=True)
-class Run(Message, type="run"):
-    """The command wants a request's events."""
-
-    request_json: str
-
-
-@dataclass(frozen=True)
-class Cancel(Message, type="cancel"):
-    """The command interrupts its request. Closing the connection does so too."""
-
-
-@dataclass(frozen=True)
-class EventSent(Message, type="event"):
-    """This carries one of the request's events."""
-
-    event_json: str
-
-
-@dataclass(frozen=True)
-class Note(Message, type="note"):
-    """The library has logged a warning, such as that it is not using the GPU."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Cancelled(Message, type="cancelled"):
-    """The request was interrupted before it had an `End`."""
-
-
-@dataclass(frozen=True)
-class Failed(Message, type="failed"):
-    """The backend raised an error."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Count(Message, type="count"):
-    """The command wants to know how many tokens a request's prompt has."""
-
-    request_json: str
-
-
-@dataclass(frozen=True)
-class Counted(Message, type="counted"):
-    """This answers `Count`."""
-
-    tokens: int
-
-
-@dataclass(frozen=True)
-class AskActivity(Message, type="ask_activity"):
-    """A command wants to know what the process is doing. That does not count as using it."""
-
-
-@dataclass(frozen=True)
-class Activity(Message, type="activity"):
-    """This answers `AskActivity`."""
-
-    busy: bool
-    seconds_left: float
-    """The time until the process leaves, once it is idle."""
-
-
-@dataclass(frozen=True)
-class AskGpu(Message, type="ask_gpu"):
-    """A command that is about to load a model wants to know whether this one is in its way."""
-
-
-@dataclass(frozen=True)
-class GpuMemory(Message, type="gpu_memory"):
-    """This answers `AskGpu`."""
-
-    free_bytes: int | None
-    """What is free on the model's GPUs, or None if it is on the CPU."""
-
-
 class Connection:
-    """This is one end of a connection. Once the other end has gone, its methods raise OSError."""
+    """One end of a connection. Once the other end has gone, its methods raise OSError."""
 
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
         self._lines = connected.makefile("rb")
 
     @classmethod
-    def open(cls, address: Path, first: Message, pipe: int | None = None) -> Self:
-        """Connect to a resident process, and send it a message and perhaps a pipe's descriptor.
-
-        Each wait lasts at most `TIMEOUT_SECONDS`, until `set_timeout` is called.
-        """
+    def open(cls, address: Path, kind: str, pipe: int | None = None, **fields: object) -> Self:
+        """Connect to a resident process, and send it a message and perhaps a pipe's descriptor."""
         connection = cls(socket.socket(socket.AF_UNIX))
         try:
             connection._connect(address, pipe)
-            connection.send(first)
+            connection.send(kind, **fields)
         except OSError:
             connection.close()
             raise
@@ -194,20 +56,18 @@ class Connection:
         _, descriptors, _, _ = socket.recv_fds(self._socket, len(_OPENING_BYTE), maxfds=1)
         return os.fdopen(descriptors[0], "rb") if descriptors else None
 
-    def set_timeout(self, seconds: float | None) -> None:
-        self._socket.settimeout(seconds)
+    def send(self, kind: str, **fields: object) -> None:
+        self._socket.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
 
-    def send(self, message: Message) -> None:
-        self._socket.sendall(message.to_line())
-
-    def receive(self) -> Message:
+    def receive(self, timeout: float | None = None) -> Any:
+        self._socket.settimeout(timeout)
         try:
             line = self._lines.readline()
         except ValueError:  # another thread has closed the connection
             line = b""
         if not line.endswith(b"\n"):
             raise ConnectionResetError("the other end has gone")
-        return Message.from_line(line)
+        return json.loads(line)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -216,7 +76,7 @@ class Connection:
         self._socket.close()
 
     def _connect(self, address: Path, pipe: int | None) -> None:
-        self.set_timeout(TIMEOUT_SECONDS)
+        self._socket.settimeout(TIMEOUT_SECONDS)
         self._socket.connect(str(address))
         check_same_user(self._socket)
         if pipe is None:

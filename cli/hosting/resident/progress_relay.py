@@ -6,12 +6,13 @@ its number names a file in the private folder, which holds one line of progress.
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from streamers.atomic import replacing
 from streamers.events import Event, Start
 
-from ...transcribe.panel import TranscriptionPanel
 from .addresses import private_folder
 
 _UPDATE_SECONDS = 0.2
@@ -19,31 +20,24 @@ _STALE_SECONDS = 600  # an older file was left by a command that was killed
 
 
 class ProgressRelay:
-    """This output keeps the file up to date with a transcription's status line."""
+    """An output that keeps the file up to date with a transcription's status line."""
 
-    def __init__(self, view: TranscriptionPanel) -> None:
-        self._view = view
+    def __init__(self, line: Callable[[], str]) -> None:
+        self._line = line
         self._next_update = 0.0
         self._has_written = False
 
     def __call__(self, event: Event) -> None:
-        self._view(event)
         if time.monotonic() > self._next_update or isinstance(event, Start):
             self._next_update = time.monotonic() + _UPDATE_SECONDS
-            with suppress(OSError):
-                self._write(self._view.line())
+            with suppress(OSError), replacing(_progress_file()) as file:
+                file.write(self._line().encode(errors="replace"))
+                self._has_written = True
 
     def close(self) -> None:
         if self._has_written:
             with suppress(OSError):
                 _progress_file().unlink()
-
-    def _write(self, line: str) -> None:
-        file = _progress_file()
-        unfinished = file.with_suffix(".new")
-        unfinished.write_text(line, errors="replace")
-        unfinished.replace(file)
-        self._has_written = True
 
 
 def relayed_progress() -> str:
@@ -51,7 +45,7 @@ def relayed_progress() -> str:
     with suppress(OSError):
         file = _progress_file()
         if file.stat().st_mtime > time.time() - _STALE_SECONDS:
-            return file.read_text(errors="replace")
+            return file.read_text("utf-8", errors="replace")
     return ""
 
 

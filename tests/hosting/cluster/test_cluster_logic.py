@@ -17,11 +17,10 @@ from streamers.chat.rows import Line, LineJob
 from streamers.errors import UsageError
 from streamers.events import End, Error
 from streamers.protocols import BackendLost, ChatInfo
-from streamgen.hosting import options as cluster_options
+from streamgen.hosting import opening
+from streamgen.hosting.cluster import tasks
 from streamgen.hosting.cluster import worker as entry
-from streamgen.hosting.cluster import worker as model
-from streamgen.hosting.cluster import worker_speech
-from streamgen.hosting.cluster.messages import Isolation, installed_build
+from streamgen.hosting.cluster.connection import Isolation
 from streamgen.hosting.cluster.scheduler import Scheduler
 from streamgen.hosting.local import load
 from streamgen.hosting.model_options import ChatModelOptions, SpeechModelOptions
@@ -49,12 +48,12 @@ def test_beyond_loopback_needs_tls_unless_the_user_says_otherwise(host):
     with pytest.raises(UsageError, match=r"(?s)has no TLS.*--cluster-insecure"):
         ClusterOptions(cluster=f"tcp://{host}:1")
     assert ClusterOptions(cluster=f"tcp://{host}:1", cluster_insecure=True).is_remote
-    assert ClusterOptions(cluster=f"{host}:1")._place == f"tls://{host}:1"
+    assert ClusterOptions(cluster=f"{host}:1").place == f"tls://{host}:1"
 
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.2:1", "tcp://[::1]:1", "localhost:1"])
 def test_loopback_needs_no_tls(address):
-    assert ClusterOptions(cluster=address)._place == address
+    assert ClusterOptions(cluster=address).place == address
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,7 @@ def test_the_rule_holds_for_the_addresses_that_the_cluster_reports(scheduler, wo
 def test_a_worker_that_would_spill_gets_no_work(tmp_path, monkeypatch):
     worker = SimpleNamespace(address="tcp://127.0.0.1:1", data=SpillBuffer(str(tmp_path), 1))
     monkeypatch.setattr(entry, "get_worker", lambda: worker)
-    assert "--memory-limit 0" in entry.run(installed_build(), b"")
+    assert "--memory-limit 0" in entry.run(entry.installed_build(), b"")
 
 
 def test_a_worker_stores_no_prompt(toy, cache):
@@ -89,27 +88,31 @@ def test_a_worker_stores_no_prompt(toy, cache):
         return list(cache.rglob("*.state"))
 
     spec = chat_spec("local:1", str(toy), threads=1)
-    assert not stored_by(model._on_this_machine(spec, worker=None))
+    assert not stored_by(entry._on_this_machine(spec, worker=None))
     assert stored_by(spec)
 
 
-def test_a_worker_stores_no_progress(monkeypatch):
-    monkeypatch.setattr(worker_speech, "_events", lambda task, request: request)
-    assert (
-        worker_speech.transcribe(None, TranscriptionRequest("a.ogg", resume=True), None).resume
-        is None
-    )
+@pytest.mark.parametrize("resume", [True, False, None])
+def test_only_a_local_worker_keeps_progress_and_only_as_the_command_would(resume):
+    def resume_on_worker(size):
+        backend = SimpleNamespace(events=lambda request, interrupt: [request])
+        task = entry.RunningTask("key", None, backend, Interrupt())
+        [request] = tasks.transcribe(task, TranscriptionRequest("a.ogg", resume=resume), size)
+        return request.resume
+
+    assert resume_on_worker(size=None) is resume
+    assert resume_on_worker(size=100) is None  # a remote one is sent the audio
 
 
 def test_a_recording_is_read_from_the_command_in_any_order(monkeypatch):
-    monkeypatch.setattr(worker_speech, "PART_BYTES", 10)
+    monkeypatch.setattr(tasks, "PART_BYTES", 10)
     data, asked = bytes(range(95)), []
 
     def fetch(offset):
         asked.append(offset)
         return data[offset : offset + 10]
 
-    file = worker_speech.RemoteFile("audio", len(data), fetch)
+    file = tasks.RemoteFile("audio", len(data), fetch)
     assert (file.seek(-3, io.SEEK_END), file.read(8), file.read(8)) == (92, data[92:], b"")
     assert (file.seek(4), file.read(2), file.tell(), file.read()) == (4, data[4:6], 6, data[6:])
     assert asked == [90, *range(0, 100, 10)]  # it holds only the last few
@@ -117,11 +120,13 @@ def test_a_recording_is_read_from_the_command_in_any_order(monkeypatch):
 
 def chat_spec(cluster, name, **model):
     options = ClusterOptions(cluster=cluster)
-    return options.chat_spec(ChatModelOptions(**model), name, GenerationRequest(""), Console())
+    return opening.find_chat_model(
+        ChatModelOptions(**model), name, GenerationRequest(""), Console(), options
+    )
 
 
 def test_local_workers_share_out_the_cores(toy, monkeypatch):
-    monkeypatch.setattr(cluster_options, "usable_cores", lambda: 7)
+    monkeypatch.setattr(opening, "usable_cores", lambda: 7)
     threads = [chat_spec(f"local:{count}", str(toy)).settings["threads"] for count in (1, 2, 8)]
     assert threads == [7, 3, 1]
     assert chat_spec("local:2", str(toy), threads=5).settings["threads"] == 5
@@ -134,7 +139,7 @@ def test_remote_workers_get_a_name_that_means_the_same_to_them(tmp_path, monkeyp
     assert chat_spec("head:1", "tiny:Q4_0").path == f"{tmp_path}/tiny:Q4_0"
     options = ClusterOptions(cluster="head:1")
     paths = [
-        options.speech_spec(SpeechModelOptions(), name, False, Console()).path
+        opening.find_speech_model(SpeechModelOptions(), name, False, Console(), options).path
         for name in ("tiny", "./tiny")
     ]
     assert paths == ["tiny", f"{tmp_path}/tiny"]

@@ -1,5 +1,6 @@
 """The resident backends, used from this process."""
 
+import socket
 from contextlib import closing
 
 import pytest
@@ -9,9 +10,8 @@ from support.soak import assert_level, resident_round
 
 from streamers import GenerationRequest, Interrupt, StreamersError
 from streamers.events import Text
-from streamgen.hosting.local import LocalChat, ModelSpec
-from streamgen.hosting.resident import messages
-from streamgen.hosting.resident.client import ResidentChat, open_chat
+from streamgen.hosting.local import ModelSpec, load
+from streamgen.hosting.resident.client import ResidentChat, resident_backend
 from streamgen.hosting.resident.control import residents, stop_all
 
 HELLO = GenerationRequest("Hello there", max_tokens=20, temperature=0)
@@ -24,7 +24,7 @@ def spec(toy):
 
 @pytest.fixture
 def chat(spec, resident):
-    backend = open_chat(spec, keep=60)
+    backend = resident_backend(spec, keep=60)
     assert isinstance(backend, ResidentChat)
     yield backend
     backend.close()
@@ -35,7 +35,7 @@ def texts(stream):
 
 
 def test_it_counts_and_describes_as_a_local_backend_does(chat, spec):
-    local = LocalChat(spec)
+    local = load(spec)
     *_, end = chat.events(HELLO, Interrupt())
     assert chat.count(HELLO) == local.count(HELLO) == end.input_tokens
     assert chat.info == local.info
@@ -44,7 +44,7 @@ def test_it_counts_and_describes_as_a_local_backend_does(chat, spec):
 
 def test_an_error_while_counting_reaches_the_command(spec, toy, resident):
     write_gguf(toy, template="{{ raise_exception('no users') }}")
-    with closing(open_chat(spec, keep=60)) as chat:
+    with closing(resident_backend(spec, keep=60)) as chat:
         with pytest.raises(StreamersError, match="no users"):
             chat.count(HELLO)
         assert isinstance(chat, ResidentChat) and chat.count(GenerationRequest("a", raw=True)) > 0
@@ -70,7 +70,7 @@ def test_a_seeded_answer_is_the_same_beside_others(toy, resident):
     seeded = ("generate", "-m", toy, "-t", 1, "--no-stdin", "-f", "jsonl", *flags, "Hello there")
     alone = events(run(*seeded).out, "text")
     (kept,) = residents()
-    with closing(open_chat(kept.spec, keep=None)) as backend:
+    with closing(resident_backend(kept.spec, keep=None)) as backend:
         long = GenerationRequest("Other", max_tokens=2000, draft=False, chunk="token")
         other = backend.events(long, Interrupt())
         next(event for event in other if isinstance(event, Text))
@@ -78,12 +78,14 @@ def test_a_seeded_answer_is_the_same_beside_others(toy, resident):
         other.close()
 
 
-def test_a_line_that_is_no_message_is_refused():
-    hello = messages.Hello(1.5, may_shorten=True)
-    assert messages.Message.from_line(hello.to_line()) == hello
+def test_a_line_that_is_no_request_is_refused_and_does_no_harm(chat):
+    (kept,) = residents()
     for line in (b"7", b"{", b'{"type": "novel"}', b'{"type": "hello"}', b'{"keep": 1}'):
-        with pytest.raises(ValueError):
-            messages.Message.from_line(line)
+        with socket.socket(socket.AF_UNIX) as sender:
+            sender.connect(str(kept.address))
+            sender.sendall(b" " + line + b"\n")
+            assert sender.recv(1) == b""
+    assert chat.count(HELLO) > 0 and residents() == [kept]
 
 
 def test_good_bad_and_killed_commands_leave_it_level(tmp_path, whisper_folder, resident):

@@ -12,8 +12,8 @@ import pytest
 from support.running import STREAMGEN, run, start, wait_for
 
 from streamers import StreamersError
-from streamgen.hosting.resident import control, messages
-from streamgen.hosting.resident import control as log
+from streamgen.hosting.local import ModelSpec
+from streamgen.hosting.resident import addresses, control, host, messages
 from streamgen.hosting.resident.control import residents, stop_all
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="these settings are Linux's")
@@ -56,7 +56,7 @@ def test_a_later_command_runs_with_its_own_priority(ask):
 def test_each_inherited_condition_is_noticed():
     script = f"""
 import os, psutil, resource
-from streamgen.resident.inherited import conditions
+from streamgen.hosting.resident.addresses import conditions
 for change in (
     lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
     lambda: psutil.Process().ionice(psutil.IOPRIO_CLASS_BE, 6),
@@ -73,6 +73,39 @@ for change in (
     affinity = "affinity" if len(os.sched_getaffinity(0)) > 1 else ""
     changed = [affinity, "I/O priority", "scheduler", "umask", "RLIMIT_NOFILE", "RLIMIT_AS"]
     assert done.stdout.splitlines() == changed, done.stderr
+
+
+def test_an_install_or_an_edit_to_a_checkout_gets_another_process(
+    toy, resident, tmp_path, monkeypatch
+):
+    def address():
+        return addresses.address_of(ModelSpec("chat", "toy", str(toy), {}))
+
+    packages, source = tmp_path / "site-packages", tmp_path / "checkout/streamers/deep/file.py"
+    packages.mkdir()
+    source.parent.mkdir(parents=True)
+    source.touch()
+    monkeypatch.setattr(addresses.site, "getsitepackages", lambda: [str(packages)])
+    monkeypatch.setattr(addresses.streamers, "__file__", str(source.parents[1] / "__init__.py"))
+    first = address()
+    assert address() == first
+    os.utime(packages, (1, 1))
+    installed = address()
+    wait_for(lambda: source.write_text("edited") and address() != installed)
+    assert installed != first
+
+
+def test_a_process_that_an_earlier_version_left_is_listed_and_stopped(resident, tmp_path):
+    (tmp_path / "streamgen").mkdir()
+    (tmp_path / "streamgen/__init__.py").touch()
+    (tmp_path / "streamgen/resident.py").write_text("input()")
+    spec = ModelSpec("chat", "old", "/old.gguf", {})
+    command = [sys.executable, "-P", "-m", "streamgen.resident", "3", "300", spec.to_json()]
+    command.append(addresses.private_folder() / f"{addresses._prefix()}0.sock")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env={"PYTHONPATH": tmp_path}) as old:
+        assert run("models", "list").out.splitlines()[-1].startswith("old\tloaded\t")
+        run("models", "stop")
+        assert old.wait() == -signal.SIGTERM
 
 
 def test_a_command_with_a_cpu_time_limit_loads_the_model_itself(ask):
@@ -131,17 +164,17 @@ def test_a_crash_points_to_a_private_log_that_has_no_text(ask, resident):
 
 def test_the_log_is_bounded_and_leaves_out_an_errors_message(resident):
     script = """
-from streamgen.resident import log
-log.start()
+from streamgen.hosting.resident import host
+host.start_log()
 for _ in range(6000):
     try:
         raise ValueError("pri" + "vate")
     except ValueError as error:
-        log.record_failure(error)
+        host.record_failure(error)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     texts = [path.read_text() for path in resident.iterdir()]
-    assert len(texts) == 2 and max(map(len, texts)) <= log.MAX_BYTES
+    assert len(texts) == 2 and max(map(len, texts)) <= host.LOG_BYTES
     assert all("ValueError" in text and "private" not in text for text in texts)
 
 

@@ -1,29 +1,84 @@
-"""Transcribes a recording on a worker, which fetches it from the command a part at a time."""
+"""What a command can order a worker to do: answer rows, count tokens or transcribe a recording."""
 
 import io
 import os
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
-from streamers import TranscriptionRequest
+from distributed import secede
+
+from streamers import GenerationRequest, TranscriptionRequest
 from streamers.events import Event, Progress
 
-from ..local import LocalSpeech
-from .messages import PART_BYTES, TOPIC, RunningTask, Status
+from .worker import RunningTask
 
+TOPIC = "streamgen"
+"""The Dask topic that carries `Status`."""
+PART_BYTES = 4 << 20
+"""How much of a recording travels at once."""
 _HELD_PARTS = 4  # a video's index and its tracks may be far apart
-
 _STATUS_SECONDS = 0.5
 _ASK_AGAIN_SECONDS = 20
 
 _inboxes: dict[str, SimpleQueue[tuple[int, bytes] | None]] = {}
 """Where the parts of each recording arrive, by its task's key."""
+
+
+def describe_model(task: RunningTask) -> Any:
+    """The first order of a run. It shows that the worker can get the model."""
+    return task.backend.info
+
+
+def answer_block(
+    task: RunningTask, requests: list[GenerationRequest], parallel: int
+) -> list[list[Event]]:
+    """Each request's events. Up to `parallel` are answered at once, across all blocks."""
+    started = threading.Semaphore(0)
+
+    def answer(request: GenerationRequest) -> list[Event]:
+        started.release()
+        task.interrupt.check()
+        events = task.backend.events(request, task.interrupt)
+        return [event for event in events if not isinstance(event, Progress)]
+
+    answers = [_slots(parallel).submit(answer, request) for request in requests]
+    for _ in requests:
+        started.acquire()
+    # Let Dask start the next block, whose rows keep the batch full while these come to an end.
+    secede()
+    return [each.result() for each in answers]
+
+
+def count_tokens(task: RunningTask, request: GenerationRequest) -> int:
+    return int(task.backend.count(request))
+
+
+@cache
+def _slots(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count)
+
+
+class Status(NamedTuple):
+    """How far a worker is with a recording.
+
+    The scheduler keeps these and gives them to every command, so they hold no name and no word.
+    """
+
+    key: str
+    worker: str
+    wants_from: int | None = None
+    """The offset of a part of the recording, if the worker is asking for one."""
+    done: float = 0
+    total: float | None = None
+    generated_tokens: int = 0
 
 
 class RemoteFile(io.RawIOBase):
@@ -57,8 +112,11 @@ class RemoteFile(io.RawIOBase):
 
 
 def transcribe(task: RunningTask, request: TranscriptionRequest, size: int | None) -> list[Event]:
-    """The request's events. Given its `size` in bytes, the audio is read from the command."""
-    request = replace(request, resume=None)  # a worker stores no progress
+    """The request's events. Given its `size` in bytes, the audio is read from the command.
+
+    A worker that opens the file itself is on the command's machine, and keeps progress as the
+    command would. One that is sent the audio stores nothing.
+    """
     if size is None:
         return _events(task, request)
     # FFmpeg knows some formats only by their extension.
@@ -66,7 +124,7 @@ def transcribe(task: RunningTask, request: TranscriptionRequest, size: int | Non
     inbox = _inboxes[task.key] = SimpleQueue()
     try:
         with task.interrupt.waking(lambda: inbox.put(None)):
-            return _events(task, replace(request, audio=audio))
+            return _events(task, replace(request, audio=audio, resume=None))
     finally:
         del _inboxes[task.key]
 
@@ -92,7 +150,6 @@ def _fetch(task: RunningTask, offset: int) -> bytes:
 
 
 def _events(task: RunningTask, request: TranscriptionRequest) -> list[Event]:
-    assert isinstance(task.backend, LocalSpeech)
     events = []
     next_report = 0.0
     for event in task.backend.events(request, task.interrupt):
