@@ -17,7 +17,13 @@ from streamers.errors import UsageError
 
 from .commands import load_command
 from .hosting.model_options import unused_gpu_advice
-from .options.config_file import COMMANDS_WITH_PRESETS, Table, config_path, keys_of, read_config
+from .options.config_file import (
+    COMMANDS_WITH_PRESETS,
+    ConfigTable,
+    config_path,
+    keys_of,
+    read_config,
+)
 from .options.declaring import add_command, switch
 from .options.precedence import check_keys, value_in
 from .signals import interrupt
@@ -125,7 +131,7 @@ def _shown(name: str, value: object) -> str:
     return text if len(text) <= _VALUE_CHARACTERS else text[:_VALUE_CHARACTERS] + "..."
 
 
-def _check_table(table: Table) -> None:
+def _check_table(table: ConfigTable) -> None:
     """A preset's value is right if any of the commands with presets takes it."""
     commands = COMMANDS_WITH_PRESETS if table.is_preset else [table.heading]
     keys_by_command = [keys_of(load_command(name)) for name in commands]

@@ -8,6 +8,7 @@ from typer import Typer
 
 from streamers import StreamersError
 from streamers.backends import models as store
+from streamers.clocks import short_clock
 
 from .hosting.local import ModelSpec
 from .hosting.resident.control import Resident, residents, stop_all
@@ -15,7 +16,7 @@ from .options.declaring import add_command, argument, switch
 from .options.shared import VerbosityOptions
 from .signals import interrupt
 from .terminal.console import Console
-from .terminal.panel import megabytes, minutes
+from .terminal.panel import megabytes
 
 HELP = """Download, list, unload and delete models.
 
@@ -144,4 +145,4 @@ def _status_of(resident: Resident) -> str:
     activity = resident.activity()
     if activity is None:
         return "not answering"
-    return "in use" if activity.busy else f"leaves in {minutes(activity.seconds_left)}"
+    return "in use" if activity.busy else f"leaves in {short_clock(activity.seconds_left)}"

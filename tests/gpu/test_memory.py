@@ -10,9 +10,9 @@ from support.ggufs import write_gguf
 from support.gpus import HEAVY_LAYER_BYTES, HEAVY_LAYERS, HEAVY_TOKEN_BYTES, MIB
 
 from streamers import Generator
-from streamers.backends.llama import loading, pool
+from streamers.backends.llama import loading, native, pool
 from streamers.backends.llama.loading import _RESERVE_BYTES, MARGIN_BYTES, ContextShape
-from streamers.backends.llama.native import api, library
+from streamers.backends.llama.native import library
 
 SLACK = 16 * MIB  # drivers round, and keep a little
 
@@ -39,7 +39,7 @@ def test_a_dry_run_foretells_what_a_context_takes(kind, gpus, ballast, tmp_path)
     path = write_gguf(tmp_path / "toy.gguf", kind)
     shape = ContextShape(tokens=16384, sequences=8, batch=1024)
     cache_bytes, compute_bytes = loading.context_bytes(path, gpus, shape)
-    context = api.Context(api.LlamaModel(path, gpus), shape.sequences, shape.batch, 1)
+    context = native.Context(native.LlamaModel(path, gpus), shape.sequences, shape.batch, 1)
     before = gpus[0].free_bytes()
     context.grow(shape.tokens)
     taken = before - gpus[0].free_bytes()
@@ -126,7 +126,7 @@ def test_layers_leave_the_gpu_for_a_lone_answer(heavy, gpus, ballast, caplog):
 def test_a_batch_that_fails_as_on_metal_is_done_again(
     heavy, expected, caplog, monkeypatch, failure
 ):
-    decode, batches = api.llama.llama_decode, []
+    decode, batches = library.llama.llama_decode, []
 
     def fail_the_fourth(context, batch):
         batches.append(batch)
@@ -137,7 +137,7 @@ def test_a_batch_that_fails_as_on_metal_is_done_again(
         library.receive(4, b"ggml_metal_synchronize: error: command buffer 0 failed", None)
         return 0
 
-    monkeypatch.setattr(api.llama, "llama_decode", fail_the_fourth)
+    monkeypatch.setattr(library.llama, "llama_decode", fail_the_fourth)
     with Generator(heavy, threads=1) as generator:
         result = generator.generate("Hello", raw=True, max_tokens=8, temperature=0, draft=False)
     assert (result.answer, layers_told(caplog)) == (expected, [6])

@@ -18,7 +18,7 @@ from support.running import ROOT
 
 from streamers import FunctionCall, GenerationRequest, Generator, StreamersError
 from streamers.backends.llama.templates.chat_template import ChatTemplate
-from streamers.backends.llama.templates.tool_turns import tidied
+from streamers.backends.llama.templates.turn_forms import tidied
 from streamers.filters.call_formats import FORMATS
 from streamers.filters.thinking import Dialect
 

@@ -11,7 +11,7 @@ import pytest
 from support.running import ROOT, run
 
 from streamers import Generator, Message
-from streamers.backends.llama.native import api
+from streamers.backends.llama import native
 from streamers.backends.models import locate
 
 GRANITE = "ibm-granite/granite-4.0-350m"
@@ -70,10 +70,10 @@ def granite():
 def test_its_ids_and_logits_are_those_of_transformers(granite):
     assert granite.tokenizer.encode(TEXT) == IDS
     with closing(
-        api.Context(api.LlamaModel(locate.chat_model(f"{GRANITE}:F16")), 1, 256, 1)
+        native.Context(native.LlamaModel(locate.chat_model(f"{GRANITE}:F16")), 1, 256, 1)
     ) as context:
         context.grow(256)
-        context.decode([api.Run(0, 0, IDS, 1)])
+        context.decode([native.BatchPart(0, 0, IDS, 1)])
         found = np.array(context.logits(len(IDS) - 1))[list(LOGITS)]
     assert found == pytest.approx(list(LOGITS.values()), abs=0.1)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import gguf
 import numpy as np
 
-from streamers.backends.llama.native import api
+from streamers.backends.llama import native
 
 TEMPLATE = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}[assistant] "
 FIRST_BYTE_ID = 3
@@ -258,11 +258,11 @@ def _add_tensors(writer, toy, vocabulary_size):
 
 def logits_alone(model, tokens):
     """The logits after each token, from a context that holds nothing else."""
-    with closing(api.Context(api.LlamaModel(model), 1, 256, 1)) as context:
+    with closing(native.Context(native.LlamaModel(model), 1, 256, 1)) as context:
         context.grow(len(tokens))
         rows = []
-        for start in range(0, len(tokens), api.MAX_OUTPUTS):
-            part = tokens[start : start + api.MAX_OUTPUTS]
-            assert context.decode([api.Run(0, start, part, len(part))])
+        for start in range(0, len(tokens), native.MAX_OUTPUTS):
+            part = tokens[start : start + native.MAX_OUTPUTS]
+            assert context.decode([native.BatchPart(0, start, part, len(part))])
             rows += [np.array(context.logits(row)) for row in range(len(part))]
     return np.array(rows)

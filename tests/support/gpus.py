@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from streamers.backends.llama.native import api, library
+from streamers.backends.llama.native import library
 
 from .ggufs import ATTENTION, FEED, HEADS, WIDTH, Toy, write_gguf
 from .running import read_until, start
@@ -64,7 +64,7 @@ class Ballast:
 
 
 def _call(name, *arguments):
-    return ctypes.c_void_p(library.bind(api._ggml_libraries(), name, ctypes.c_void_p)(*arguments))
+    return ctypes.c_void_p(library.bind(name, ctypes.c_void_p)(*arguments))
 
 
 @contextmanager

@@ -2,13 +2,12 @@
 
 A request passes through these files in order:
 
-- generator.py is the public class, and loading.py loads its model, as far as fitting.py allows.
-- runner.py sees one request through, on the caller's thread.
-- answer_builder.py makes an `Answer` (answer.py) of it, with prompts.py and sampling.py.
+- generator.py is the public class, and loading.py loads its model onto the devices that have room.
+- answer_builder.py makes an `Answer` (answer.py) of the request, with its prompt from templates/.
 - constraints.py holds it to a schema or grammar, and call_constraints.py keeps its calls valid.
-- engine.py is the thread that computes. It runs scheduler.py, which fills each batch.
+- engine.py has the thread that computes. It runs scheduler.py, which fills each batch.
 - pool.py lets answers into the KV cache, reusing what sequences.py and prefix_cache.py have kept.
-- growing_context.py gives the pool more room, for as long as there is memory.
+- native/ calls llama.cpp.
 """
 
 from typing import TYPE_CHECKING
@@ -17,30 +16,23 @@ from ...lazy import names_from
 
 __all__ = ["Generation", "Generator", "check_constraint", "features", "gpus", "self_check"]
 
-__getattr__ = names_from(__name__, {".generator": "Generation Generator check_constraint"})
+__getattr__ = names_from(
+    __name__,
+    {
+        ".generator": "Generation Generator check_constraint",
+        ".native": "features",
+        ".trials": "self_check",
+    },
+)
 
 if TYPE_CHECKING:
-    from ..trial import Trial
     from .generator import Generation, Generator, check_constraint
-    from .native.library import Gpu
+    from .native import Gpu, features
+    from .trials import self_check
 
 
 def gpus() -> "list[Gpu]":
-    """The GPUs that this build of llama.cpp can use."""
-    from .native import api
+    """The GPUs that this build of llama.cpp can use. Only calling this loads llama.cpp."""
+    from . import native
 
-    return api.gpus()
-
-
-def features() -> str:
-    """What this build of llama.cpp was compiled for."""
-    from .native import api
-
-    return api.features()
-
-
-def self_check() -> "list[Trial]":
-    """Run a model of random weights on each device, and compare with the CPU."""
-    from .trials import trials
-
-    return trials()
+    return native.gpus()

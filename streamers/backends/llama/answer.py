@@ -1,44 +1,40 @@
-"""Defines the state of one answer in the making, and the reports that the engine sends about it."""
+"""Holds one answer in the making: its state, drafts and thinking budget, and its reports."""
 
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ...events import FinishReason
 from ...filters.thinking import ThinkingSplitter
 from ...streaming_decoder import StreamingDecoder
 from ..models.stored_prompts import Origin
-from .native.api import Sampler
-from .native.tokenizer import GgufTokenizer
+from .native import GgufTokenizer, Sampler, TokenScore
 from .prefix_cache import StoredPrefix
 
 if TYPE_CHECKING:
     from .constraints import Constraint
 
 
-MATCH_TOKENS = 3
+_MATCH_TOKENS = 3
 MAX_DRAFT = 15
 _BATCH_STEP = 4  # a draft and the token before it fill a multiple of this
 _MAX_PAUSE = 32
 
 
-# Speeds up an answer that copies earlier text, by guessing that the copying goes on.
-#
-# This is speculative decoding by prompt look-up. The model checks the guesses in one batch, and a
-# guess stands only if the sampler picks it, so the output's distribution is unchanged. A wrong
-# guess
-# wastes time, so drafts start short, grow while they hold, and pause when they miss.
-
-
 class Drafter:
-    """Guesses one answer's next tokens, by finding its last few earlier in its text."""
+    """Guesses one answer's next tokens, by finding its last few earlier in its text.
+
+    This is speculative decoding by prompt look-up. The model checks the guesses in one batch, and
+    a guess stands only if the sampler picks it, so the output's distribution is unchanged. A wrong
+    guess wastes time, so drafts start short, grow while they hold, and pause when they miss.
+    """
 
     def __init__(self) -> None:
         self._after: dict[tuple[int, ...], int] = {}  # where each n-gram's latest sequel starts
-        self._indexed = MATCH_TOKENS
+        self._indexed = _MATCH_TOKENS
         self._source: int | None = None  # where the text that is being copied goes on
         self._streak = 0  # tokens in a row that it has foretold, drafted or not
         self._streak_needed = 1
@@ -49,7 +45,7 @@ class Drafter:
         self._follow(tokens)
         self._index(tokens)
         if self._source is None:
-            self._source = self._after.get(tuple(tokens[-MATCH_TOKENS:]))
+            self._source = self._after.get(tuple(tokens[-_MATCH_TOKENS:]))
         if self._source is None or self._streak < self._streak_needed:
             return []
         batch = (self._streak // _BATCH_STEP + 1) * _BATCH_STEP
@@ -77,7 +73,7 @@ class Drafter:
 
     def _index(self, tokens: list[int]) -> None:
         for end in range(self._indexed, len(tokens)):
-            self._after[tuple(tokens[end - MATCH_TOKENS : end])] = end
+            self._after[tuple(tokens[end - _MATCH_TOKENS : end])] = end
         self._indexed = max(self._indexed, len(tokens))
 
 
@@ -120,13 +116,6 @@ class PromptRead:
     count: int
 
 
-class TokenScore(NamedTuple):
-    """Pairs a token with its log-probability."""
-
-    token: int
-    logprob: float
-
-
 @dataclass(slots=True)
 class Scored:
     """Reports how likely the next token was, and which tokens were likeliest."""
@@ -149,14 +138,7 @@ class Finished:
     reason: FinishReason
 
 
-@dataclass(slots=True)
-class Failed:
-    """Reports the error that ended the answer."""
-
-    error: Exception
-
-
-Ending = Finished | Failed
+Ending = Finished | Exception
 Report = Started | PromptRead | Scored | Generated | Ending
 
 
@@ -206,7 +188,7 @@ class Answer:
     computed: int = 0
     """How many of `tokens` the context holds."""
     started_at: int = 0
-    """How many of those it was lent, or loaded, when it entered."""
+    """How many of those it took from another, or loaded, when it entered."""
     shared: int = 0
     """How many it holds together with another answer."""
     reported: int | None = None

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import replace
 from functools import cached_property
 from queue import SimpleQueue
@@ -15,10 +14,10 @@ from ...filters.thinking import PROMPT_TAIL_IDS, SPANS, Dialect, ThinkingSplitte
 from ...requests import GenerationRequest
 from ..models.stored_prompts import Origin
 from .answer import Answer, Drafter, ThinkingBudget
-from .native.api import LlamaModel, Sampler, SamplingSettings
-from .native.tokenizer import GgufTokenizer
+from .native import GgufTokenizer, LlamaModel, Sampler
 from .prefix_cache import PrefixCache, shared_length
 from .scheduler import Scheduler
+from .templates.turn_forms import SYSTEM_ROLES
 
 if TYPE_CHECKING:
     from .constraints import Constraint, ConstraintMaker
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 MAX_MESSAGES = 10_000
 _PROBE_CHARACTERS = 100_000
 _UNKNOWN_TEXT = "\ufffd"  # stands for what a later request will say
-
-_SEED_BYTES = 4
 
 
 class PromptEncoder:
@@ -154,26 +151,8 @@ def _continues_an_answer(request: GenerationRequest) -> bool:
 
 def _asks_for_tags(request: GenerationRequest) -> bool:
     """Say whether the system prompt names a reasoning tag, which the model may then use."""
-    instructions = [each for each in request.messages if each.role in ("system", "developer")]
+    instructions = [each for each in request.messages if each.role in SYSTEM_ROLES]
     return any(tag in message.content for message in instructions for tag in SPANS)
-
-
-def sampling_settings(model: LlamaModel, request: GenerationRequest) -> SamplingSettings:
-    def setting(asked: float | None, gguf_key: str, default: float, lowest: float = 0) -> float:
-        if asked is not None:
-            return asked
-        return max(lowest, float(model.metadata(f"general.sampling.{gguf_key}") or default))
-
-    return SamplingSettings(
-        temperature=setting(request.temperature, "temp", 0.8),
-        top_k=int(min(setting(request.top_k, "top_k", 40), model.vocabulary_size)),
-        top_p=setting(request.top_p, "top_p", 0.95),
-        min_p=setting(request.min_p, "min_p", 0.05),
-        repeat_penalty=setting(request.repeat_penalty, "penalty_repeat", 1.0, lowest=0.01),
-        frequency_penalty=request.frequency_penalty,
-        presence_penalty=request.presence_penalty,
-        seed=int.from_bytes(os.urandom(_SEED_BYTES)) if request.seed is None else request.seed,
-    )
 
 
 class AnswerBuilder:
@@ -187,8 +166,8 @@ class AnswerBuilder:
         cache: PrefixCache | None,
     ) -> None:
         self.prompts = PromptEncoder(model, tokenizer)
-        self._model = model
-        self._tokenizer = tokenizer
+        self.model = model
+        self.tokenizer = tokenizer
         self._scheduler = scheduler
         self._cache = cache
 
@@ -204,7 +183,7 @@ class AnswerBuilder:
         if request.max_tokens != 0:
             answer.constraint = self._constraint(request, answer.tokens)
         answer.budget = self._budget(request, answer.tokens)
-        if request.draft and self._model.rewinds:
+        if request.draft and self.model.rewinds:
             answer.drafter = Drafter()
         return [answer]
 
@@ -221,7 +200,7 @@ class AnswerBuilder:
         answer = Answer(
             ids,
             request.max_tokens,
-            Sampler(self._model, ids, sampling_settings(self._model, request)),
+            Sampler(self.model, ids, request),
             self._scheduler.limit_for(len(ids), request.max_tokens),
             logprobs=request.logprobs,
             continues=request.continues,
@@ -238,8 +217,8 @@ class AnswerBuilder:
 
     def _scoring(self, answer: Answer, choice: str) -> Answer:
         """Copy the answer into one that must say `choice` and then end."""
-        script = self._tokenizer.encode_continuation(choice, parse_special=False)
-        script.append(self._model.eos)
+        script = self.tokenizer.encode_continuation(choice, parse_special=False)
+        script.append(self.model.eos)
         return replace(
             answer,
             tokens=list(answer.tokens),
@@ -256,7 +235,7 @@ class AnswerBuilder:
         if request.may_call_tools:
             from .call_constraints import CallConstraintMaker
 
-            maker = CallConstraintMaker(self._model, self._tokenizer, self._constraints.vocabulary)
+            maker = CallConstraintMaker(self.model, self.tokenizer, self._constraints.vocabulary)
             return maker.make(request, self.prompts.dialect(request), ids)
         if request.constrained:
             return self._constraints.make(request)
@@ -275,12 +254,12 @@ class AnswerBuilder:
             tokens = 0
         if tokens is None:
             return None
-        prompt_tail = self._tokenizer.decode(ids[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
+        prompt_tail = self.tokenizer.decode(ids[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
         splitter = ThinkingSplitter(prompt_tail, dialect)
-        return ThinkingBudget(tokens, splitter, self._tokenizer)
+        return ThinkingBudget(tokens, splitter, self.tokenizer)
 
     @cached_property
     def _constraints(self) -> "ConstraintMaker":
         from .constraints import ConstraintMaker  # NumPy and llguidance are slow to load
 
-        return ConstraintMaker(self._model)
+        return ConstraintMaker(self.model)

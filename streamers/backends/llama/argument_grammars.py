@@ -12,11 +12,11 @@ import llguidance
 
 from ...filters.call_formats import GEMMA_QUOTE, XML_VALUE_END
 from ...schemas import resolve, types_of
-from .call_schemas import NOTHING, LarkWriter, literal, parts_of
+from .call_schemas import NUMBER_KEYWORDS, parts_of
+from .lark import NOTHING, LarkWriter, literal
 
 _ANY_KEY = r"/[A-Za-z_][A-Za-z0-9_.-]*/"
 _MAX_COUNTED = 10_000  # a higher bound on a length is taken as none
-_NUMBER_KEYWORDS = ("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 _ONLY_IN_JSON = ("minProperties", "maxProperties", "patternProperties")
 _DAY = r"(0[1-9]|1[0-9]|2[0-9])"
@@ -133,7 +133,7 @@ class GemmaArguments:
             elif kind == "array":
                 options.append(f'"[" {self._items(schema)} "]"')
             else:
-                bounds = {key: schema[key] for key in _NUMBER_KEYWORDS if key in schema}
+                bounds = {key: schema[key] for key in NUMBER_KEYWORDS if key in schema}
                 options.append(self._lark.json({"type": kind, **bounds}))
         return options
 

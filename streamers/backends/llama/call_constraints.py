@@ -1,7 +1,9 @@
 """Makes every call of a tool valid, and leaves the reasoning and the text before it free.
 
 These decode the answer themselves, because the engine's thread runs ahead of the caller's streamer.
-They use the streamer's own filters, so both agree on where a call opens.
+They use the streamer's own filters, so both agree on where a call opens, and the grammar applies
+from that token on. It allows only the template's own layout, so the next turn's prompt repeats the
+generated tokens, and they stay cached.
 """
 
 from collections import deque
@@ -20,10 +22,10 @@ from ...requests import GenerationRequest
 from ...schemas import literals
 from ...streaming_decoder import StreamingDecoder
 from .argument_grammars import GemmaArguments, XmlArguments, check_beyond_json
-from .call_schemas import NOTHING, LarkWriter, check_whole, enforceable, literal
+from .call_schemas import check_whole, enforceable
 from .constraints import Constraint, JsonConstraint, LlguidanceConstraint, compile_grammar
-from .native.api import LlamaModel, Logits
-from .native.tokenizer import GgufTokenizer
+from .lark import NOTHING, LarkWriter, literal
+from .native import GgufTokenizer, LlamaModel, Logits
 
 MAX_CALLS = 64  # in one answer, so that a model that repeats itself comes to an end
 _ID_PATTERN = "/[a-zA-Z0-9]{9}/"
@@ -31,7 +33,7 @@ _ID_PATTERN = "/[a-zA-Z0-9]{9}/"
 _LAYOUT_AFTER_REASONING = r"/\n{1,2}/?"
 
 
-def check_strict_tools(tools: Iterable[Tool], calls: CallDialect) -> None:
+def _check_strict_tools(tools: Iterable[Tool], calls: CallDialect) -> None:
     """Refuse a tool that is marked `strict`, if some of its schema would go unenforced."""
     for tool in tools:
         name, parameters = tool["function"]["name"], tool["function"]["parameters"]
@@ -48,12 +50,12 @@ def check_strict_tools(tools: Iterable[Tool], calls: CallDialect) -> None:
             ) from None
 
 
-def calls_rule(lark: LarkWriter, calls: CallDialect, parallel: bool) -> str:
+def _calls_rule(lark: LarkWriter, calls: CallDialect, parallel: bool) -> str:
     """Add the rules for one call or more, from the opener to the end of the answer."""
     call_format = calls.format
     options = []
     for name, parameters in calls.schemas.items():
-        heads = [_head(lark, head, name) for head in call_format.heads]
+        heads = [lark.markup(head.replace(NAME, name)) for head in call_format.heads]
         before = _with_id(lark, call_format.before_arguments)
         arguments = _arguments(lark, calls, enforceable(parameters))
         options.append(f"({' | '.join(heads)}) {before} {arguments}")
@@ -63,10 +65,6 @@ def calls_rule(lark: LarkWriter, calls: CallDialect, parallel: bool) -> str:
         more = f"({lark.markup(call_format.between)} {call}){{0,{MAX_CALLS - 1}}}"
     start, end = lark.markup(call_format.start), lark.markup(call_format.end)
     return lark.rule(f"{start} {call} {more} {end}")
-
-
-def _head(lark: LarkWriter, head: str, name: str) -> str:
-    return lark.markup(head.replace(NAME, name))
 
 
 def _with_id(lark: LarkWriter, text: str) -> str:
@@ -245,10 +243,10 @@ class CallConstraintMaker:
     ) -> Constraint:
         assert dialect and dialect.calls
         calls = dialect.calls
-        check_strict_tools(request.tools, calls)
+        _check_strict_tools(request.tools, calls)
         lark = LarkWriter(self._tokenizer.token_to_id)
         is_named = request.tool_choice not in ("auto", "required")
-        rule = calls_rule(lark, calls, request.parallel_tool_calls and not is_named)
+        rule = _calls_rule(lark, calls, request.parallel_tool_calls and not is_named)
         tail = self._tokenizer.decode(prompt[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
         thinking = ThinkingSplitter(tail, dialect)
         if not calls.required and not request.constrained:

@@ -5,8 +5,7 @@ left out, and the rest still hold. A strict tool is refused instead.
 """
 
 import json
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -14,10 +13,9 @@ import llguidance
 
 from ...schemas import MAX_DEPTH, is_inexact, resolve
 from .constraints import LAYOUT, short_reason
-from .lark_patterns import pattern_of
+from .lark import JSON_OPTIONS, pattern_of
 
-JSON_OPTIONS: Any = {**LAYOUT, "lenient": True, "coerce_one_of": True}
-
+NUMBER_KEYWORDS = ("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _REMEMBERED_SCHEMAS = 2048  # a client sends the same tools with every request
 _HOLD_ONE = ("items", "additionalProperties")
 _HOLD_A_LIST = ("anyOf", "allOf", "oneOf", "prefixItems")
@@ -25,7 +23,7 @@ _HOLD_AN_OBJECT = ("properties", "patternProperties")
 _PLAIN = (
     *("type", "enum", "const", "required", "minProperties", "maxProperties"),
     *("format", "pattern", "minLength", "maxLength", "minItems", "maxItems"),
-    *("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *NUMBER_KEYWORDS,
 )
 _COMBINING = ("allOf", "anyOf", "oneOf", "$ref")
 _LARK = "x-lark"  # our own keyword, for a string that follows a grammar
@@ -36,9 +34,6 @@ _NEVER_ENFORCED = (
 )
 _CONSTRAINING = {*_HOLD_ONE, *_HOLD_A_LIST, *_HOLD_AN_OBJECT, *_PLAIN, "$ref", *_NEVER_ENFORCED}
 _ASK_NOTHING = (("uniqueItems", False), ("propertyNames", {"type": "string"}))
-
-NOTHING = '""'
-_MARKER = re.compile(r'(<\|"\|>|<[|/]?\w+\|?>|\[[A-Z_]+\])')
 
 
 def enforceable(parameters: Any) -> Any:
@@ -209,52 +204,3 @@ def _compiles(schema: Any) -> bool:
         return False
     failed, _warnings = llguidance.LLMatcher.validate_grammar_with_warnings(grammar)
     return not failed
-
-
-class LarkWriter:
-    """Builds a grammar from the bottom up. Each method returns an expression for later rules."""
-
-    def __init__(self, token_of: Callable[[str], int | None]) -> None:
-        self._token_of = token_of
-        self._rules: list[str] = []
-        self._names = 0
-
-    def grammar(self, start: str) -> str:
-        return "\n".join([f"start: {start}", *self._rules])
-
-    def new_name(self) -> str:
-        self._names += 1
-        return f"r{self._names}"
-
-    def rule(self, body: str, name: str | None = None) -> str:
-        name = name or self.new_name()
-        self._rules.append(f"{name}: {body}")
-        return name
-
-    def terminal(self, body: str) -> str:
-        """Make one lexeme of the body, which may then use `&` and `~`."""
-        return self.rule(body, self.new_name().upper())
-
-    def one_of(self, options: list[str]) -> str:
-        return self.rule(" | ".join(options))
-
-    def json(self, schema: dict[str, Any]) -> str:
-        return self.rule("%json " + json.dumps({**schema, "x-guidance": JSON_OPTIONS}))
-
-    def markup(self, text: str) -> str:
-        """Match fixed text. A marker in it that has a token must be written with that token."""
-        parts = []
-        plain = ""
-        for part in _MARKER.split(text):
-            token = self._token_of(part) if _MARKER.fullmatch(part) else None
-            if token is None:
-                plain += part
-            else:
-                parts += [literal(plain), f"<[{token}]>"]
-                plain = ""
-        parts.append(literal(plain))
-        return " ".join(part for part in parts if part != NOTHING) or NOTHING
-
-
-def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

@@ -18,7 +18,7 @@ from ...errors import StreamersError
 from ...requests import GenerationRequest
 from ...schemas import literals, read_schema
 from .gbnf import GbnfConstraint, checked_gbnf, conversion_steps, is_gbnf
-from .native.api import LlamaModel, Logits
+from .native import LlamaModel, Logits
 
 _MAX_SCHEMA_CHARACTERS = 1_000_000
 _MAX_REASON_CHARACTERS = 300

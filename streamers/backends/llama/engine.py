@@ -1,4 +1,8 @@
-"""Runs the scheduler on a thread of its own, which is the only one to touch the context."""
+"""Runs the scheduler on a thread of its own, and brings what it reports to each caller's thread.
+
+Only the engine's thread touches llama.cpp's context, and it only queues ids. The caller's thread
+feeds them to the streamer, so a slow reader stalls nobody else.
+"""
 
 import math
 import threading
@@ -12,27 +16,22 @@ from ...requests import GenerationRequest
 from ..call import Call, Steps
 from .answer import (
     Answer,
-    Failed,
     Finished,
     Generated,
     PromptRead,
     Report,
     Scored,
     Started,
-    TokenScore,
 )
 from .answer_builder import AnswerBuilder
-from .native.api import LlamaModel
-from .native.library import guarded
-from .native.tokenizer import GgufTokenizer
+from .native import TokenScore, guarded
 from .scheduler import Scheduler
 
 
 class Engine:
     """Takes answers from any thread, and computes batches for as long as there is work.
 
-    It never runs a caller's code, so a slow reader stalls no other. For a model on a GPU, it calls
-    `free_gpu` when it closes.
+    For a model on a GPU, it calls `free_gpu` when it closes.
     """
 
     def __init__(self, scheduler: Scheduler, free_gpu: Callable[[], None] | None = None) -> None:
@@ -79,7 +78,7 @@ class Engine:
             with self._changed:
                 self._loss = str(error)
             for answer in list(self._submitted):
-                answer.reports.put(Failed(DeviceLostError(self._loss)))
+                answer.reports.put(DeviceLostError(self._loss))
 
     def _run(self) -> None:
         self._computing_thread = threading.current_thread()
@@ -96,13 +95,9 @@ class Engine:
 
 
 class RequestRunner:
-    """Stands between callers and the engine, which must never run a caller's code."""
+    """Sees requests through on their callers' threads, since the engine runs no caller's code."""
 
-    def __init__(
-        self, model: LlamaModel, tokenizer: GgufTokenizer, builder: AnswerBuilder, engine: Engine
-    ) -> None:
-        self._model = model
-        self._tokenizer = tokenizer
+    def __init__(self, builder: AnswerBuilder, engine: Engine) -> None:
         self._builder = builder
         self._engine = engine
 
@@ -131,8 +126,8 @@ class RequestRunner:
                         call.listener.on_read_tokens(count)
                     case Finished(reason):
                         return reason
-                    case Failed(error):
-                        raise error
+                    case Exception():
+                        raise report
                 call.events.progress()
                 yield
                 if call.stopped:
@@ -161,7 +156,7 @@ class RequestRunner:
         call.events.on_progress(cached_tokens, len(prompt))
         call.events.add(make_start, input_tokens=len(prompt), cached_input_tokens=cached_tokens)
         if request.show_prompt:
-            text = self._tokenizer.decode(prompt, skip_special_tokens=False)
+            text = self._builder.tokenizer.decode(prompt, skip_special_tokens=False)
             call.events.add(Prompt, text, tuple(prompt))
         call.put_prompt(prompt, self._builder.prompts.dialect(request))
 
@@ -171,7 +166,7 @@ class RequestRunner:
         return Logprob(chosen.id, chosen.text, chosen.logprob, top, bytes=chosen.bytes)
 
     def _candidate(self, score: TokenScore) -> Candidate:
-        data = self._model.piece(score.token)
+        data = self._builder.model.piece(score.token)
         text = data.decode(errors="replace")
         is_whole = text.encode() == data
         return Candidate(
@@ -196,7 +191,7 @@ def _reports_of_best_choice(
         while (report := answer.reports.get()) != Finished("stop"):
             if isinstance(report, Scored | Generated):
                 held.append(report)
-            elif isinstance(report, Finished | Failed) or not answer.is_twin:
+            elif isinstance(report, Finished | Exception) or not answer.is_twin:
                 yield report
     # A choice's probability is that of all its tokens and then the end, among the choices.
     scores = [

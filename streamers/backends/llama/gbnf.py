@@ -12,14 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import StreamersError
-from .native.api import Grammar, LlamaModel, Logits
+from .native import Grammar, LlamaModel, Logits
 
 _MAX_CHARACTERS = 1_000_000
 _MAX_DEPTH = 200  # llama.cpp's parser recurses
 _MAX_RULES = 5000
 _MAX_REPEATED_RULES = 2000  # llama.cpp's limit on what one repetition may expand to
 _LIKELY_TOKENS = 256  # are tried first, since the matcher takes long over a whole vocabulary
-_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("probability", np.float32)])
 
 _QUOTED = r""""(?:[^"\\]|\\.)*"|\[(?:[^]\\]|\\.)*\]"""  # a string or a character class
 _TOKEN_NAME = r"<[^<>\n]*>"
@@ -170,11 +169,7 @@ class GbnfConstraint:
         return []
 
     def _allowed(self, ids: NDArray[np.intp]) -> list[int]:
-        candidates = np.zeros(len(ids), _CANDIDATE)
-        candidates["id"] = ids
-        self._grammar.filter(candidates.ctypes.data, len(candidates))
-        fitting = candidates["id"][candidates["logit"] == 0].tolist()
-        return [token_id for token_id in fitting if self._is_wanted(token_id)]
+        return [token_id for token_id in self._grammar.allowed(ids) if self._is_wanted(token_id)]
 
     def _is_wanted(self, token_id: int) -> bool:
         """A control token's name could match as text, but would never be written."""

@@ -13,12 +13,13 @@ from ...errors import PromptTooLongError
 from ...events import End, Logprob, Start, Text, Thinking, ToolCall
 from ...generation_listener import GenerationListener
 from ...interrupt import Interrupt
+from ...protocols import ChatInfo
 from ...requests import GenerationOptions, GenerationRequest, Messages
 from ..call import Call, Events, EventStream, Outcome, Steps, ending_on_error
 from ..hardware import Device, usable_cores
 from ..models.locate import chat_model
 from ..models.names import DEFAULT_CHAT_MODEL
-from ..models.progress import ModelProgress
+from ..models.store import ModelProgress
 
 MAX_CONTEXT = 1 << 24
 
@@ -107,17 +108,15 @@ class Generator:
         progress: ModelProgress | None = None,
     ) -> None:
         # These load llama.cpp, which a program that only imports this class should not pay for.
+        from . import native
         from .answer_builder import AnswerBuilder
         from .engine import Engine, RequestRunner
-        from .growing_context import GrowingContext
-        from .loading import LoadedModel, choose_gpus
-        from .native import api
-        from .native.tokenizer import GgufTokenizer
+        from .loading import GrowingContext, LoadedModel, choose_gpus
         from .prefix_cache import PrefixCache
         from .scheduler import Scheduler, planned_context
 
-        if not 1 <= parallel <= api.MAX_SEQUENCES:
-            raise ValueError(f"parallel must be from 1 to {api.MAX_SEQUENCES}, not {parallel}")
+        if not 1 <= parallel <= native.MAX_SEQUENCES:
+            raise ValueError(f"parallel must be from 1 to {native.MAX_SEQUENCES}, not {parallel}")
         if ctx_size is not None and not 1 <= ctx_size <= MAX_CONTEXT:
             raise ValueError(f"ctx_size must be from 1 to {MAX_CONTEXT}, not {ctx_size}")
         gpus = choose_gpus(device)
@@ -128,7 +127,7 @@ class Generator:
         cores = threads or usable_cores()
         disk_cache = None
         if cache:
-            layers = api.ALL_LAYERS if gpu_layers is None else gpu_layers
+            layers = native.ALL_LAYERS if gpu_layers is None else gpu_layers
             disk_cache = PrefixCache(loaded.model, (loaded.gpu_names, layers if on_gpu else 0))
 
         def new_context(sequences: int, batch: int) -> GrowingContext:
@@ -142,15 +141,19 @@ class Generator:
                 ctx_size,
             )
         self.name = os.fspath(model)
-        self.tokenizer = GgufTokenizer(loaded.model)
+        self.tokenizer = native.GgufTokenizer(loaded.model)
         self.trained_length = loaded.model.trained_length
         self.context_limit = scheduler.limit
         """The most tokens that a prompt and its answer can have together."""
         self._loaded = loaded
         self._builder = AnswerBuilder(loaded.model, self.tokenizer, scheduler, disk_cache)
         self._engine = Engine(scheduler, loaded.free_gpu if on_gpu else None)
-        self._runner = RequestRunner(loaded.model, self.tokenizer, self._builder, self._engine)
+        self._runner = RequestRunner(self._builder, self._engine)
         weakref.finalize(self, self._engine.close)
+
+    @property
+    def info(self) -> ChatInfo:
+        return ChatInfo(self.name, self.context_limit, self.trained_length)
 
     @property
     def device(self) -> str:

@@ -1,4 +1,8 @@
-"""Chooses the GPUs to use, and loads a GGUF file onto them, as far as it fits, or onto the CPU."""
+"""Fits a model and its context into the memory that there is, on the GPUs or else on the CPU.
+
+The layers that fit are counted from the tensors' sizes and a dry run of the context. When memory
+runs short later, the context grows by less, and as a last resort layers leave the GPU for its sake.
+"""
 
 import logging
 import re
@@ -6,13 +10,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import StreamersError
+from ...errors import EngineError, StreamersError
 from ...interrupt import in_background
-from ..hardware import check_device, check_fits
+from ..hardware import check_device, check_fits, memory
 from ..models.names import parts_on_disk, size_on_disk
-from .native import api, library
-from .native.api import LlamaModel
-from .native.library import Gpu, guarded
+from . import native
+from .native import Gpu, LlamaModel, guarded
 
 MARGIN_BYTES = 1 << 30
 """What is left free on each GPU, for its libraries and for other programs, as llama.cpp leaves."""
@@ -21,12 +24,10 @@ _INPUT_TENSORS = ("token_embd.", "per_layer_token_embd.")  # these always stay o
 # llama.cpp's C API has no call for what a context would take, but its log has the figures.
 _CACHE_LINE = re.compile(r"llama_\w+:(?:.*,)? size = +([\d.]+) MiB")
 _COMPUTE_LINE = re.compile(r"\w+: +(?!CPU|\w+_Host)\S+ compute buffer size = +([\d.]+) MiB")
-
-_GPU_NAME_PREFIXES = {"cuda": ("CUDA",), "metal": ("MTL", "Metal"), "vulkan": ("Vulkan",)}
-_INSTALL_COMMANDS = {"cuda": "make install GPU=cuda", "vulkan": "make install GPU=vulkan"}
 _SHARES_KEPT = (0.75, 0.5)  # of the layers, each time that they fail though they seemed to fit
 # With less than this free, CUDA aborts when it needs a workspace, and Metal fails in mid-batch.
 _RESERVE_BYTES = MARGIN_BYTES // 4
+_MEMORY_TO_DOUBLE = 4  # times what a context holds: a copy, the new half, and as much to spare
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +38,6 @@ class ContextShape(NamedTuple):
     tokens: int
     sequences: int
     batch: int
-
-
-def has_ample_room(path: Path, gpus: list[Gpu]) -> bool:
-    """Say whether the weights fit twice over, so that no time need be spent on measuring."""
-    return 2 * size_on_disk(path) <= _budget(gpus)
 
 
 def layers_that_fit(path: Path, gpus: list[Gpu], shape: ContextShape) -> int:
@@ -62,9 +58,9 @@ def context_bytes(path: Path, gpus: list[Gpu], shape: ContextShape) -> tuple[int
 
     They come from a dry run, which allocates nothing. If that fails, the real one will say why.
     """
-    with suppress(StreamersError), library.recording() as lines:
-        model = api.LlamaModel(path, gpus, without_weights=True)
-        with closing(api.Context(model, shape.sequences, shape.batch, threads=1)) as context:
+    with suppress(StreamersError), native.recording_log() as lines:
+        model = native.LlamaModel(path, gpus, without_weights=True)
+        with closing(native.Context(model, shape.sequences, shape.batch, threads=1)) as context:
             context.grow(shape.tokens)
     return _bytes_logged(_CACHE_LINE, lines), _bytes_logged(_COMPUTE_LINE, lines)
 
@@ -82,7 +78,7 @@ def _weights(path: Path) -> tuple[int, list[int]]:
     """Return the bytes of the output layer, and of each of the others."""
     sizes: dict[str, int] = {}
     for part in parts_on_disk(path):
-        sizes |= api.tensor_sizes(part)
+        sizes |= native.tensor_sizes(part)
     sizes.setdefault("output.weight", sizes.get("token_embd.weight", 0))  # tied, and so copied
     output = 0
     blocks: dict[int, int] = {}
@@ -100,22 +96,19 @@ def choose_gpus(device: str) -> list[Gpu]:
     check_device(device)
     if device == "cpu":
         return []
-    found = api.gpus()
-    if device in _GPU_NAME_PREFIXES:
-        found = [gpu for gpu in found if gpu.name.startswith(_GPU_NAME_PREFIXES[device])]
+    found = native.gpus()
+    if device != "auto":
+        found = [gpu for gpu in found if gpu.is_for(device)]
         if not found:
+            advice = f"In streamgen's folder, run: make install GPU={device}"
+            if device == "metal":
+                advice = "The default build has Metal on Apple silicon."
             raise StreamersError(
                 f"llama.cpp finds no {device} device. Choose the device cpu, or build for it.\n"
-                + _how_to_build(device)
+                + advice
             )
     discrete = [gpu for gpu in found if not gpu.integrated]
     return discrete or found  # an integrated GPU would only slow a discrete one
-
-
-def _how_to_build(device: str) -> str:
-    if device in _INSTALL_COMMANDS:
-        return f"In streamgen's folder, run: {_INSTALL_COMMANDS[device]}"
-    return "The default build has Metal on Apple silicon."
 
 
 class LoadedModel:
@@ -136,7 +129,7 @@ class LoadedModel:
         self._path = path
         self._gpus = gpus if layers != 0 else []
         self._chooses_layers = layers is None
-        self._layers = api.ALL_LAYERS if layers is None else layers
+        self._layers = native.ALL_LAYERS if layers is None else layers
         self._fewest_layers = 0 if may_use_cpu else 1
         self._shares_kept = iter(_SHARES_KEPT)
         self._weights: LlamaModel | None = None
@@ -205,7 +198,8 @@ class LoadedModel:
     def _choose_layers(self, planned: ContextShape) -> None:
         roomy = [gpu for gpu in self._gpus if gpu.free_bytes() > MARGIN_BYTES]
         self._gpus = roomy or self._gpus
-        if not has_ample_room(self._path, self._gpus):
+        # Weights that fit twice over need no time spent on measuring.
+        if 2 * size_on_disk(self._path) > _budget(self._gpus):
             tokens = min(planned.tokens, self._outline.result().trained_length)
             fitting = layers_that_fit(self._path, self._gpus, planned._replace(tokens=tokens))
             self._layers = max(self._fewest_layers, fitting)
@@ -214,7 +208,7 @@ class LoadedModel:
         if not self._chooses_layers:
             return 0
         current = self._layers
-        if current == api.ALL_LAYERS:
+        if current == native.ALL_LAYERS:
             current = self._outline.result().layers
         fitting = layers_that_fit(self._path, self._gpus, shape)
         if fitting >= current:
@@ -244,3 +238,87 @@ class LoadedModel:
                 self._layers,
                 total,
             )
+
+
+class GrowingContext(native.Context):
+    """Is a context that keeps what it holds when it can't grow.
+
+    A try copies all of that, so after one has failed no more are made until `allow_tries`.
+    """
+
+    def __init__(self, loaded: LoadedModel, sequences: int, batch: int, threads: int) -> None:
+        super().__init__(loaded.weights(), sequences, batch, threads)
+        self._loaded = loaded
+        self._was_refused = False
+
+    def allow_tries(self) -> None:
+        self._was_refused = False
+
+    def reserve(self, needed: int, wanted: int) -> bool:
+        """Grow to `wanted` tokens, or failing that to at least `needed`. Say whether it did."""
+        sizes = [wanted]
+        while native.rounded_size(sizes[-1]) > native.rounded_size(needed):
+            sizes.append((needed + sizes[-1]) // 2)
+        return self._grow_to_first_that_fits([(size, self.sequences) for size in sizes])
+
+    def add_sequences(self, wanted: int) -> bool:
+        """Grow to `wanted` sequences, or failing that by one. Say whether it did."""
+        counts = sorted({wanted, self.sequences + 1}, reverse=True)
+        return self._grow_to_first_that_fits([(self.size, count) for count in counts])
+
+    def insist_on(self, needed: int, wanted: int) -> None:
+        """Grow to `needed` tokens, or raise. Any layers that must go make room for `wanted`."""
+        while problem := self._try(needed, self.sequences):
+            if not self._loaded.can_retreat():
+                raise EngineError(f"{problem}.\nChoose a smaller context.")
+            self.put_aside()
+            self._loaded.retreat(problem, ContextShape(wanted, self.sequences, self.batch))
+            self.model = self._loaded.weights()
+        self.allow_tries()
+
+    def retreat_after_failure(self, reason: str) -> bool:
+        """Drop all that is held, and move layers off the GPU. Say whether any could move."""
+        if not self._loaded.can_retreat():
+            return False
+        shape = ContextShape(self.size, self.sequences, self.batch)
+        self.free()
+        self._loaded.retreat(reason, shape)
+        return True
+
+    def has_memory_to_double(self) -> bool:
+        """Say whether a context that is full could double, and leave memory to spare."""
+        free = memory().free
+        if (free_on_gpus := self._loaded.free_gpu_bytes()) is not None:
+            free = min(free, free_on_gpus)
+        return _MEMORY_TO_DOUBLE * self.bytes_held() < free
+
+    def _grow_to_first_that_fits(self, shapes: list[tuple[int, int]]) -> bool:
+        if self._was_refused:
+            return False
+        size, sequences = self.size, self.sequences
+        for shape in shapes:
+            if not self._try(*shape):
+                return True
+        self._was_refused = True
+        if size:
+            self._go_back_to(size, sequences)
+        else:
+            self.free()
+        return False
+
+    def _go_back_to(self, size: int, sequences: int) -> None:
+        try:
+            self.grow(size, sequences)
+        except EngineError:  # another program has taken the memory meanwhile
+            self.sequences = sequences
+            self.insist_on(size, size)
+
+    def _try(self, size: int, sequences: int) -> str | None:
+        """Grow, or return why not. Metal allocates more than it has, so what is left counts."""
+        try:
+            self.grow(size, sequences)
+        except EngineError as error:
+            return str(error)
+        if self._loaded.is_crowded():
+            return f"a context of {self.size} tokens leaves too little memory"
+        return None

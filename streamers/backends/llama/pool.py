@@ -1,6 +1,10 @@
 """Lets answers into the KV cache when there is room, each from the longest prefix that is known.
 
-Full attention can lend any prefix of any sequence. A recurrent or hybrid state can be lent only
+A prefix comes from another sequence or from the disk cache. Finished sequences are kept while there
+is room, so that several conversations can take turns. The context starts small, and doubles as it
+is needed.
+
+Full attention can share any prefix of any sequence. A recurrent or hybrid state can be shared only
 whole, and a sliding window may have lost what a prefix needs. For those, reading pauses at the end
 of a likely prefix, and a copy is kept in a sequence that never advances.
 """
@@ -10,10 +14,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from . import prefix_cache
+from . import native, prefix_cache
 from .answer import Answer
-from .growing_context import GrowingContext
-from .native import api
+from .loading import GrowingContext
 from .prefix_cache import PrefixCache, StoredPrefix, shared_length
 from .sequences import KeptSequence, Sequences
 
@@ -30,14 +33,14 @@ _IDLE_POOLS = 2
 _Holder = KeptSequence | Answer
 
 
-class _Loan(NamedTuple):
+class _HeldPrefix(NamedTuple):
     """Names the holder of a prefix that an answer can start from, and the prefix's length."""
 
-    lender: _Holder | None
+    holder: _Holder | None
     length: int
 
 
-def first_sequences(model: api.LlamaModel, slots: int) -> int:
+def first_sequences(model: native.LlamaModel, slots: int) -> int:
     """Return how many sequences a new context should have."""
     take_memory = model.sliding_window or not model.rewinds  # even while they are unused
     # A memory that doesn't share in place refuses states from a context with another number.
@@ -51,7 +54,7 @@ class Pool:
 
     def __init__(
         self,
-        model: api.LlamaModel,
+        model: native.LlamaModel,
         context: GrowingContext,
         capacity: int,
         slots: int,
@@ -61,16 +64,16 @@ class Pool:
         self.capacity = capacity
         self.active: list[Answer] = []
         self._model = model
-        self._lends_any_prefix = model.rewinds and not model.sliding_window
+        self._shares_any_prefix = model.rewinds and not model.sliding_window
         self._slots = slots
         self._cache = cache
-        self.sequences = Sequences(context, slots + EXTRA_SEQUENCES, cache, self._lends_any_prefix)
+        self.sequences = Sequences(context, slots + EXTRA_SEQUENCES, cache, self._shares_any_prefix)
 
     def check_disk(self, answer: Answer) -> "Future[Path | None] | None":
         """Start checking the answer's stored prefixes, if any is better than what memory holds."""
         if not (self._cache and answer.on_disk):
             return None
-        entries = self._worth_loading(answer, self._best_loan(answer).length)
+        entries = self._worth_loading(answer, self._best_prefix(answer).length)
         return self._cache.check(entries) if entries else None
 
     def admit(self, answer: Answer) -> bool:
@@ -80,17 +83,17 @@ class Pool:
             return False
         if self.active and (answer.exclusive or self.active[0].exclusive):
             return False
-        loan = self._best_loan(answer)
-        answer.shared = min(loan.length, _longest_common(self.active, answer))
+        prefix = self._best_prefix(answer)
+        answer.shared = min(prefix.length, _longest_common(self.active, answer))
         if self.active and self._room_needed(answer) > self.capacity:
             return False
-        if any(self._will_lend(other, answer, loan.length) for other in self.active):
+        if any(self._will_share(other, answer, prefix.length) for other in self.active):
             return False
         if not self.active:
             self.context.allow_tries()
         elif not self._reserve(self._room_needed(answer)):
             return False
-        return self._enter(answer, loan)
+        return self._enter(answer, prefix)
 
     def advanced(self, answer: Answer) -> None:
         """Keep or store the answer's state, if it has come to a place for that."""
@@ -100,7 +103,7 @@ class Pool:
             self.sequences.keep_copy(answer)
         if self._cache and answer.store_at:
             # A state that can be cut back is stored later, so as not to delay the first token.
-            due = answer.prompt_length if self._lends_any_prefix else answer.store_at
+            due = answer.prompt_length if self._shares_any_prefix else answer.store_at
             if answer.computed >= due:
                 self._store_prefix(self._cache, answer, answer.store_at)
                 answer.store_at = None
@@ -133,11 +136,11 @@ class Pool:
         self._insist_on(needed)
         return True
 
-    def _enter(self, answer: Answer, loan: _Loan) -> bool:
+    def _enter(self, answer: Answer, prefix: _HeldPrefix) -> bool:
         common = _longest_common(self._holders(), answer)
         if not (answer.reuses or self.active):
             self.sequences.drop_all()  # where its cells lie moves a seeded answer's logits
-        if not self._give_sequence(answer, loan):
+        if not self._give_sequence(answer, prefix):
             return False
         answer.store_at = None
         if not self._reserve(self._room_needed(answer)) and len(answer.tokens) > self.context.size:
@@ -151,26 +154,26 @@ class Pool:
         self.advanced(answer)
         return True
 
-    def _give_sequence(self, answer: Answer, loan: _Loan) -> bool:
-        """Give the answer a sequence that holds its loan, unless there is no memory for one."""
-        lender, length = loan
-        if isinstance(lender, KeptSequence):
-            self.sequences.mark_used(lender)
+    def _give_sequence(self, answer: Answer, prefix: _HeldPrefix) -> bool:
+        """Give the answer a sequence that holds its prefix, unless there is no memory for one."""
+        holder, length = prefix
+        if isinstance(holder, KeptSequence):
+            self.sequences.mark_used(holder)
         if answer.reuses:
-            self.sequences.make_way_for(answer, lender)
-        if isinstance(lender, KeptSequence) and lender.is_superseded_by(
+            self.sequences.make_way_for(answer, holder)
+        if isinstance(holder, KeptSequence) and holder.is_superseded_by(
             answer.tokens, answer.scope
         ):
-            answer.sequence = self.sequences.take_over(lender)
-            has_loan = self.context.cut(answer.sequence, length)
+            answer.sequence = self.sequences.take_over(holder)
+            has_prefix = self.context.cut(answer.sequence, length)
         elif (sequence := self.sequences.take()) is not None:
             answer.sequence = sequence
-            has_loan = False
-            if lender and lender in self._holders():  # taking a sequence may have dropped it
-                has_loan = self.context.share(lender.sequence, sequence, length)
+            has_prefix = False
+            if holder and holder in self._holders():  # taking a sequence may have dropped it
+                has_prefix = self.context.share(holder.sequence, sequence, length)
         else:
             return False
-        if has_loan:
+        if has_prefix:
             answer.computed = length
         else:
             answer.computed = answer.shared = 0
@@ -207,33 +210,33 @@ class Pool:
     def _holders(self) -> list[_Holder]:
         return [*self.sequences.kept, *self.active]
 
-    def _best_loan(self, answer: Answer) -> _Loan:
-        best = _Loan(None, 0)
+    def _best_prefix(self, answer: Answer) -> _HeldPrefix:
+        best = _HeldPrefix(None, 0)
         for holder in self._holders():
-            length = self._lendable(holder, answer)
+            length = self._shareable(holder, answer)
             if length > best.length:
-                best = _Loan(holder, length)
+                best = _HeldPrefix(holder, length)
         return best
 
-    def _lendable(self, holder: _Holder, answer: Answer) -> int:
+    def _shareable(self, holder: _Holder, answer: Answer) -> int:
         length = min(_common_length(holder, answer), holder.computed)
-        if self._lends_any_prefix or length in (0, holder.computed):
+        if self._shares_any_prefix or length in (0, holder.computed):
             return length
         if not self._model.rewinds:
             return 0
         window_start = max(0, length - self._model.sliding_window)
         return length if self.context.first_position(holder.sequence) <= window_start else 0
 
-    def _will_lend(self, other: Answer, answer: Answer, at_hand: int) -> bool:
+    def _will_share(self, other: Answer, answer: Answer, at_hand: int) -> bool:
         """Say whether `other` is about to read a prefix worth waiting for, and have it kept."""
         if other.generated:
             return False
         length = min(_common_length(other, answer), other.prompt_length)
-        if not self._lends_any_prefix:
+        if not self._shares_any_prefix:
             length = min(length, self._expected_prefix(answer) or length)
         if length <= other.computed or length < at_hand + _WORTH_SHARING_TOKENS:
             return False
-        if not self._lends_any_prefix:
+        if not self._shares_any_prefix:
             other.copy_at.add(length)
         return True
 
@@ -241,7 +244,7 @@ class Pool:
         """Return how much of the prompt the caller has said that later prompts will repeat."""
         if answer.reusable is None or answer.is_twin:  # the first of the twins sees to that
             return None
-        if self._lends_any_prefix:
+        if self._shares_any_prefix:
             return answer.reusable
         return max(1, answer.reusable - _SEAM_TOKENS)
 
@@ -250,14 +253,14 @@ class Pool:
         expected = self._expected_prefix(answer)
         if expected is not None:
             end = expected
-        elif self._lends_any_prefix:
+        elif self._shares_any_prefix:
             end = len(answer.tokens)
         else:
             end = len(answer.tokens) - _QUESTION_TOKENS
         may_store = answer.store and not answer.scope and not answer.continues
         if may_store and end - answer.computed >= prefix_cache.MIN_TOKENS:
             answer.store_at = end
-        if not self._lends_any_prefix:
+        if not self._shares_any_prefix:
             places = [end, common] if expected is None else [end]
             answer.copy_at = {place for place in places if _is_worth_a_copy(answer, place)}
 
@@ -267,7 +270,7 @@ class Pool:
             for entry in answer.on_disk
             if entry.beats(at_hand)
             and entry.length <= max(self.capacity, answer.limit)
-            and (self._lends_any_prefix or entry.shared == entry.length)
+            and (self._shares_any_prefix or entry.shared == entry.length)
         ]
 
     def _restore(self, answer: Answer) -> None:

@@ -9,7 +9,6 @@ here costs time only.
 import hashlib
 import logging
 import os
-import tempfile
 import time
 import zlib
 from collections.abc import Iterable, Iterator
@@ -19,10 +18,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ...atomic import replacing
 from ...interrupt import in_background
 from ..models.store import prompts_dir
 from ..models.stored_prompts import Origin, make_prompts_dir, prompt_files
-from .native import api
+from . import native
 
 MIN_TOKENS = 256
 """Fewer new tokens than this are read again about as fast as they are stored and restored."""
@@ -63,12 +63,12 @@ class StoredPrefix:
 
 
 class PrefixCache:
-    """Finds, checks and writes one model's entries, never on the engine's thread."""
+    """Finds, reads, checks and writes one model's entries, never on the engine's thread."""
 
-    def __init__(self, model: api.LlamaModel, settings: object) -> None:
+    def __init__(self, model: native.LlamaModel, settings: object) -> None:
         file = model.path.stat()
         identity = (model.path.resolve(), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
-        key = repr((identity, api.VERSION, settings)).encode(errors="replace")
+        key = repr((identity, native.VERSION, settings)).encode(errors="replace")
         self._key = hashlib.sha256(key).hexdigest()[:_KEY_DIGITS]
         self._folder = prompts_dir()
         self._writing: Future[None] | None = None
@@ -101,7 +101,7 @@ class PrefixCache:
 
     def store(
         self,
-        context: api.Context,
+        context: native.Context,
         sequence: int,
         tokens: list[int],
         origin: Origin,
@@ -143,18 +143,13 @@ class PrefixCache:
 
     def _write(self, parts: list[bytes | memoryview], origin: Origin) -> None:
         make_prompts_dir()
-        handle, name = tempfile.mkstemp(f"-{origin.tag}.part", dir=self._folder)  # its owner's only
-        unfinished = Path(name)
-        try:
-            with os.fdopen(handle, "wb") as file:
-                # Only now that the file is there: whoever forgets it after this will delete it.
-                if origin.is_forgotten():
-                    raise OSError("its conversation was deleted")
-                file.writelines(parts)
-            _mark_used(unfinished)
-            unfinished.replace(self._folder / f"{self._name_for(parts)}-{origin.tag}.state")
-        finally:
-            unfinished.unlink(missing_ok=True)
+        path = self._folder / f"{self._name_for(parts)}-{origin.tag}.state"
+        with replacing(path, f"-{origin.tag}.part") as file:
+            # Only now that the file is there: whoever forgets it after this will delete it.
+            if origin.is_forgotten():
+                raise OSError("its conversation was deleted")
+            file.writelines(parts)
+        _mark_used(path)
 
     def _remove_prefixes_of(self, tokens: list[int]) -> None:
         for path, held in self._entries():
@@ -166,7 +161,7 @@ class PrefixCache:
         with suppress(OSError):
             for path in self._folder.glob(f"{self._key}-*.state"):
                 with suppress(OSError, ValueError):  # it is gone, or cut short
-                    yield path, api.saved_tokens(path)
+                    yield path, native.saved_tokens(path)
 
     def _name_for(self, contents: Iterable[bytes | memoryview]) -> str:
         """Return the KEY-CRC with which the name of such an entry starts."""

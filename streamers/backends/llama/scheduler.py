@@ -1,5 +1,10 @@
 """Decides which answers go into each batch, computes it, and chooses their next tokens.
 
+Every answer under way gets one token of a batch, and prompts take the rest. An answer that runs
+alone also drafts tokens, which the model checks: those of its own text, and those about which a
+grammar leaves no choice. If the context runs out, the youngest answer gives way, and is read again
+later.
+
 It has no thread of its own, and knows llama.cpp only through the context that it is given.
 """
 
@@ -7,14 +12,11 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
-
 from ...errors import EngineError
-from .answer import MAX_DRAFT, Answer, Ending, Failed, Finished, Generated, Scored, TokenScore
-from .growing_context import GrowingContext
-from .loading import ContextShape
-from .native import api
-from .native.api import Logits
+from . import native
+from .answer import MAX_DRAFT, Answer, Ending, Finished, Generated, Scored
+from .loading import ContextShape, GrowingContext
+from .native import Distribution, TokenScore
 from .pool import EXTRA_SEQUENCES, FIRST_SEQUENCES, Pool, first_sequences
 from .prefix_cache import PrefixCache
 
@@ -23,9 +25,6 @@ SHARED_POOL = 8192
 # On a CPU a larger batch is hardly faster, and it delays cancelling and other answers' tokens.
 _CPU_BATCH_TOKENS = 256
 _GPU_BATCH_TOKENS = 1024
-
-_LOWEST = -9999.0  # JSON has no infinity
-_DECIMALS = 6
 
 
 def planned_context(size: int | None, slots: int) -> ContextShape:
@@ -45,7 +44,7 @@ class Scheduler:
 
     def __init__(
         self,
-        model: api.LlamaModel,
+        model: native.LlamaModel,
         new_context: Callable[[int, int], GrowingContext],
         size: int | None,
         slots: int,
@@ -60,7 +59,7 @@ class Scheduler:
         self._model = model
         self._new_context = new_context
         self._size = size
-        self._slots = min(slots, api.MAX_SEQUENCES - EXTRA_SEQUENCES)
+        self._slots = min(slots, native.MAX_SEQUENCES - EXTRA_SEQUENCES)
         self._cache = cache
         self._batch = _batch_tokens(slots, on_gpu)
         self._pool: Pool | None = None
@@ -89,7 +88,7 @@ class Scheduler:
         except Exception as error:
             if self._pool:
                 for answer in self._pool.active:
-                    answer.reports.put(Failed(error))
+                    answer.reports.put(error)
             self._discard_pool()
 
     def close(self) -> None:
@@ -125,7 +124,7 @@ class Scheduler:
                         return
             except Exception as error:
                 self.waiting.remove(answer)
-                answer.reports.put(Failed(error))
+                answer.reports.put(error)
                 raise
             self.waiting.remove(answer)
 
@@ -142,36 +141,36 @@ class Scheduler:
         return answer.awaits_disk
 
     def _compute_batch(self, pool: Pool) -> None:
-        runs = self._plan_batch(pool)
+        parts = self._plan_batch(pool)
         try:
-            has_room = pool.context.decode(list(runs.values()))
+            has_room = pool.context.decode(list(parts.values()))
         except EngineError as error:
             if not pool.context.retreat_after_failure(str(error)):
                 raise
             self._start_over(pool)
             return
         if not has_room:
-            self._make_room(pool, sum(len(run.tokens) for run in runs.values()))
+            self._make_room(pool, sum(len(part.tokens) for part in parts.values()))
             return
         rows = 0
-        for answer, run in runs.items():
-            rows += len(run.tokens)
-            draft = run.tokens[answer.unread :]
-            answer.computed += len(run.tokens) - len(draft)
+        for answer, part in parts.items():
+            rows += len(part.tokens)
+            draft = part.tokens[answer.unread :]
+            answer.computed += len(part.tokens) - len(draft)
             answer.report_reading()
             ending = None
-            if run.outputs:
+            if part.outputs:
                 try:
-                    ending = self._generate(pool.context, answer, rows - run.outputs, draft)
+                    ending = self._generate(pool.context, answer, rows - part.outputs, draft)
                 except Exception as error:
-                    ending = Failed(error)
+                    ending = error
             pool.advanced(answer)  # after the first token, which it must not delay
             if ending:
                 self._finish(pool, answer, ending)
 
-    def _plan_batch(self, pool: Pool) -> dict[Answer, api.Run]:
+    def _plan_batch(self, pool: Pool) -> dict[Answer, native.BatchPart]:
         """Give each answer under way its token, and fill the rest of the batch with prompts."""
-        runs = {}
+        parts = {}
         room = min(self._batch, pool.context.size)
         for answer in sorted(pool.active, key=lambda each: each.unread > 1):
             end = min(answer.computed + room, len(answer.tokens), *answer.copy_at)
@@ -190,8 +189,8 @@ class Scheduler:
                 tokens += draft
                 outputs += len(draft)
             room -= len(tokens)
-            runs[answer] = api.Run(answer.sequence, answer.computed, tokens, outputs)
-        return runs
+            parts[answer] = native.BatchPart(answer.sequence, answer.computed, tokens, outputs)
+        return parts
 
     def _generate(
         self, context: GrowingContext, answer: Answer, row: int, draft: list[int]
@@ -216,11 +215,10 @@ class Scheduler:
                 answer.drafter = None
         return ending
 
-    def _choose(self, context: api.Context, answer: Answer, row: int) -> int:
+    def _choose(self, context: native.Context, answer: Answer, row: int) -> int:
         """Pick the next token, and report its probability if that was asked for."""
         if answer.logprobs is None:
             return self._pick(context, answer, row)
-
         distribution = Distribution(context.logits(row))  # before a constraint changes them
         token = self._pick(context, answer, row)
         ends_a_choice = answer.script and self._model.ends_generation(token)
@@ -228,7 +226,7 @@ class Scheduler:
         answer.reports.put(Scored(TokenScore(token, logprob), distribution.top(answer.logprobs)))
         return token
 
-    def _pick(self, context: api.Context, answer: Answer, row: int) -> int:
+    def _pick(self, context: native.Context, answer: Answer, row: int) -> int:
         if answer.script:
             return answer.script[answer.generated]
         forced = None
@@ -277,30 +275,5 @@ class Scheduler:
 
     def _finish(self, pool: Pool, answer: Answer, ending: Ending) -> None:
         answer.reports.put(ending)
-        pool.release(answer, keep=not isinstance(ending, Failed))
+        pool.release(answer, keep=not isinstance(ending, Exception))
         self._crowded = False
-
-
-class Distribution:
-    """Holds the log-probabilities of all the tokens for one place in an answer."""
-
-    def __init__(self, logits: Logits) -> None:
-        scores = np.frombuffer(memoryview(logits), np.float32)
-        shifted = scores - scores.max()
-        self._logprobs = shifted - np.log(np.exp(shifted).sum())
-
-    def logprob_of_any(self, tokens: list[int]) -> float:
-        return _finite(np.logaddexp.reduce(self._logprobs[tokens]))
-
-    def top(self, count: int) -> list[TokenScore]:
-        """Return the `count` likeliest tokens, the likeliest first."""
-        if count == 0:
-            return []
-        count = min(count, len(self._logprobs) - 1)
-        tokens = np.argpartition(-self._logprobs, count)[:count].tolist()
-        scores = [TokenScore(token, _finite(self._logprobs[token])) for token in tokens]
-        return sorted(scores, key=lambda score: -score.logprob)
-
-
-def _finite(logprob: float) -> float:
-    return round(max(float(logprob), _LOWEST), _DECIMALS)

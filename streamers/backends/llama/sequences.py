@@ -2,14 +2,14 @@
 
 A context sets aside any recurrent state or sliding window for each of its sequences, so it may
 start with few and get more. Whichever of them no answer is using can keep something, until it or
-its room is needed.
+its room is needed, or a later turn supersedes it.
 """
 
 from dataclasses import dataclass
 
 from ..models.stored_prompts import Origin
 from .answer import Answer
-from .growing_context import GrowingContext
+from .loading import GrowingContext
 from .prefix_cache import PrefixCache, shared_length
 
 
@@ -128,13 +128,13 @@ class Sequences:
         else:
             self.give_back(sequence)
 
-    def make_way_for(self, answer: Answer, lender: object) -> None:
-        """Drop what an entering answer makes needless, but for the `lender` of its prefix."""
+    def make_way_for(self, answer: Answer, holder: object) -> None:
+        """Drop what an entering answer makes needless, but for the `holder` of its prefix."""
         if answer.continues:
             for kept in self.kept:
                 if kept.is_covered_by(answer.tokens, answer.scope):
                     kept.must_store = False  # this turn will be stored in its place
-        self._drop_superseded(answer.tokens, answer.scope, lender)
+        self._drop_superseded(answer.tokens, answer.scope, holder)
 
     def drop_oldest(self) -> None:
         self._drop(self.kept[0])

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from ..hardware import usable_cores
 from ..trial import Trial, compare
-from .native import api
-from .native.library import Gpu, guarded
+from . import native
+from .native import Gpu, guarded
 
 _WIDTH = 256  # also the size of the vocabulary and of the context
 _TOKENS = list(range(48))
@@ -23,8 +23,9 @@ _BATCH_TOKENS = 40
 _MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
 
 
-def trials() -> list[Trial]:
-    devices: dict[str, list[Gpu]] = {"cpu": []} | {gpu.name: [gpu] for gpu in api.gpus()}
+def self_check() -> list[Trial]:
+    """Run a model of random weights on each device, and compare with the CPU."""
+    devices: dict[str, list[Gpu]] = {"cpu": []} | {gpu.name: [gpu] for gpu in native.gpus()}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "random.gguf")
         _write_model(path)
@@ -40,12 +41,12 @@ def _on_device(path: Path, gpus: list[Gpu]) -> NDArray[np.float32]:
 
 
 def _last_logits(path: Path, gpus: list[Gpu], batch_tokens: int) -> NDArray[np.float32]:
-    model = api.LlamaModel(path, gpus)
-    with closing(api.Context(model, 1, _WIDTH, usable_cores())) as context:
+    model = native.LlamaModel(path, gpus)
+    with closing(native.Context(model, 1, _WIDTH, usable_cores())) as context:
         context.grow(_WIDTH)
         for start in range(0, len(_TOKENS), batch_tokens):
             tokens = _TOKENS[start : start + batch_tokens]
-            context.decode([api.Run(sequence=0, position=start, tokens=tokens, outputs=1)])
+            context.decode([native.BatchPart(sequence=0, position=start, tokens=tokens, outputs=1)])
         return np.array(context.logits(len(tokens) - 1))
 
 

@@ -11,21 +11,27 @@ from typing import Any
 from ...errors import StreamersError
 from ...interrupt import in_background
 from ..hardware import check_fits, memory
-from .checkpoint import ARCHITECTURE as PARAKEET
-from .checkpoint import INDEX, NOTICE, TEMPLATE_FILES, Checkpoint, weight_files
+from .checkpoint import INDEX, TEMPLATE_FILES, Checkpoint, weight_files
 from .hub import Repo, open_source, read_config
-from .names import DEFAULT_QUANT, PARAKEET_REPO, SPEAKER_FILE, ModelName, models_among, pick_gguf
-from .progress import ModelProgress
-from .store import Built, Kind, Workspace
-from .tokenizer_files import VOCABULARY_FILES
+from .names import (
+    DEFAULT_QUANT,
+    PARAKEET_REPO,
+    SPEAKER_FILE,
+    VOCABULARY_FILES,
+    ModelName,
+    models_among,
+    no_tokenizer,
+    pick_gguf,
+)
+from .parakeet_files import ARCHITECTURE as PARAKEET
+from .parakeet_files import NOTICE
+from .store import Built, Kind, ModelProgress, Workspace
 
 _SMALL_FILES = (
     "config.json",
     "generation_config.json",
-    "tokenizer.json",
+    *VOCABULARY_FILES,
     *TEMPLATE_FILES,
-    "vocabulary.json",
-    "vocabulary.txt",
     INDEX,
 )
 """All that describes a model, apart from its weights."""
@@ -62,7 +68,7 @@ class Builder:
         source = self._source
         if isinstance(source, Repo) and (self._name.file or models_among(source.files)):
             model = pick_gguf(self._name, source.files)
-            check_chat_memory(self._name.given, source.measure(model.parts).whole)
+            _check_chat_memory(self._name.given, source.measure(model.parts).whole)
             self._deliver(source, model.parts, announce=True)
             return Built(Path(model.first_part).name, model.quant)
         from .convert.llama import ARCHITECTURES, LlamaConversion
@@ -121,7 +127,7 @@ class Builder:
             return Built(vocabularies[0])
         models = models_among(self._source.files)
         if not (models and isinstance(self._source, Repo)):
-            raise StreamersError(f"{self._name.given} has no tokenizer.json and no GGUF file.")
+            raise no_tokenizer(self._name.given)
         head = self._source.head(models[0].first_part, _GGUF_HEAD_BYTES)
         (self._out / "vocabulary.gguf").write_bytes(_as_vocabulary_only(head))
         return Built("vocabulary.gguf")
@@ -132,7 +138,7 @@ class Builder:
         return self._tokenizer()
 
     def _deliver(self, repo: Repo, files: list[str], announce: bool = False) -> None:
-        check_disk(self._name.given, repo.measure(files).missing, self._out)
+        _check_disk(self._name.given, repo.measure(files).missing, self._out)
         repo.deliver(files, self._out, announce)
 
     def _fetch_weights(self, quant: str, is_chat: bool = False) -> None:
@@ -145,11 +151,11 @@ class Builder:
         converted = converted_size(size.whole, read_config(source), quant)
         on_disk = size.missing + converted
         if is_chat:
-            check_chat_memory(model, converted)
+            _check_chat_memory(model, converted)
             on_disk += size.whole  # llama.cpp quantizes a GGUF copy of the checkpoint
         else:
             check_fits(model, converted)
-        check_disk(model, on_disk, self._out)
+        _check_disk(model, on_disk, self._out)
         source.fetch(files, announce=True)
 
     def _present(self, files: Iterable[str]) -> list[str]:
@@ -228,16 +234,16 @@ def converted_size(checkpoint_bytes: int, config: dict[str, Any], quant: str) ->
     return checkpoint_bytes * bits // stored_bits
 
 
-def check_chat_memory(model: str, size: int) -> None:
+def _check_chat_memory(model: str, size: int) -> None:
     """A chat model may be split between the machine's memory and that of its GPUs."""
     if size > memory().total:
-        from ..llama.native import api  # it is slow to load, and most models fit without it
+        from ..llama import native  # it is slow to load, and most models fit without it
 
-        own_memory = [gpu.total_bytes() for gpu in api.gpus() if not gpu.shares_memory]
+        own_memory = [gpu.total_bytes() for gpu in native.gpus() if not gpu.shares_memory]
         check_fits(model, size, gpu_bytes=sum(own_memory))
 
 
-def check_disk(model: str, size: int, folder: Path) -> None:
+def _check_disk(model: str, size: int, folder: Path) -> None:
     disk = shutil.disk_usage(folder)
     if disk.total and size > disk.free:  # some network file systems state no sizes
         raise StreamersError(

@@ -183,9 +183,8 @@ def _file_info(url: str) -> FileInfo:
         if reply.next_request is None:
             hub.hf_raise_for_status(reply)
             size = size or reply.headers.get("Content-Length")
-            if (
-                "X-Repo-Commit" in reply.headers
-            ):  # the storage has tags of its own, which look alike
+            # The storage has tags of its own, which look alike.
+            if "X-Repo-Commit" in reply.headers:
                 tag = tag or reply.headers.get("ETag")
         if size or reply.next_request is None:
             stated = _HASH_TAG.fullmatch(tag or "")

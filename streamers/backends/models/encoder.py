@@ -11,7 +11,7 @@ from ...decoding.stages import fallback_byte
 from ...errors import StreamersError
 from .checkpoint import chat_templates, read_json
 from .locate import tokenizer_file
-from .progress import ModelProgress
+from .store import ModelProgress
 from .tokenizer_files import is_gguf, load_tokenizer, load_vocabulary
 
 if TYPE_CHECKING:

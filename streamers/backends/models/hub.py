@@ -1,4 +1,4 @@
-"""Fetches the files of a repo on the Hugging Face hub into a work folder."""
+"""Gives a model's files from a repo on the Hugging Face hub, or from a folder that has them."""
 
 import math
 import tempfile
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from huggingface_hub import hf_hub_url
 from huggingface_hub.errors import OfflineModeIsEnabled
@@ -16,7 +16,7 @@ from . import downloads
 from .checkpoint import read_json
 from .hub_cache import cached_checkpoint, cached_with, snapshot
 from .names import WHISPER_REPOS, ModelName, not_stored
-from .progress import ModelProgress
+from .store import ModelProgress
 
 _KEPT = "The parts that have arrived are kept."
 _LOG_IN = "set HF_TOKEN to a token from https://huggingface.co/settings/tokens"
@@ -26,7 +26,7 @@ _COMMIT_FILE = ".commit"
 _REPORT_SECONDS = 0.05
 
 
-def explain(error: Exception, repo: str, revision: str) -> StreamersError:
+def _explain(error: Exception, repo: str, revision: str) -> StreamersError:
     if isinstance(error, downloads.WrongHash):
         return StreamersError(
             f"can't download {repo}: {error}.\n"
@@ -74,7 +74,7 @@ def _refusal(reply: Any, repo: str, revision: str) -> str:
     )
 
 
-class Size(NamedTuple):
+class DownloadSize(NamedTuple):
     """The bytes of some files, and those of them that have yet to be downloaded."""
 
     whole: int
@@ -97,13 +97,13 @@ class Repo:
             self._listed_commit: str = info.get("sha") or ""
             self.files: list[str] = [each["rfilename"] for each in info.get("siblings") or []]
 
-    def measure(self, files: list[str]) -> Size:
+    def measure(self, files: list[str]) -> DownloadSize:
         with self._explained():
             infos = self._to_download(files)
         linked = sum((self.folder / file).stat().st_size for file in files if file not in infos)
         sizes = {self.folder / file: info.size or 0 for file, info in infos.items()}
         missing = sum(max(0, size - _bytes_so_far(path)) for path, size in sizes.items())
-        return Size(linked + sum(sizes.values()), missing)
+        return DownloadSize(linked + sum(sizes.values()), missing)
 
     def fetch(self, files: list[str], announce: bool = False) -> None:
         """Put `files` in the folder. With `announce`, say first how much is to be downloaded."""
@@ -184,7 +184,7 @@ class Repo:
         except Exception as error:  # the HTTP client's own errors share no base with the hub's
             if isinstance(error, StreamersError) or downloads.is_disk_error(error):
                 raise  # the store explains a disk's error
-            raise explain(error, self.name, self._revision) from error
+            raise _explain(error, self.name, self._revision) from error
 
 
 class _Meter:
@@ -217,18 +217,6 @@ def _check_stays_inside(file: str, repo: str) -> None:
         raise StreamersError(f"{repo} names the file {file!r}, which is outside the repo.")
 
 
-class Source(Protocol):
-    """A source lists its `files`, and `fetch` makes some of them readable in `folder`.
-
-    Only a `Repo`'s files may be moved, since only those are our own downloads.
-    """
-
-    folder: Path
-    files: list[str]
-
-    def fetch(self, files: list[str]) -> None: ...
-
-
 class _LocalFolder:
     """A checkpoint that is on disk already: the user's, or one in Hugging Face's cache."""
 
@@ -240,7 +228,14 @@ class _LocalFolder:
         """There is nothing to do."""
 
 
-def open_source(name: ModelName, scratch: Path, progress: ModelProgress) -> Source:
+ModelFiles = Repo | _LocalFolder
+"""It lists its `files`, and `fetch` makes some of them readable in `folder`.
+
+Only a `Repo`'s files may be moved, since only those are our own downloads.
+"""
+
+
+def open_source(name: ModelName, scratch: Path, progress: ModelProgress) -> ModelFiles:
     """The source of the files that `name` stands for. Any downloads go into `scratch`."""
     if isinstance(name.place, Path):
         return _LocalFolder(name.place)
@@ -249,7 +244,7 @@ def open_source(name: ModelName, scratch: Path, progress: ModelProgress) -> Sour
     return Repo(name.place, name.revision, scratch, progress)
 
 
-def read_config(source: Source) -> dict[str, Any]:
+def read_config(source: ModelFiles) -> dict[str, Any]:
     """The source's config.json, or an empty one if it has none."""
     if "config.json" not in source.files:
         return {}

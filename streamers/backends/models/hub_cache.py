@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ...errors import StreamersError
 from .checkpoint import weight_files
-from .names import ModelName, pick_gguf
+from .names import SPEAKER_FILE, ModelName, pick_gguf
+from .store import Kind
 
 
 def snapshot(repo: str, revision: str) -> Path | None:
@@ -33,6 +34,17 @@ def cached_with(name: ModelName, *patterns: str) -> Path | None:
         if not any(link.exists() for link in folder.glob(pattern)):
             return None
     return folder
+
+
+def cached_model(name: ModelName, kind: Kind) -> Path | None:
+    """The path of a cached model that needs no conversion."""
+    if kind == "chat":
+        return cached_gguf(name)
+    if kind == "whisper":
+        return cached_with(name, "model.bin", "config.json", "vocabulary.*")
+    if kind == "speakers" and (folder := cached_with(name, SPEAKER_FILE)):
+        return folder / SPEAKER_FILE
+    return None
 
 
 def cached_gguf(name: ModelName) -> Path | None:

@@ -14,7 +14,8 @@ from typing import TypeVar
 
 from ...errors import StreamersError
 from . import store
-from .store import MANIFEST, Entry
+from .names import MANIFEST
+from .store import Entry
 from .whisper_weights import is_float16, write_int8
 
 Model = TypeVar("Model")
@@ -111,6 +112,6 @@ def _was_changed(copy: Entry) -> bool:
     """Whether a file was written after the manifest. Changed weights could load, and be wrong."""
     try:
         finished = (copy.folder / MANIFEST).stat().st_mtime_ns
-        return any((copy.folder / file).stat().st_mtime_ns > finished for file in copy.files or [])
+        return any((copy.folder / file).stat().st_mtime_ns > finished for file in copy.files)
     except OSError:
         return True

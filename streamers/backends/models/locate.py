@@ -18,11 +18,11 @@ from . import store
 from .names import (
     DEFAULT_QUANT,
     PREFERRED_QUANTS,
-    SPEAKER_FILE,
     SPEAKER_MODEL,
     VOCABULARY_FILES,
     ModelName,
     models_among,
+    no_tokenizer,
     not_stored,
     parse_name,
     pick_gguf,
@@ -32,8 +32,6 @@ from .store import MODEL_KINDS, SPEECH_KINDS, Entry, Kind, ModelProgress
 Name = str | os.PathLike[str]
 
 _MAX_LISTED = 5
-_SIGNS_OF_DAMAGE = ("incomplete", "failed to read", "failed to load model from")
-"""Words of llama.cpp's. Its other failures, such as a new architecture, are no damage."""
 
 
 def chat_model(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Path:
@@ -46,9 +44,7 @@ def chat_model(model: Name, offline: bool = False, progress: ModelProgress | Non
             return name.place / pick_gguf(name, files).first_part
     if entry := _stored(name, "chat") or _stored_under_another_name(name):
         return entry.path
-    from .hub_cache import cached_gguf
-
-    return cached_gguf(name) or _build(name, "chat", offline, progress)
+    return _obtain(name, "chat", offline, progress)
 
 
 def speech_model(
@@ -63,7 +59,7 @@ def speech_model(
 
     A Parakeet is refused, before any download, for a `device` or `compute_type` that it lacks.
     """
-    from .checkpoint import check_runs_on, is_converted, is_parakeet
+    from .parakeet_files import check_runs_on, is_converted, is_parakeet
 
     name = resolve_name(model, SPEECH_KINDS)
     if not is_parakeet(name):
@@ -73,9 +69,7 @@ def speech_model(
         raise StreamersError(f"a Parakeet model takes no :{name.quant}. It always runs in int8.")
     if isinstance(name.place, Path) and is_converted(name.place):
         return name.place
-    if entry := _stored(name, "parakeet"):
-        return entry.path
-    return _build(name, "parakeet", offline, progress)
+    return _obtain(name, "parakeet", offline, progress)
 
 
 def whisper_model(
@@ -89,24 +83,12 @@ def whisper_model(
             return folder
     if name.quant:
         raise StreamersError(f"a Whisper model takes no :{name.quant}. Choose a compute type.")
-    if entry := _stored(name, "whisper"):
-        return entry.path
-    from .hub_cache import cached_with
-
-    cached = cached_with(name, "model.bin", "config.json", "vocabulary.*")
-    return cached or _build(name, "whisper", offline, progress)
+    return _obtain(name, "whisper", offline, progress)
 
 
 def speaker_model(offline: bool = False, progress: ModelProgress | None = None) -> Path:
     """The path of the ONNX model that tells voices apart."""
-    name = ModelName(given=SPEAKER_MODEL, place=SPEAKER_MODEL)
-    if entry := _stored(name, "speakers"):
-        return entry.path
-    from .hub_cache import cached_with
-
-    if cached := cached_with(name, SPEAKER_FILE):
-        return cached / SPEAKER_FILE
-    return _build(name, "speakers", offline, progress)
+    return _obtain(ModelName(SPEAKER_MODEL, SPEAKER_MODEL), "speakers", offline, progress)
 
 
 def tokenizer_file(
@@ -122,7 +104,7 @@ def tokenizer_file(
     if found := _stored_tokenizer(name, chat) or _cached_tokenizer(name, chat):
         return found
     whole_repo = replace(name, quant="", file="")
-    return _build(whole_repo, "template" if chat else "tokenizer", offline, progress)
+    return _obtain(whole_repo, "template" if chat else "tokenizer", offline, progress)
 
 
 def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Any:
@@ -134,8 +116,8 @@ def tokenizer(model: Name, offline: bool = False, progress: ModelProgress | None
 
 def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     """Make a model of any kind ready for use offline, and return its path."""
-    from .checkpoint import is_parakeet
     from .hub_cache import cached_gguf
+    from .parakeet_files import is_parakeet
 
     name = resolve_name(SPEAKER_MODEL if model == "speakers" else model, MODEL_KINDS)
     if name.place == SPEAKER_MODEL:
@@ -143,7 +125,7 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     if is_parakeet(name):
         return speech_model(model, progress=progress)
     for entry in (_stored(name, "whisper"), _stored(name, "chat")):
-        if entry and is_cut_off(entry.path):  # the first release's manifests state no sizes
+        if entry and _is_cut_off(entry.path):  # a file's size does not show all damage
             store.remove(entry)
     if _stored(name, "whisper"):
         return whisper_model(model)
@@ -153,7 +135,7 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
 
     locate = whisper_model if is_whisper(name) else chat_model
     path = locate(model, progress=progress)
-    if is_cut_off(path):
+    if _is_cut_off(path):
         raise StreamersError(f"{path} is cut off or damaged. Fetch it again.")
     return path
 
@@ -208,7 +190,7 @@ def _local_tokenizer(path: Path, given: str) -> Path:
         return vocabulary
     if models := models_among(_gguf_files_in(path)):
         return path / models[0].first_part
-    raise StreamersError(f"{given} has no tokenizer.json and no GGUF file.")
+    raise no_tokenizer(given)
 
 
 def _stored_tokenizer(name: ModelName, chat: bool) -> Path | None:
@@ -285,9 +267,14 @@ def _version(name: ModelName) -> str:
     return repr([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
-def _build(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress | None) -> Path:
-    from .hub_cache import cached_checkpoint
+def _obtain(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress | None) -> Path:
+    """The model in our store, or else in Hugging Face's cache, or else one that is built now."""
+    if entry := _stored(name, kind):
+        return entry.path
+    from .hub_cache import cached_checkpoint, cached_model
 
+    if cached := cached_model(name, kind):
+        return cached
     if offline and isinstance(name.place, str) and not cached_checkpoint(name):
         raise not_stored(name.given)
     from .builder import Builder  # it imports the hub's client, which is slow
@@ -303,19 +290,20 @@ def _build(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress |
     return entry.path
 
 
-def is_cut_off(model: Path) -> bool:
+def _is_cut_off(model: Path) -> bool:
     """`model` is a GGUF file or a CTranslate2 folder."""
-    try:
-        if model.is_dir():
-            from .whisper_weights import tensor_shapes
+    if model.is_dir():
+        from .whisper_weights import tensor_shapes
 
+        try:
             tensor_shapes(model / "model.bin")
-        else:
-            from ..llama.native.api import LlamaModel
+        except ValueError:
+            return True
+        return False
+    from ..llama.native import DamagedModelError, LlamaModel
 
-            LlamaModel(model)
-    except ValueError:
-        return True
+    try:
+        LlamaModel(model)
     except StreamersError as error:
-        return any(words in str(error) for words in _SIGNS_OF_DAMAGE)
+        return isinstance(error, DamagedModelError)
     return False

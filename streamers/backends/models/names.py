@@ -1,4 +1,4 @@
-"""Works out what a model's name means: a path, a repo on the hub, its URL or a short name."""
+"""Works out what a model's name means, and which of a repo's or folder's GGUF files it asks for."""
 
 import os
 import re
@@ -12,8 +12,9 @@ DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_QUANT = "Q8_0"
 SPEAKER_MODEL = "onnx-community/pyannote-segmentation-3.0"
 SPEAKER_FILE = "onnx/model.onnx"
-VOCABULARY_FILES = ("tokenizer.json", "vocabulary.json", "vocabulary.txt")
-"""The files that a tokenizer can be made from, best first. The last two are CTranslate2's."""
+CTRANSLATE2_VOCABULARIES = ("vocabulary.json", "vocabulary.txt")
+VOCABULARY_FILES = ("tokenizer.json", *CTRANSLATE2_VOCABULARIES)
+"""The files that a tokenizer can be made from, best first."""
 WHISPER_REPOS = {
     "tiny": "openai/whisper-tiny",
     "base": "openai/whisper-base",
@@ -33,7 +34,14 @@ WHISPER_REPOS = {
 """Where a repo has two names, it is listed under the first."""
 PARAKEET_REPO = "nvidia/parakeet-tdt-0.6b-v3"
 SPEECH_REPOS = WHISPER_REPOS | {"parakeet": PARAKEET_REPO}
+MANIFEST = "streamgen.json"
+"""The file that describes an entry of the store."""
 
+_OUR_FILE_NAME = re.compile(
+    r"model\.(gguf|bin|onnx)|(\w+_)?config\.json|(tokenizer|vocabulary)\.\w+"
+    r"|chat_template\.(jinja|json)|model\.safetensors\.index\.json"
+    r"|(encoder|memory|decoder|predictor|joint)\.(onnx|weights)|parakeet\.json|NOTICE\.txt"
+)
 _QUANT = re.compile(r"\w[\w.-]*")
 _HUB_ADDRESS = re.compile(r"(?i)(https?://)?(www\.)?(hf|huggingface)\.co/")
 _HUB_PATH = re.compile(
@@ -107,6 +115,15 @@ def not_stored(name: str) -> StreamersError:
         f"{name} is not stored here, and downloads are off.\n"
         f"Fetch it with: streamgen models pull {name}"
     )
+
+
+def no_tokenizer(name: str) -> StreamersError:
+    return StreamersError(f"{name} has no tokenizer.json and no GGUF file.")
+
+
+def is_our_file_name(file: str) -> bool:
+    """Whether it is one of the names that we give to an entry's files."""
+    return bool(_OUR_FILE_NAME.fullmatch(file))
 
 
 def check_translates(model: str, can: bool = True) -> None:

@@ -10,16 +10,17 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from ...errors import StreamersError
+from .migration import with_files_listed
+from .names import MANIFEST
 
 FORMAT = 1
-MANIFEST = "streamgen.json"
 
 Kind = Literal[
     "chat", "whisper", "parakeet", "int8", "tokenizer", "template", "speakers", "unknown", "damaged"
@@ -31,10 +32,6 @@ MODEL_KINDS: tuple[Kind, ...] = ("chat", *SPEECH_KINDS)
 _WORK_PREFIX = ".work-"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 """The ways in which a file system says that it has no locks."""
-_MODEL_FILE = re.compile(
-    r"model\.(gguf|bin|onnx)|(\w+_)?config\.json|(tokenizer|vocabulary)\.\w+"
-    r"|(encoder|memory|decoder|predictor|joint)\.(onnx|weights)|parakeet\.json|NOTICE\.txt"
-)
 _WEIGHTS_ENDINGS = (".part", ".gguf", ".safetensors", ".bin", ".onnx")
 _PROGRESS_FILE = re.compile(r"[0-9a-f]{24}\.(heard|said|lock)")
 
@@ -49,8 +46,10 @@ class Entry:
     file: str = ""
     """The model's file within the folder. It is empty if the folder is the model."""
     quant: str = ""
-    files: list[str] | None = None
-    """The files that we put in the folder. The first release did not list them."""
+    files: Sequence[str] = ()
+    """The files that we put in the folder."""
+    has_users_files: bool = False
+    """Whether the folder may have the only copy of a file that is not ours."""
     format: int = FORMAT
 
     @property
@@ -68,7 +67,7 @@ def write_manifest(entry: Entry, folder: Path) -> None:
         "file": entry.file,
         "quant": entry.quant,
         "files": entry.files,
-        "sizes": {file: _size(folder / file) for file in entry.files or []},
+        "sizes": {file: _size(folder / file) for file in entry.files},
     }
     (folder / MANIFEST).write_text(json.dumps(fields))
 
@@ -84,20 +83,22 @@ def read_manifest(folder: Path) -> Entry | None:
             name = str(fields["name"])
         if fields["format"] > FORMAT:
             return Entry(name, "unknown", folder, format=fields["format"])
+        fields = with_files_listed(fields, folder)
         entry = Entry(
             name=fields["name"],
             kind=fields["kind"],
             folder=folder,
             file=fields["file"],
             quant=fields["quant"],
-            files=fields.get("files"),
+            files=fields["files"],
+            has_users_files=fields.get("has_users_files", False),
         )
         sizes = fields.get("sizes", {})
         if entry.path.exists() and all(_size(folder / file) == sizes[file] for file in sizes):
             return entry
         return replace(entry, kind="damaged")
     except (OSError, ValueError, KeyError, TypeError):
-        return Entry(name, "damaged", folder)
+        return Entry(kind="damaged", folder=folder, **with_files_listed({"name": name}, folder))
 
 
 def _size(file: Path) -> int | None:
@@ -204,14 +205,14 @@ def obtain(
 def remove(entry: Entry) -> None:
     """Delete the files that we made for `entry`, and its folder if that is then empty."""
     _check_format(entry)
-    if entry.files is None and ".safetensors" in entry.name:
+    if entry.has_users_files:
         raise StreamersError(
             f"{entry.folder} may hold your only copy of files from beside {entry.name}.\n"
             "An earlier version moved them. Take back what you need, then delete that folder."
         )
     with _locked(entry.folder):
         # The manifest goes first, so that half an entry is never taken for a whole one.
-        for name in (MANIFEST, *_our_files(entry)):
+        for name in (MANIFEST, *entry.files):
             (entry.folder / Path(name).name).unlink(missing_ok=True)
         with suppress(OSError):  # the user has put something there
             entry.folder.rmdir()
@@ -249,15 +250,6 @@ def _check_format(entry: Entry) -> None:
             f"{entry.folder} has format {entry.format}, and this version reads up to {FORMAT}.\n"
             "Upgrade streamgen, or set STREAMGEN_CACHE_DIR to another folder."
         )
-
-
-def _our_files(entry: Entry) -> list[str]:
-    if entry.files:
-        return entry.files
-    names = [file.name for file in entry.folder.iterdir()]
-    if entry.kind == "damaged":  # its list is lost, so only the names that we give count as ours
-        return [name for name in names if _MODEL_FILE.fullmatch(name)]
-    return names
 
 
 @contextmanager

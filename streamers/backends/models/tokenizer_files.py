@@ -10,10 +10,9 @@ from ...decoding.chain import Chain, chain_of
 from ...decoding.vocabulary import Vocabulary
 from ...errors import StreamersError
 from ...whisper_text_streamer import WINDOW_TICKS
+from .names import CTRANSLATE2_VOCABULARIES
+from .names import VOCABULARY_FILES as VOCABULARY_FILES  # TEMPORARY
 
-_CTRANSLATE2_VOCABULARIES = ("vocabulary.json", "vocabulary.txt")
-VOCABULARY_FILES = ("tokenizer.json", *_CTRANSLATE2_VOCABULARIES)
-"""The files that a tokenizer can be made from, best first."""
 _PARAKEETS_LAST_TOKEN = "<blank>"
 _MAX_JSON_BYTES = 256 << 20  # the largest tokenizer.json files have 35 MB
 
@@ -60,11 +59,10 @@ def load_tokenizer(path: Path) -> Any:
 def load_vocabulary(path: Path) -> Any:
     """Load a tokenizer for decoding, in the quickest way that the file allows."""
     if is_gguf(path):
-        from ..llama.native.api import LlamaModel
-        from ..llama.native.tokenizer import GgufTokenizer
+        from ..llama.native import GgufTokenizer, LlamaModel
 
         return GgufTokenizer(LlamaModel(path, vocabulary_only=True))
-    if path.name in _CTRANSLATE2_VOCABULARIES:
+    if path.name in CTRANSLATE2_VOCABULARIES:
         return load_tokenizer(path)
     return _load_token_list(path) or load_tokenizer(path)
 

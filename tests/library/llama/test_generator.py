@@ -18,8 +18,7 @@ from streamers import (
     StreamersError,
     TextStreamer,
 )
-from streamers.backends.llama import Generator
-from streamers.backends.llama.native import api
+from streamers.backends.llama import Generator, native
 
 FRANCE = "What is the capital of France?"
 COUNT = {"prompt": "1, 2, 3, 4, 5,", "raw": True, "temperature": 0}
@@ -46,9 +45,9 @@ def toy_generator(tmp_path_factory):
 @pytest.fixture
 def batches(monkeypatch):
     """The runs of every batch that is computed."""
-    seen, decode = [], api.Context.decode
+    seen, decode = [], native.Context.decode
     monkeypatch.setattr(
-        api.Context, "decode", lambda self, runs: seen.append(runs) or decode(self, runs)
+        native.Context, "decode", lambda self, runs: seen.append(runs) or decode(self, runs)
     )
     return seen
 

@@ -9,8 +9,7 @@ import pytest
 from support.ggufs import KINDS, logits_alone, write_gguf
 from support.running import events, run
 
-from streamers.backends.llama import Generator, pool
-from streamers.backends.llama.native import api
+from streamers.backends.llama import Generator, native, pool
 from streamers.backends.llama.scheduler import Scheduler
 
 ROUNDING = 0.05  # of logits that spread by about 1
@@ -144,13 +143,13 @@ def test_suppressed_tokens_are_never_chosen(cache, tmp_path):
 @pytest.mark.parametrize("model", ["hybrid", "indexed", "compressed"], indirect=True)
 def test_a_memory_that_refuses_to_be_cut_loses_only_the_sharing(model, check, monkeypatch):
     """These are passed off as plain attention, as a kind that llama.cpp adds later might be."""
-    load = api.LlamaModel.__init__
+    load = native.LlamaModel.__init__
 
     def load_as_plain(self, *arguments):
         load(self, *arguments)
         self.rewinds = True
 
-    monkeypatch.setattr(api.LlamaModel, "__init__", load_as_plain)
+    monkeypatch.setattr(native.LlamaModel, "__init__", load_as_plain)
     with Generator(model, threads=1) as generator:
         for ending in ("one", "two"):
             (result,) = ask_all(generator, [text(300, 0) + ending], [60])

@@ -10,8 +10,7 @@ import pytest
 from support.ggufs import write_gguf
 from support.running import events, run
 
-from streamers.backends.llama import Generator, prefix_cache
-from streamers.backends.llama.native import api
+from streamers.backends.llama import Generator, native, prefix_cache
 
 DOCUMENT = "The gate code is 4172. " + "The boats left early and came back late. " * 30
 PROMPT = DOCUMENT[:400]
@@ -176,4 +175,4 @@ def test_only_what_later_requests_repeat_is_stored(cache, toy):
     assert entries(cache) == []
     ask_command(toy, "--each-line", "x" * 400, document=lines)
     (entry,) = entries(cache)
-    assert 400 < len(api.saved_tokens(entry)) < 430
+    assert 400 < len(native.saved_tokens(entry)) < 430

@@ -11,7 +11,6 @@ from streamers.backends.llama import pool
 from streamers.backends.llama.answer import (
     Answer,
     Drafter,
-    Failed,
     Finished,
     Generated,
     PromptRead,
@@ -159,7 +158,7 @@ def random_answer(choose, start, scheduler, kind):
 
 def assert_same_as_alone(answer):
     reports = reports_of(answer)
-    assert not any(isinstance(report, Failed) for report in reports)
+    assert not any(isinstance(report, Exception) for report in reports)
     made = [report.token for report in reports if isinstance(report, Generated)]
     tokens = answer.tokens[: answer.prompt_length]
     for token in made:
@@ -300,7 +299,7 @@ def test_a_context_that_cannot_be_made_fails_each_answer_once():
 
     answers = [answer_to([1], 2), answer_to([2], 2)]
     run_all(scheduler_of("full", memory=no_memory), *answers)
-    assert [reports_of(answer) for answer in answers] == [[Failed(error)]] * 2
+    assert [reports_of(answer) for answer in answers] == [[error]] * 2
 
 
 def test_a_failed_batch_fails_its_answers_and_the_engine_goes_on():
@@ -314,12 +313,12 @@ def test_a_failed_batch_fails_its_answers_and_the_engine_goes_on():
 
     def ending_of(answer):
         engine.submit(answer)
-        while not isinstance(report := answer.reports.get(timeout=10), Finished | Failed):
+        while not isinstance(report := answer.reports.get(timeout=10), Finished | Exception):
             pass
         return report
 
     engine = Engine(scheduler_of("full", memory=FailsOnNines))
-    assert ending_of(answer_to([9], 2)) == Failed(error)
+    assert ending_of(answer_to([9], 2)) is error
     assert ending_of(answer_to([1], 2)) == Finished("length")
     endless = answer_to([1], None)
     engine.submit(endless)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from streamers.backends.llama.call_schemas import check_whole
-from streamers.backends.llama.lark_patterns import pattern_of
+from streamers.backends.llama.lark import pattern_of
 
 SUMS = """
     // Sums, with brackets.

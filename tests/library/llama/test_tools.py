@@ -11,7 +11,7 @@ from streamers import GenerationRequest, Generator, StreamersError, UnfinishedCa
 from streamers.backends.llama.call_schemas import enforceable
 from streamers.backends.llama.scheduler import Scheduler
 from streamers.backends.llama.templates.chat_template import ChatTemplate
-from streamers.backends.llama.templates.tool_turns import tidied
+from streamers.backends.llama.templates.turn_forms import tidied
 from streamers.chat.question import explained
 from streamers.events import Error
 from streamers.filters.call_formats import FORMATS, NAME

@@ -15,8 +15,7 @@ from support.checkpoints import (
 from support.running import ROOT, refusal
 
 from streamers import StreamersError
-from streamers.backends.llama import Generator
-from streamers.backends.llama.native import api
+from streamers.backends.llama import Generator, native
 from streamers.backends.llama.native import tokenizer as dummy_space
 from streamers.backends.models import locate
 from streamers.backends.models.convert.llama import ARCHITECTURES
@@ -114,10 +113,10 @@ def test_a_cut_checkpoint_is_an_error_and_stores_nothing(cache, tmp_path):
 def test_a_conversion_gives_the_checkpoints_logits(cache, tmp_path, architecture):
     """data/logits.json has transformers' own, from scripts/reference_logits.py."""
     folder = write_llama(tmp_path / "model", **architecture_config(architecture))
-    model = api.LlamaModel(locate.chat_model(f"{folder}:F16"))
-    with closing(api.Context(model, 1, 256, 1)) as context:
+    model = native.LlamaModel(locate.chat_model(f"{folder}:F16"))
+    with closing(native.Context(model, 1, 256, 1)) as context:
         context.grow(256)
-        context.decode([api.Run(0, 0, list(range(3, 43)), 1)])
+        context.decode([native.BatchPart(0, 0, list(range(3, 43)), 1)])
         found = np.array(context.logits(39))[:24]
     expected = json.loads((ROOT / "tests/data/logits.json").read_text())[architecture]
     assert np.abs(found - expected).max() < 0.03 * np.std(expected)

@@ -14,8 +14,7 @@ from streamers.backends.models.checkpoint import Checkpoint
 from streamers.backends.models.convert.graph import Graph
 from streamers.backends.models.convert.parakeet import convert_parakeet
 from streamers.backends.models.names import PARAKEET_REPO
-from streamers.backends.parakeet.model import FRAME_SECONDS, ParakeetModel, log_mel
-from streamers.backends.parakeet.search import Search
+from streamers.backends.parakeet.model import FRAME_SECONDS, GreedySearch, ParakeetModel, log_mel
 
 EXPECTED = json.loads((ROOT / "tests/data/parakeet.json").read_text())
 """scripts/reference_parakeet.py makes it."""
@@ -54,7 +53,7 @@ def test_without_rounding_the_outputs_and_tokens_are_transformers(tmp_path, monk
     logits = logits_after_each(model, frames[0], expected["prefix"])
     assert np.allclose(logits, expected["logits"], atol=5e-3)
 
-    search = Search(model, [])
+    search = GreedySearch(model, [])
     search._ruled_out_at_start = search._ruled_out  # transformers lets a text start mid-word
     tokens = [[token.id, round(token.start / FRAME_SECONDS)] for token in search.tokens(frames)]
     assert tokens == expected["tokens"] != []

@@ -12,8 +12,8 @@ from support.parakeets import write_parakeet
 
 from streamers import StreamersError
 from streamers.backends import hardware, models
-from streamers.backends.llama.native import api
-from streamers.backends.llama.native.library import Gpu
+from streamers.backends.llama import native
+from streamers.backends.llama.native import Gpu
 from streamers.backends.models import builder, downloads
 
 REPO = "acme/ggufs"
@@ -40,7 +40,7 @@ def set_memory(monkeypatch):
         for module in (hardware, builder):
             monkeypatch.setattr(module, "memory", lambda: hardware.Memory(total, total))
 
-    monkeypatch.setattr(api, "gpus", list)
+    monkeypatch.setattr(native, "gpus", list)
     return set_total
 
 
@@ -83,7 +83,7 @@ def test_a_failed_conversion_keeps_the_download_and_nothing_else(hub, cache, err
 
     write_llama(hub.root / "acme/tiny")
     with monkeypatch.context() as patch:
-        patch.setattr(api, "quantize", fail)
+        patch.setattr(native, "quantize", fail)
         error_of("acme/tiny")
     assert list(cache.rglob("*.gguf")) == []
     assert models.chat_model("acme/tiny").exists()
@@ -170,7 +170,7 @@ def test_only_a_gpu_with_memory_of_its_own_makes_room(
     hub, weights, set_memory, monkeypatch, gpus, fits
 ):
     set_memory(weights.stat().st_size - 1)
-    monkeypatch.setattr(api, "gpus", lambda: gpus)
+    monkeypatch.setattr(native, "gpus", lambda: gpus)
     monkeypatch.setattr(Gpu, "total_bytes", lambda gpu: 10**9)
     if fits:
         assert models.chat_model(REPO).exists()

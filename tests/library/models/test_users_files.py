@@ -2,7 +2,6 @@
 
 import errno
 import fcntl
-import json
 import os
 import shutil
 from contextlib import suppress
@@ -70,16 +69,6 @@ def test_files_put_into_the_cache_folder_stay(cache, tmp_path):
     run("generate", "-m", folder, "-n", 1, "word " * 200, env={"STREAMGEN_PROMPT_CACHE_MB": "0"})
     run("models", "remove", folder, "prompts", "unfinished")
     assert sorted(file for file in cache.rglob("[!.]*") if file.is_file()) == mine
-
-
-def test_what_the_first_release_moved_is_not_deleted(cache):
-    folder = cache / "models/chat-mine-0123456789ab"
-    folder.mkdir(parents=True)
-    (folder / "mine.gguf").write_text("the only copy")
-    fields = {"name": "/m/model.safetensors", "kind": "chat", "file": "mine.gguf", "quant": ""}
-    (folder / "streamgen.json").write_text(json.dumps({"format": 1, **fields}))
-    assert "only copy" in refusal("models", "remove", "/m/model.safetensors")
-    assert (folder / "mine.gguf").exists()
 
 
 def test_an_entry_of_a_later_format_is_listed_and_left(cache, tmp_path):

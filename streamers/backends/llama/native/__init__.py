@@ -1,1 +1,34 @@
-"""Gives access to the llama.cpp library, which converting, decoding and generating all use."""
+"""Wraps llama.cpp's C API in Python classes. It changes often, so no other folder calls it."""
+
+from .context import MAX_OUTPUTS, MAX_SEQUENCES, BatchPart, Context, rounded_size, saved_tokens
+from .library import VERSION, Gpu, features, gpus, guarded, recording_log, tensor_sizes
+from .model import ALL_LAYERS, QUANTS, DamagedModelError, LlamaModel, Logits, quantize
+from .sampling import Distribution, Grammar, Sampler, TokenScore
+from .tokenizer import GgufTokenizer
+
+__all__ = [
+    "ALL_LAYERS",
+    "MAX_OUTPUTS",
+    "MAX_SEQUENCES",
+    "QUANTS",
+    "VERSION",
+    "BatchPart",
+    "Context",
+    "DamagedModelError",
+    "Distribution",
+    "GgufTokenizer",
+    "Gpu",
+    "Grammar",
+    "LlamaModel",
+    "Logits",
+    "Sampler",
+    "TokenScore",
+    "features",
+    "gpus",
+    "guarded",
+    "quantize",
+    "recording_log",
+    "rounded_size",
+    "saved_tokens",
+    "tensor_sizes",
+]

@@ -1,4 +1,4 @@
-"""Asks ggml about GPUs and GGUF files. llama-cpp-python does not bind these functions."""
+"""Loads llama.cpp, and deals with what a process has once: its log, its GPUs and their failure."""
 
 import ctypes
 import importlib
@@ -10,41 +10,30 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar
 
 from ....errors import DeviceLostError, StreamersError
 from ...hardware import memory
 
+T = TypeVar("T")
+
 _ERROR_LEVEL = 4
+_DISCRETE, _INTEGRATED = 1, 2  # ggml's types of device
+_GUARDED = "llama"
+_NOT_PYTHONS = "Dummy"  # how Python's name for a thread that ggml started begins
+_NAME_PREFIXES = {"cuda": ("CUDA",), "metal": ("MTL", "Metal"), "vulkan": ("Vulkan",)}
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-_GUARDED = "llama"
-_NOT_PYTHONS = "Dummy"  # how Python's name for a thread that ggml started begins
-_Handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 
-_crash: "Future[str]" = Future()
-_crashing = threading.Lock()
-_handlers: list[object] = []  # ggml holds only their addresses
+def _load_bindings() -> Any:
+    """Return the module `llama_cpp.llama_cpp`, which has the C API, without its package.
 
-Libraries = list[ctypes.CDLL]
-_DISCRETE, _INTEGRATED = 1, 2  # ggml's types of device
-
-
-# Loads llama-cpp-python's ctypes bindings without the rest of the package.
-#
-# `import llama_cpp` also loads its high-level classes, NumPy and diskcache, which takes ten times
-# as
-# long: a quarter of the time to a small model's first text.
-
-
-def load_bindings() -> ModuleType:
-    """Return the module `llama_cpp.llama_cpp`, which has the C API."""
+    `import llama_cpp` also loads its high-level classes, NumPy and diskcache. That takes ten times
+    as long: a quarter of the time to a small model's first text.
+    """
     if "llama_cpp" in sys.modules:
         return importlib.import_module("llama_cpp.llama_cpp")
     spec = importlib.util.find_spec("llama_cpp")
@@ -60,36 +49,68 @@ def load_bindings() -> ModuleType:
                 del sys.modules[name]
 
 
-# Receives llama.cpp's log, which is the only place where it says why a call failed.
-#
-# Each thread has its own record, so that one's error is never taken for another's.
+llama = _load_bindings()
+VERSION: str = llama.llama_version().decode()
 
 
-class _Record(threading.local):
+def bind(name: str, result_type: type[Any] | None) -> Any:
+    """Find one of ggml's functions, which llama-cpp-python does not bind.
+
+    A wheel has several copies of each library, so only llama.cpp knows which are in use.
+    """
+    libraries = [llama._lib]  # a look-up also searches the libraries that it has loaded
+    if sys.platform == "win32":
+        folder = Path(llama._base_path)
+        libraries = [llama.load_shared_library(each, folder) for each in ("ggml", "ggml-base")]
+    function = next(library[name] for library in libraries if hasattr(library, name))
+    function.restype = result_type
+    return function
+
+
+def features() -> str:
+    """Say what this build was compiled for."""
+    return str(llama.llama_print_system_info().decode().strip(" |"))
+
+
+class _ThreadLog(threading.local):
+    """Keeps what llama.cpp logs, which is the only place where it says why a call failed.
+
+    Each thread has its own, so that one's error is never taken for another's.
+    """
+
     first_error = ""
     lines: list[str] | None = None
 
 
-_record = _Record()
+_logged = _ThreadLog()
 
 
 def receive(level: int, text: bytes, _: object) -> None:
     line = text.decode(errors="replace").strip()
-    if level == _ERROR_LEVEL and not _record.first_error:
-        _record.first_error = line
-    if _record.lines is not None:
-        _record.lines.append(line)
+    if level == _ERROR_LEVEL and not _logged.first_error:
+        _logged.first_error = line
+    if _logged.lines is not None:
+        _logged.lines.append(line)
     if len(line) > 1:
         log.debug("%s", line)
 
 
+_on_log = llama.llama_log_callback(receive)
+
+
+def capture_log() -> None:
+    """Take llama.cpp's log, which importing `llama_cpp` elsewhere points back at stderr."""
+    llama.llama_log_set(_on_log, None)
+    forget_errors()
+
+
 def forget_errors() -> None:
-    _record.first_error = ""
+    _logged.first_error = ""
 
 
 def first_error() -> str:
     """Return the first error that this thread logged, which caused those after it, if any."""
-    return _record.first_error
+    return _logged.first_error
 
 
 def reason() -> str:
@@ -99,38 +120,25 @@ def reason() -> str:
 
 
 @contextmanager
-def recording() -> Iterator[list[str]]:
+def recording_log() -> Iterator[list[str]]:
     """Give a list, which gets every line that this thread logs."""
-    _record.lines = []
+    _logged.lines = []
     try:
-        yield _record.lines
+        yield _logged.lines
     finally:
-        _record.lines = None
+        _logged.lines = None
 
 
-# Turns the failure of a GPU into an error, where ggml would abort the whole process.
-#
-# ggml calls a handler just before it aborts. Ours never returns, so that thread is lost, with any
-# that waits for it. Work that touches a GPU is therefore `guarded`: it gets a thread to lose.
-
-
-def catch_aborts(set_handler: Any, abort: Any) -> None:
-    """Install the handler, given `ggml_set_abort_callback` and `ggml_abort`."""
-
-    def on_abort(message: bytes) -> None:
-        if threading.current_thread().name.startswith((_GUARDED, _NOT_PYTHONS)):
-            _report_and_block(message.decode(errors="replace"))
-        # Nobody would notice the loss of any other thread, so it aborts as usual.
-        set_handler(None)
-        abort(b"ggml", 0, message.replace(b"%", b"%%"))
-
-    if not _handlers:
-        _handlers.append(_Handler(on_abort))
-        set_handler(_handlers[0])
+_crash: "Future[str]" = Future()
+_crashing = threading.Lock()
 
 
 def guarded(work: Callable[[], T]) -> T:
-    """Return the result of `work`, or raise `DeviceLostError` if a GPU fails first, or has."""
+    """Return the result of `work`, or raise `DeviceLostError` if a GPU fails first, or has.
+
+    When a GPU fails, ggml aborts the process, just after it calls `_on_abort`. That never returns,
+    so its thread is lost, with any that waits for it. `work` is therefore given a thread to lose.
+    """
     if threading.current_thread().name == _GUARDED:
         return work()
     result: Future[T] = Future()
@@ -152,12 +160,17 @@ def guarded(work: Callable[[], T]) -> T:
     return result.result()
 
 
-def _report_and_block(message: str) -> None:
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+def _on_abort(message: bytes) -> None:
     """`message` starts with a file and a line. CUDA's says little, but it has logged the cause."""
-    reason = first_error() or message.split(": ", 1)[-1]
-    _crashing.acquire()  # it is never released, so later threads stop here
-    _crash.set_result(reason.split("\n")[0].rstrip("."))
-    threading.Event().wait()
+    if threading.current_thread().name.startswith((_GUARDED, _NOT_PYTHONS)):
+        cause = first_error() or message.decode(errors="replace").split(": ", 1)[-1]
+        _crashing.acquire()  # it is never released, so later threads stop here
+        _crash.set_result(cause.split("\n")[0].rstrip("."))
+        threading.Event().wait()
+    # Nobody would notice the loss of any other thread, so it aborts as usual.
+    bind("ggml_set_abort_callback", None)(None)
+    bind("ggml_abort", None)(b"ggml", 0, message.replace(b"%", b"%%"))
 
 
 @dataclass(frozen=True)
@@ -169,12 +182,15 @@ class Gpu:
     description: str
     integrated: bool = False
     handle: int = 0
-    _libraries: Libraries = field(default_factory=list, repr=False, compare=False)
+
+    def is_for(self, device: str) -> bool:
+        """Say whether it is of the kind `cuda`, `metal` or `vulkan`."""
+        return self.name.startswith(_NAME_PREFIXES[device])
 
     @property
     def shares_memory(self) -> bool:
         """Whether its memory is the machine's. Apple's is, whichever type ggml gives it."""
-        return self.integrated or self.name.startswith(("MTL", "Metal"))
+        return self.integrated or self.is_for("metal")
 
     def free_bytes(self) -> int:
         """How much of its memory is free. One that can't say is taken to use the machine's."""
@@ -186,32 +202,27 @@ class Gpu:
 
     def _free_and_total(self) -> tuple[int, int]:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        read_memory = bind(self._libraries, "ggml_backend_dev_memory", None)
+        read_memory = bind("ggml_backend_dev_memory", None)
         device = ctypes.c_void_p(self.handle)
         guarded(lambda: read_memory(device, ctypes.byref(free), ctypes.byref(total)))
         return free.value, total.value
 
 
-def list_gpus(libraries: Libraries) -> list[Gpu]:
-    function = partial(bind, libraries)
-    count = function("ggml_backend_dev_count", ctypes.c_size_t)
-    device_at = function("ggml_backend_dev_get", ctypes.c_void_p)
-    type_of = function("ggml_backend_dev_type", ctypes.c_int)
-    name_of = function("ggml_backend_dev_name", ctypes.c_char_p)
-    description_of = function("ggml_backend_dev_description", ctypes.c_char_p)
-
+def gpus() -> list[Gpu]:
+    """List the GPUs that this build of llama.cpp can use."""
+    capture_log()
+    llama.llama_backend_init()
     found = []
-    for index in range(count()):
-        device = ctypes.c_void_p(device_at(ctypes.c_size_t(index)))
-        if type_of(device) in (_DISCRETE, _INTEGRATED):
-            gpu = Gpu(
-                name=name_of(device).decode(),
-                description=description_of(device).decode(),
-                integrated=type_of(device) == _INTEGRATED,
-                handle=device.value or 0,
-                _libraries=libraries,
-            )
-            found.append(gpu)
+    for index in range(bind("ggml_backend_dev_count", ctypes.c_size_t)()):
+        handle = bind("ggml_backend_dev_get", ctypes.c_void_p)(ctypes.c_size_t(index))
+        device = ctypes.c_void_p(handle)
+        kind = bind("ggml_backend_dev_type", ctypes.c_int)(device)
+        if kind in (_DISCRETE, _INTEGRATED):
+            name = bind("ggml_backend_dev_name", ctypes.c_char_p)(device)
+            description = bind("ggml_backend_dev_description", ctypes.c_char_p)(device)
+            found.append(Gpu(name.decode(), description.decode(), kind == _INTEGRATED, handle))
+    if found:
+        bind("ggml_set_abort_callback", None)(_on_abort)
     return found
 
 
@@ -219,24 +230,17 @@ class _GgufParams(ctypes.Structure):
     _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
 
 
-def tensor_sizes(libraries: Libraries, path: Path) -> dict[str, int]:
+def tensor_sizes(path: Path) -> dict[str, int]:
     """Read the bytes of each tensor in a GGUF file. The `gguf` package takes seconds to do that."""
-    function = partial(bind, libraries)
-    read = function("gguf_init_from_file", ctypes.c_void_p)
-    count = function("gguf_get_n_tensors", ctypes.c_int64)
-    name_of = function("gguf_get_tensor_name", ctypes.c_char_p)
-    size_of = function("gguf_get_tensor_size", ctypes.c_size_t)
+    read = bind("gguf_init_from_file", ctypes.c_void_p)
+    count = bind("gguf_get_n_tensors", ctypes.c_int64)
+    name_of = bind("gguf_get_tensor_name", ctypes.c_char_p)
+    size_of = bind("gguf_get_tensor_size", ctypes.c_size_t)
 
     file = ctypes.c_void_p(read(os.fsencode(path), _GgufParams(no_alloc=True)))
     if not file:
         return {}
     indices = map(ctypes.c_int64, range(count(file)))
     sizes = {name_of(file, at).decode(errors="replace"): size_of(file, at) for at in indices}
-    function("gguf_free", None)(file)
+    bind("gguf_free", None)(file)
     return sizes
-
-
-def bind(libraries: Libraries, name: str, result_type: type[Any] | None) -> Any:
-    function = next(library[name] for library in libraries if hasattr(library, name))
-    function.restype = result_type
-    return function

@@ -10,21 +10,21 @@ from ....decoding.chain import Chain
 from ....decoding.stages import Stage, Strip, Utf8
 from ....decoding.vocabulary import Vocabulary
 from ....streaming_decoder import StreamingDecoder
-from .api import LlamaModel
+from ...models.migration import tokenizer_beside
+from .model import LlamaModel
 
 METADATA_KEY = "streamgen.dummy_space.v1"
 _LONE_BYTE = b"\x80"  # it is not valid UTF-8, so it merges with nothing
 
 
-# Puts SentencePiece's dummy space where a converted model's tokenizer.json puts it.
-#
-# llama.cpp knows two rules: no dummy space, or one at the start of the text and after every marker.
-# A tokenizer.json with a Metaspace step has others, which the converter records in the GGUF file.
-
-
 @dataclass(frozen=True)
 class DummySpace:
-    """The rule by which one tokenizer adds the dummy space, and takes it off again."""
+    """The rule by which one tokenizer adds SentencePiece's dummy space, and takes it off again.
+
+    llama.cpp knows two rules: no dummy space, or one at the start of the text and after every
+    marker. A tokenizer.json with a Metaspace step has others, so the converter records the rule in
+    the GGUF file, under `METADATA_KEY`. Other programs ignore that key.
+    """
 
     at_start: bool
     after_markers: bool
@@ -53,7 +53,8 @@ class DummySpace:
     def of_model(cls, model: LlamaModel) -> Self:
         if recorded := model.metadata(METADATA_KEY):
             return cls(**json.loads(recorded))
-        if spec := _stored_tokenizer_json(model):
+        is_sentencepiece = model.metadata("tokenizer.ggml.model") == "llama"
+        if is_sentencepiece and (spec := tokenizer_beside(model.path)):
             return cls.of_tokenizer_json(spec)
         adds = model.adds_dummy_space
         return cls(at_start=adds, after_markers=adds, before_a_space=adds, stripped=adds)
@@ -91,18 +92,6 @@ def _tokenize_without_space(model: LlamaModel, text: bytes) -> list[int]:
     """The dummy space goes before a lone byte, and both are then dropped."""
     dropped = len(model.tokenize(_LONE_BYTE, False))
     return model.tokenize(_LONE_BYTE + text, False)[dropped:]
-
-
-def _stored_tokenizer_json(model: LlamaModel) -> dict[str, Any] | None:
-    """Earlier releases recorded no rule, but they stored tokenizer.json beside a conversion."""
-    folder = model.path.parent
-    is_ours = model.path.name == "model.gguf" and (folder / "streamgen.json").exists()
-    if not is_ours or model.metadata("tokenizer.ggml.model") != "llama":
-        return None
-    try:
-        return dict(json.loads((folder / "tokenizer.json").read_bytes()))
-    except (OSError, ValueError):
-        return None
 
 
 def _steps(step: dict[str, Any] | None, sequence_key: str) -> Iterator[dict[str, Any]]:

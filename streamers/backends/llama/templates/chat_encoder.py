@@ -11,7 +11,7 @@ from ....errors import StreamersError
 from ....filters.call_formats import DEFAULT_FORMAT, CallFormat
 from ....filters.thinking import HARMONY_REASONING, Dialect, ThinkingSplitter, closing
 from .chat_template import ChatTemplate
-from .tool_turns import OWN_TAGS, Turn, tidied
+from .turn_forms import OWN_TAGS, Turn, tidied
 
 _REMEMBERED_TEXTS = 256  # a conversation repeats its turns
 _GAP_CODE_POINTS = range(0x10FFFD, 0xE000, -1)  # private-use characters come first

@@ -19,14 +19,13 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from ....chat.messages import Tool
 from ....errors import StreamersError
 from ....filters.call_formats import CallFormat
-from . import tool_turns
-from . import traits as turn_order
-from .tool_turns import Turn
+from . import turn_forms
 from .traits import TemplateTraits
+from .turn_forms import Turn
 
 # These blocks mark the assistant's text for training, and render as their content.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})")
-_USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
+_USUAL_ROLES = (*turn_forms.SYSTEM_ROLES, "user", "assistant", "tool")
 _EFFORTS = ("max", "xhigh", "high", "medium", "low", "minimal", "none")
 _USUAL_EFFORTS = ("low", "medium", "high")
 
@@ -79,22 +78,22 @@ class ChatTemplate:
 
     def render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()) -> str:
         """Return the prompt, up to where the answer starts."""
-        if not tools and not tool_turns.has_tool_turns(messages):
+        if not tools and not turn_forms.has_tool_turns(messages):
             return self._render(messages, thinking, tools)
         traits = self._traits
         if traits.writes_tool_turns and not traits.writes_lone_results:
-            messages = tool_turns.with_lone_results_as_text(messages)
+            messages = turn_forms.with_lone_results_as_text(messages)
         if self.call_format:
             with suppress(StreamersError):  # such as for arguments that are no JSON object
-                fitted = tool_turns.fitted(messages, self.call_format)
+                fitted = turn_forms.fitted(messages, self.call_format)
                 return self._render_with_tools(fitted, thinking, tools)
-            return self._render_with_tools(tool_turns.as_plain_turns(messages), thinking, tools)
+            return self._render_with_tools(turn_forms.as_plain_turns(messages), thinking, tools)
         if not tools and traits.writes_tool_turns and traits.writes_text_before_calls:
             with suppress(StreamersError):
                 return self._render(messages, thinking, tools)
-        plain = tool_turns.as_plain_turns(messages)
+        plain = turn_forms.as_plain_turns(messages)
         if tools:
-            plain = tool_turns.with_instructions(plain, tools)
+            plain = turn_forms.with_instructions(plain, tools)
         return self._render(plain, thinking, ())
 
     def _render_with_tools(
@@ -103,7 +102,7 @@ class ChatTemplate:
         with suppress(StreamersError):
             return self._render(messages, thinking, tools)
         writable = [
-            tool if self._traits.writes_tool(tool) else tool_turns.with_schema_as_text(tool)
+            tool if self._traits.writes_tool(tool) else turn_forms.with_schema_as_text(tool)
             for tool in tools
         ]
         return self._render(messages, thinking, writable)
@@ -123,18 +122,18 @@ class ChatTemplate:
         self, messages: Sequence[Turn], run: Callable[[Sequence[Turn]], str]
     ) -> Sequence[Turn]:
         """Move the system messages no further than this template needs."""
-        if not any(map(turn_order.is_system, messages)):
+        if not any(map(turn_forms.is_system, messages)):
             return self._ordered(messages)
-        for arrange in (turn_order.with_system_in_place, turn_order.with_system_first):
+        for arrange in (turn_forms.with_system_in_place, turn_forms.with_system_first):
             turns = self._ordered(arrange(messages))
             with suppress(StreamersError):
-                if not _first_dropped(turns, run, turn_order.is_system):
+                if not _first_dropped(turns, run, turn_forms.is_system):
                     return turns
-        return self._ordered(turn_order.with_system_as_user(messages))
+        return self._ordered(turn_forms.with_system_as_user(messages))
 
     def _ordered(self, messages: Sequence[Turn]) -> Sequence[Turn]:
         if len(messages) > 1 and self._traits.needs_alternation:
-            return turn_order.alternating(messages)
+            return turn_forms.alternating(messages)
         return messages
 
     def _run(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool]) -> str:
@@ -144,9 +143,9 @@ class ChatTemplate:
         def run(turns: Sequence[Turn]) -> str:
             return self._run_as_given(traits.with_reasoning_in_place(turns), tool_list, thinking)
 
-        call_format = self.call_format if tool_turns.has_tool_turns(messages) else None
+        call_format = self.call_format if turn_forms.has_tool_turns(messages) else None
         if call_format and not traits.writes_text_before_calls:
-            return tool_turns.with_text_before_calls(run, messages, call_format)
+            return turn_forms.with_text_before_calls(run, messages, call_format)
         return run(messages)
 
     def _run_as_given(

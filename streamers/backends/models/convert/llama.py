@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....errors import StreamersError
-from ...llama.native import api
+from ...llama import native
 from ..checkpoint import Checkpoint, read_json
 from .llama_vocabulary import add_vocabulary
 
@@ -29,7 +29,7 @@ _KNOWN_YARN_SETTINGS = (
 _DEFAULT_SLIDING_WINDOW = 4096
 _NO_ROPE_INTERVAL = 4  # llama.cpp takes every fourth layer of a SmolLM3 to have no RoPE
 
-_Source = tuple[str, slice]
+_TensorRows = tuple[str, slice]
 """The name of a tensor in the checkpoint, and which of its rows are meant."""
 
 
@@ -65,8 +65,9 @@ class LlamaConversion:
     """
 
     def __init__(self, folder: Path, quant: str) -> None:
-        if quant not in api.QUANTS:
-            raise StreamersError(f"can't convert to {quant}. Choose from {', '.join(api.QUANTS)}.")
+        if quant not in native.QUANTS:
+            choices = ", ".join(native.QUANTS)
+            raise StreamersError(f"can't convert to {quant}. Choose from {choices}.")
         config = read_json(folder / "config.json")
         _check_supported(config)
         self._folder = folder
@@ -101,9 +102,9 @@ class LlamaConversion:
                 writer.write_tensor_data(tensor)
         finally:
             writer.close()
-        api.quantize(exact, out, self._quant)
+        native.quantize(exact, out, self._quant)
 
-    def _describe_tensors(self, checkpoint: Checkpoint, sources: dict[str, _Source]) -> None:
+    def _describe_tensors(self, checkpoint: Checkpoint, sources: dict[str, _TensorRows]) -> None:
         layers = self._config["num_hidden_layers"]
         gguf_names = gguf.get_tensor_name_map(self._architecture.target, layers)
         for name, (stored_name, rows) in sources.items():
@@ -188,9 +189,9 @@ class LlamaConversion:
                 add(stated[setting])
 
 
-def _tensor_sources(checkpoint: Checkpoint) -> dict[str, _Source]:
+def _tensor_sources(checkpoint: Checkpoint) -> dict[str, _TensorRows]:
     """Say where each tensor is, by its name in a Llama. Granite 4 keeps two of them in one."""
-    sources: dict[str, _Source] = {}
+    sources: dict[str, _TensorRows] = {}
     for name, shape in checkpoint.shapes.items():
         if "shared_mlp.input_linear" in name:
             half = shape[0] // 2

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoint import ENCODER, JOINT, MAX_FRAMES, PREDICTOR, SETTINGS, Checkpoint, Settings
+from ..checkpoint import Checkpoint
+from ..parakeet_files import ENCODER, JOINT, MAX_FRAMES, PREDICTOR, SETTINGS, ParakeetSettings
 from .graph import Array, Graph, writing_graph
 
 _SUPPORTED = {
@@ -41,7 +42,7 @@ def check_parakeet(config: dict[str, Any]) -> None:
 
 def convert_parakeet(checkpoint: Checkpoint, out: Path, graph_class: type[Graph] = Graph) -> None:
     config = checkpoint.config
-    settings = Settings(
+    settings = ParakeetSettings(
         bands=config["encoder_config"]["num_mel_bins"],
         layers=config["num_decoder_layers"],
         width=config["decoder_hidden_size"],
@@ -58,10 +59,10 @@ def convert_parakeet(checkpoint: Checkpoint, out: Path, graph_class: type[Graph]
     shutil.copyfile(checkpoint.folder / "tokenizer.json", out / "tokenizer.json")
 
 
-def _add_encoder(graph: Graph, checkpoint: Checkpoint, settings: Settings) -> None:
+def _add_encoder(graph: Graph, checkpoint: Checkpoint, settings: ParakeetSettings) -> None:
     features = graph.input("features", [1, 1, "columns", settings.bands])
     x = _subsample(graph, checkpoint, features)
-    x = Conformer(graph, checkpoint, x).encode()
+    x = _Conformer(graph, checkpoint, x).encode()
     x = graph.float_linear(x, *_weight_and_bias(checkpoint, "encoder_projector"))
     graph.output("frames", x, [1, "count", settings.width])
 
@@ -85,7 +86,7 @@ def _subsample(graph: Graph, checkpoint: Checkpoint, x: str) -> str:
     return graph.float_linear(x, weight * scale, bias * scale)
 
 
-def _add_predictor(graph: Graph, checkpoint: Checkpoint, settings: Settings) -> None:
+def _add_predictor(graph: Graph, checkpoint: Checkpoint, settings: ParakeetSettings) -> None:
     """One step of the LSTM. Its state is the output and then the cell of each layer in turn."""
     token = graph.input("token", [1], np.int64)
     state_shape = [2 * settings.layers, settings.width]
@@ -117,7 +118,7 @@ def _lstm_cell(graph: Graph, gates: str, cell: str) -> tuple[str, str]:
     return graph.op("Mul", graph.op("Sigmoid", output_gate), graph.op("Tanh", cell)), cell
 
 
-def _add_joint(graph: Graph, checkpoint: Checkpoint, settings: Settings) -> None:
+def _add_joint(graph: Graph, checkpoint: Checkpoint, settings: ParakeetSettings) -> None:
     frame = graph.input("frame", [1, settings.width])
     summary = graph.input("summary", [1, settings.width])
     weight, bias = _weight_and_bias(checkpoint, "joint.head")
@@ -129,14 +130,12 @@ def _weight_and_bias(checkpoint: Checkpoint, name: str) -> tuple[Any, Any]:
     return checkpoint[f"{name}.weight"], checkpoint[f"{name}.bias"]
 
 
-# Adds the conformer layers of Parakeet's encoder to an ONNX graph.
-#
-# A layer is attention with relative positions and then a convolution, between two halves of a
-# feed-forward step. What does not depend on the audio is worked out here, once.
+class _Conformer:
+    """Adds the encoder's layers on `frames`, which is [1, up to `MAX_FRAMES`, width].
 
-
-class Conformer:
-    """Builds the layers on `frames`, which is [1, count, width] with a count up to `MAX_FRAMES`."""
+    A layer is attention with relative positions and then a convolution, between two halves of a
+    feed-forward step. What does not depend on the audio is worked out here, once.
+    """
 
     def __init__(self, graph: Graph, checkpoint: Checkpoint, frames: str) -> None:
         self._graph = graph

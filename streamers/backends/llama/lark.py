@@ -1,14 +1,17 @@
-"""Turns a Lark grammar into a regular expression.
-
-As a string's `pattern`, a grammar can be enforced in every format of calls, even where JSON escapes
-the text. No regular expression nests without end, so a rule may hold itself only a few levels deep.
-"""
+"""Writes grammars in Lark, and turns a grammar that a tool brings into a regular expression."""
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
+from .constraints import LAYOUT
+
+JSON_OPTIONS: Any = {**LAYOUT, "lenient": True, "coerce_one_of": True}
+NOTHING = '""'
+_MARKER = re.compile(r'(<\|"\|>|<[|/]?\w+\|?>|\[[A-Z_]+\])')
 _MAX_CHARACTERS = 100_000
 _NESTING_LIMITS = (8, 4, 2, 1)  # the first whose pattern is short enough is used
 _NO_TEXT = r"[^\s\S]"
@@ -56,6 +59,55 @@ _COMMON = {
 }
 
 
+class LarkWriter:
+    """Builds a grammar from the bottom up. Each method returns an expression for later rules."""
+
+    def __init__(self, token_of: Callable[[str], int | None]) -> None:
+        self._token_of = token_of
+        self._rules: list[str] = []
+        self._names = 0
+
+    def grammar(self, start: str) -> str:
+        return "\n".join([f"start: {start}", *self._rules])
+
+    def new_name(self) -> str:
+        self._names += 1
+        return f"r{self._names}"
+
+    def rule(self, body: str, name: str | None = None) -> str:
+        name = name or self.new_name()
+        self._rules.append(f"{name}: {body}")
+        return name
+
+    def terminal(self, body: str) -> str:
+        """Make one lexeme of the body, which may then use `&` and `~`."""
+        return self.rule(body, self.new_name().upper())
+
+    def one_of(self, options: list[str]) -> str:
+        return self.rule(" | ".join(options))
+
+    def json(self, schema: dict[str, Any]) -> str:
+        return self.rule("%json " + json.dumps({**schema, "x-guidance": JSON_OPTIONS}))
+
+    def markup(self, text: str) -> str:
+        """Match fixed text. A marker in it that has a token must be written with that token."""
+        parts = []
+        plain = ""
+        for part in _MARKER.split(text):
+            token = self._token_of(part) if _MARKER.fullmatch(part) else None
+            if token is None:
+                plain += part
+            else:
+                parts += [literal(plain), f"<[{token}]>"]
+                plain = ""
+        parts.append(literal(plain))
+        return " ".join(part for part in parts if part != NOTHING) or NOTHING
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
 class _Name(str):
     """Stands, among the pieces of a definition's pattern, for another definition."""
 
@@ -66,7 +118,12 @@ class _TooLong(ValueError):
 
 @lru_cache(64)
 def pattern_of(grammar: str) -> str:
-    """Return the pattern as one group. A ValueError's words can follow "a grammar"."""
+    """Return the pattern as one group. A ValueError's words can follow "a grammar".
+
+    As a string's `pattern`, a grammar can be enforced in every format of calls, even where JSON
+    escapes the text. No regular expression nests without end, so a rule may hold itself only a few
+    levels deep.
+    """
     definitions = _definitions(grammar)
     for limit in _NESTING_LIMITS:
         with suppress(_TooLong, RecursionError):

@@ -1,4 +1,4 @@
-"""Puts a conversation's tools, calls and results into a form that a chat template can write."""
+"""Puts a conversation's turns, tools and calls into a form that a chat template can write."""
 
 import hashlib
 import json
@@ -13,6 +13,7 @@ from ....filters.call_formats import DEFAULT_FORMAT, NAME, TEXT, CallFormat
 Turn = Mapping[str, Any]
 """A message as a template reads it: a `role`, a `content`, and perhaps more."""
 
+SYSTEM_ROLES = ("system", "developer")
 REASONING = "reasoning_content"
 """The key under which a tidied turn has the assistant's reasoning."""
 REASONING_FIELDS = (REASONING, "reasoning", "thinking")
@@ -22,6 +23,8 @@ _TEXT_PART_KEYS = {"type", "text", "annotations", "cache_control", "logprobs"}
 OWN_TAGS = ("<tool_call>", "</tool_call>")
 """The tags with which calls are written for a template that can't write them."""
 
+_SEPARATOR = "\n\n"
+_EMPTY_ANSWER = {"role": "assistant", "content": " "}  # Mistral's templates refuse no text at all
 _ID_LENGTH = 9  # Mistral's templates refuse any other
 _INSTRUCTIONS = """\
 You have these tools, each described by a line of JSON:
@@ -141,7 +144,7 @@ def with_instructions(messages: Sequence[Turn], tools: Sequence[Tool]) -> list[T
     listed = "\n".join(_json(tool["function"]) for tool in tools)
     instructions = {"role": "system", "content": _INSTRUCTIONS.format(tools=listed)}
     at = 0
-    while at < len(messages) and messages[at].get("role") in ("system", "developer"):
+    while at < len(messages) and is_system(messages[at]):
         at += 1
     return [*messages[:at], instructions, *messages[at:]]
 
@@ -152,6 +155,83 @@ def with_schema_as_text(tool: Tool) -> Tool:
     description = f"{function['description']} Parameters: {_json(function['parameters'])}"
     plain = {"description": description, "parameters": {"type": "object", "properties": {}}}
     return {**tool, "function": {**function, **plain}}
+
+
+def is_system(turn: Turn) -> bool:
+    return turn.get("role") in SYSTEM_ROLES
+
+
+def with_system_in_place(messages: Sequence[Turn]) -> list[Turn]:
+    """Make one `system` message of each run of system and developer messages."""
+    turns: list[Turn] = []
+    for turn in messages:
+        if not is_system(turn):
+            turns.append(turn)
+        elif turns and is_system(turns[-1]):
+            turns[-1] = {**turns[-1], "content": _join(_content_of(turns[-1]), _content_of(turn))}
+        else:
+            turns.append({**turn, "role": "system"})
+    return turns
+
+
+def with_system_first(messages: Sequence[Turn]) -> list[Turn]:
+    """Make one opening message of all the system messages."""
+    instructions = with_system_in_place([turn for turn in messages if is_system(turn)])
+    return [*instructions, *(turn for turn in messages if not is_system(turn))]
+
+
+def with_system_as_user(messages: Sequence[Turn]) -> list[Turn]:
+    """Put the system messages at the start of the user's opening turn, making one if need be."""
+    system, *others = with_system_first(messages)
+    instructions = {"role": "user", "content": _content_of(system)}
+    if others and others[0].get("role") == "user":
+        return [_joined(instructions, others[0]), *others[1:]]
+    return [instructions, *others]
+
+
+def alternating(messages: Sequence[Turn]) -> list[Turn]:
+    """Make the user speak first, and then take turns with the assistant.
+
+    Neighbours of one role are joined. Where that can't be done, an empty turn goes between.
+    """
+    turns: list[Turn] = []
+    for turn in messages:
+        role = turn.get("role")
+        last = turns[-1] if turns else {}
+        in_tool_loop = last.get("role") == "tool" or "tool_calls" in last
+        if role in ("user", "assistant") and role == last.get("role") and not in_tool_loop:
+            turns[-1] = _joined(last, turn)
+            continue
+        if role == "user" and in_tool_loop:
+            turns.append(_EMPTY_ANSWER)
+        elif role == "assistant" and all(map(is_system, turns)):
+            turns.append({"role": "user", "content": ""})
+        turns.append(turn)
+    return turns
+
+
+def _joined(first: Turn, second: Turn) -> Turn:
+    turn = {**first, **second}
+    if isinstance(first.get("content"), list) or isinstance(second.get("content"), list):
+        turn["content"] = [*_parts(first), {"type": "text", "text": _SEPARATOR}, *_parts(second)]
+    else:
+        turn["content"] = _join(_content_of(first), _content_of(second))
+    if REASONING in first and REASONING in second:
+        turn[REASONING] = _join(first[REASONING], second[REASONING])
+    return turn
+
+
+def _parts(turn: Turn) -> list[object]:
+    content = turn.get("content")
+    return content if isinstance(content, list) else [{"type": "text", "text": _content_of(turn)}]
+
+
+def _content_of(turn: Turn) -> str:
+    return Message.from_dict(turn).content
+
+
+def _join(first: str, second: str) -> str:
+    return _SEPARATOR.join(text for text in (first, second) if text)
 
 
 def _has_calls(turn: Turn) -> bool:

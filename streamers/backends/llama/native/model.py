@@ -1,0 +1,170 @@
+"""Loads a GGUF file, and answers questions about its model and its vocabulary."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+from ....errors import StreamersError
+from ...hardware import usable_cores
+from . import library
+from .library import Gpu, llama
+
+Logits: TypeAlias = "ctypes.Array[ctypes.c_float]"
+"""A float for each token of the vocabulary, in llama.cpp's own memory."""
+
+QUANTS = ("F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_0")
+ALL_LAYERS = -1
+
+# The hybrid architectures whose memory is known to share a sequence at once. DeepSeek 4's puts the
+# copy off until the next batch, by when its source may be gone, and a newer one may do the same.
+_HYBRIDS_THAT_SHARE = {
+    *("bailingmoe3", "clover_moe", "falcon-h1", "glm5-next", "granitehybrid", "inkling2"),
+    *("inkling2_loop", "jamba", "kimi-k3", "kimi-k31", "kimi-linear", "lfm2", "lfm2moe", "lfm3"),
+    *("metis16", "minimax-01", "nemotron_h", "nemotron_h_moe", "plamo2", "qwen35", "qwen35moe"),
+    *("qwen3next", "qwen4exp", "zaya1"),
+}
+_CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+_SIGNS_OF_DAMAGE = ("incomplete", "failed to read", "failed to load model from")
+"""Words of llama.cpp's. Its other failures, such as a new architecture, are no damage."""
+
+
+class DamagedModelError(StreamersError):
+    """A GGUF file is cut off, or is no GGUF file."""
+
+
+def quantize(source: Path, target: Path, quant: str) -> None:
+    library.capture_log()
+    params = llama.llama_model_quantize_default_params()
+    params.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{quant}")
+    params.nthread = usable_cores()
+    if llama.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)):
+        if "iostream" in library.reason():  # all that C++ says of a full disk
+            raise OSError("the write failed")
+        raise ValueError(library.reason())
+
+
+class LlamaModel:
+    """Holds a loaded GGUF file. It is freed with its last reference, which a tokenizer may hold.
+
+    `without_weights`, it can do all but compute, and a context of it allocates nothing.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        gpus: Sequence[Gpu] = (),
+        layers: int = ALL_LAYERS,
+        vocabulary_only: bool = False,
+        without_weights: bool = False,
+    ) -> None:
+        library.capture_log()
+        llama.llama_backend_init()
+        params = llama.llama_model_default_params()
+        handles = [gpu.handle for gpu in gpus]
+        devices = (ctypes.c_void_p * (len(handles) + 1))(*handles)  # ends with NULL
+        params.devices = ctypes.addressof(devices)
+        params.n_gpu_layers = layers if handles else 0
+        params.vocab_only = vocabulary_only
+        if without_weights:
+            params.no_alloc = True
+            params.load_mode = llama.LLAMA_LOAD_MODE_NONE
+        self.pointer = llama.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.pointer:
+            reason = library.reason()
+            is_damaged = any(words in reason for words in _SIGNS_OF_DAMAGE)
+            error_class = DamagedModelError if is_damaged else StreamersError
+            raise error_class(
+                f"can't load {path}: {reason}.\n"
+                "Name a whole GGUF file. If streamgen stored it, `models remove` it and retry."
+            )
+        self.free = weakref.finalize(self, llama.llama_model_free, self.pointer)
+        self.free.atexit = False
+        self.path = path
+        self.on_gpu = bool(handles) and layers != 0
+        blocks = llama.llama_model_n_layer(self.pointer)
+        self.layers: int = blocks + llama.llama_model_n_layer_nextn(self.pointer) + 1
+        """How many could go on a GPU. The output counts as one."""
+        self.architecture = self.metadata("general.architecture")
+        self.trained_length: int = llama.llama_model_n_ctx_train(self.pointer)
+
+        self._vocab = llama.llama_model_get_vocab(self.pointer)
+        self.vocabulary_size: int = llama.llama_vocab_n_tokens(self._vocab)
+        self.bos: int = llama.llama_vocab_bos(self._vocab)
+        self.eos: int = llama.llama_vocab_eos(self._vocab)
+        self.adds_bos: bool = llama.llama_vocab_get_add_bos(self._vocab) and self.bos >= 0
+
+        is_hybrid = llama.llama_model_is_hybrid(self.pointer)
+        self.rewinds = not (is_hybrid or llama.llama_model_is_recurrent(self.pointer))
+        """Whether a sequence can be cut back. A recurrent or hybrid state can only be copied."""
+        self.shares_in_place = not is_hybrid or self.architecture in _HYBRIDS_THAT_SHARE
+        """Whether two sequences can hold the same cells, so that sharing copies nothing."""
+        self.sliding_window: int = max(0, llama.llama_model_n_swa(self.pointer))
+
+    @property
+    def generates(self) -> bool:
+        """Whether it writes text, which encoders, embedding models and the like do not."""
+        return not (
+            self.metadata(f"{self.architecture}.attention.causal") == "false"
+            or llama.llama_model_has_encoder(self.pointer)
+            or llama.llama_model_is_diffusion(self.pointer)
+        )
+
+    @property
+    def suppressed(self) -> list[int]:
+        """The tokens that the model's makers rule out."""
+        count = ctypes.c_int32()
+        ids = llama.llama_vocab_get_suppress_tokens(self._vocab, ctypes.byref(count))
+        return list(ids[: count.value]) if count.value else []
+
+    @cached_property
+    def adds_dummy_space(self) -> bool:
+        """Whether the tokenizer puts a space before a text, as SentencePiece does."""
+        stated = self.metadata("tokenizer.ggml.add_space_prefix")
+        spaced = llama.LLAMA_VOCAB_TYPE_SPM, llama.LLAMA_VOCAB_TYPE_WPM, llama.LLAMA_VOCAB_TYPE_UGM
+        return llama.llama_vocab_type(self._vocab) in spaced and stated != "false"
+
+    @cached_property
+    def end_tokens(self) -> list[int]:
+        return list(filter(self.ends_generation, range(self.vocabulary_size)))
+
+    def metadata(self, key: str) -> str | None:
+        size = llama.llama_model_meta_val_str(self.pointer, key.encode(), None, 0)
+        if size < 0:
+            return None
+        buffer = ctypes.create_string_buffer(size + 1)
+        llama.llama_model_meta_val_str(self.pointer, key.encode(), buffer, size + 1)
+        return buffer.value.decode(errors="replace")
+
+    def piece(self, token_id: int, size: int = 64) -> bytes:
+        """Return the bytes that the token stands for."""
+        buffer = ctypes.create_string_buffer(size)
+        length = llama.llama_token_to_piece(self._vocab, token_id, buffer, size, 0, True)
+        if length < 0:  # the buffer was too small, and this is the size that it needs
+            return self.piece(token_id, -length)
+        return buffer.raw[:length]
+
+    def spelling(self, token_id: int) -> str:
+        """Return the token as the vocabulary writes it."""
+        return str(llama.llama_vocab_get_text(self._vocab, token_id).decode(errors="replace"))
+
+    def is_control(self, token_id: int) -> bool:
+        return bool(llama.llama_vocab_get_attr(self._vocab, token_id) & _CONTROL)
+
+    def is_user_defined(self, token_id: int) -> bool:
+        attributes = llama.llama_vocab_get_attr(self._vocab, token_id)
+        return bool(attributes & llama.LLAMA_TOKEN_ATTR_USER_DEFINED)
+
+    def ends_generation(self, token_id: int) -> bool:
+        return bool(llama.llama_vocab_is_eog(self._vocab, token_id))
+
+    def tokenize(self, data: bytes, markers: bool) -> list[int]:
+        """Return the text's ids. With `markers`, a control token's name is read as that token."""
+        ids = (llama.llama_token * (2 * len(data) + 16))()  # more than any text needs
+        count = llama.llama_tokenize(self._vocab, data, len(data), ids, len(ids), False, markers)
+        if count < 0:
+            raise StreamersError(f"llama.cpp can't tokenize this text of {len(data)} bytes")
+        return ids[:count]  # type: ignore[no-any-return]
