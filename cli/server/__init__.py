@@ -1,8 +1,7 @@
-"""Serves models by OpenAI's protocol, turning HTTP into requests and events into HTTP.
+"""Serves models over HTTP, turning requests into jobs and their events into replies.
 
-A connection comes in through `http_server.py`, passes `request_log.py`, `access.py` and
-`guard.py`, and reaches `routes.py`. The route reads its parameters (`text_requests.py`,
-`responses/parameters.py`, `audio.py`), and `replies.py` runs the request and sends its events in
-the route's format (`text_replies.py`, `responses/replies.py`, `transcripts.py`). What the text
-routes' parameters share is in `generation.py` and `tools.py`.
+A connection comes in through `http_server.py`, passes `log.py` and `guard.py`, and reaches a route.
+The route reads its parameters (`parameters.py`), finds its model (`served.py`), and returns a
+response that runs the job (`replies.py`). Each protocol has a folder, with its routes, parameters
+and shapes, and the modules here are what any of them needs.
 """

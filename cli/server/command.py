@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -12,16 +13,15 @@ from streamers import Interrupt, StreamersError
 from streamers.backends import models
 from streamers.backends.models import DEFAULT_CHAT_MODEL
 from streamers.errors import UsageError
-from streamers.protocols import ChatBackend, SpeechBackend
 
-from ..hosting.local import LocalChat, LocalSpeech, ModelSpec
+from ..hosting.local import ChatSpec, ModelSpec, SpeechSpec
 from ..hosting.model_options import (
     DEFAULT_PARALLEL,
     MAX_CONTEXT,
     gpu_layers_option,
     mention_unused_gpu,
 )
-from ..hosting.resident.launch import make_room
+from ..hosting.opening import open_backend
 from ..options.declaring import add_command, option, switch, typed_names
 from ..options.shared import HardwareOptions, VerbosityOptions, offline_switch
 from ..signals import interrupt
@@ -82,7 +82,8 @@ class ServerOptions(VerbosityOptions):
     def __post_init__(self) -> None:
         if not (self.is_local or self.api_key):
             raise UsageError(
-                f"other machines could reach {self.host}. Add --api-key, or set STREAMGEN_API_KEY."
+                f"other machines could reach {self.host}. Add --api-key, or set STREAMGEN_API_KEY.",
+                "--host",
             )
         if not all(find_spec(name) for name in _EXTRA_MODULES):
             raise StreamersError('serve needs its extra. In the clone, run: pip install ".[serve]"')
@@ -94,12 +95,6 @@ class ServerOptions(VerbosityOptions):
         except ValueError:
             return False
 
-    def origins(self) -> list[str]:
-        return [_origin(each) for each in self.allow_origin or ()]
-
-    def hosts(self) -> list[str]:
-        return [_host_name(each) for each in self.allow_host or ()]
-
 
 def _origin(given: str) -> str:
     """Return the origin as a browser sends it: in lower case, with no slash or default port."""
@@ -108,7 +103,8 @@ def _origin(given: str) -> str:
     if not (found := _ORIGIN.fullmatch(given.lower())):
         raise UsageError(
             f"--allow-origin takes a scheme and a host, such as http://localhost:3000, "
-            f"not {given!r}. Repeat it for each one."
+            f"not {given!r}. Repeat it for each one.",
+            "--allow-origin",
         )
     host = found["host"].removesuffix(_DEFAULT_PORTS.get(found["scheme"], ""))
     return f"{found['scheme']}://{host}"
@@ -119,7 +115,8 @@ def _host_name(given: str) -> str:
     if not (found := _HOST.fullmatch(given.lower())):
         raise UsageError(
             f"--allow-host takes a name, such as host.docker.internal, not {given!r}. "
-            "Repeat it for each one."
+            "Repeat it for each one.",
+            "--allow-host",
         )
     return found["name"] or found["address"]
 
@@ -171,7 +168,7 @@ class ServedModelOptions(HardwareOptions):
             return False
         return self.cache
 
-    def load_chat_models(self, offline: bool, console: Console) -> list[ChatBackend]:
+    def find_chat_models(self, offline: bool, console: Console) -> list[ChatSpec]:
         names = self.model or []
         if not (names or self.whisper_model):
             names = [DEFAULT_CHAT_MODEL]
@@ -183,27 +180,17 @@ class ServedModelOptions(HardwareOptions):
         }
         if names and self.device == "auto" and self.gpu_layers != 0:
             mention_unused_gpu(console)
-        loaded: list[ChatBackend] = []
-        for name in dict.fromkeys(names):
-            path = models.chat_model(name, offline, console)
-            console.on_step(f"Loading {name}")
-            spec = ModelSpec("chat", name, str(path), settings)
-            make_room(spec)
-            loaded.append(LocalChat(spec))
-        return loaded
+        paths = {name: models.chat_model(name, offline, console) for name in dict.fromkeys(names)}
+        return [ChatSpec(ModelSpec("chat", name, str(paths[name]), settings)) for name in paths]
 
-    def load_speech_models(self, offline: bool, console: Console) -> list[SpeechBackend]:
+    def find_speech_models(self, offline: bool, console: Console) -> list[SpeechSpec]:
         if not self.whisper_model:
             return []
         device = "auto" if self.device == "vulkan" else self.device  # that is for chat models
         path = models.speech_model(self.whisper_model, offline, console, device=device)
         # `offline` is for the speaker model.
         settings = self.hardware_settings() | {"device": device, "offline": offline}
-        spec = ModelSpec("whisper", self.whisper_model, str(path), settings)
-        make_room(spec)
-        speech = LocalSpeech(spec)
-        speech.transcriber(brief=True)  # so that a bad model fails now
-        return [speech]
+        return [SpeechSpec(ModelSpec("whisper", self.whisper_model, str(path), settings))]
 
 
 def register(app: Typer) -> None:
@@ -221,12 +208,23 @@ def serve(served: ServedModelOptions, server: ServerOptions) -> None:
     """
     from .guard import Access
     from .http_server import listen, run
+    from .served import Served
 
-    access = Access(server.api_key, server.is_local, server.origins(), server.hosts())
-    with Console(quiet=server.quiet, verbose=server.verbose) as console:
+    origins = [_origin(each) for each in server.allow_origin or ()]
+    hosts = [_host_name(each) for each in server.allow_host or ()]
+    access = Access(server.api_key, server.is_local, origins, hosts)
+    with Console(quiet=server.quiet, verbose=server.verbose) as console, ExitStack() as loaded:
         listener = listen(server.host, server.port)
-        chats = interrupt.wait_for(lambda: served.load_chat_models(server.offline, console))
-        speech = interrupt.wait_for(lambda: served.load_speech_models(server.offline, console))
+        chats = [
+            loaded.enter_context(open_backend(spec, console))
+            for spec in interrupt.wait_for(lambda: served.find_chat_models(server.offline, console))
+        ]
+        speech = [
+            loaded.enter_context(open_backend(spec, console, preload=True))
+            for spec in interrupt.wait_for(
+                lambda: served.find_speech_models(server.offline, console)
+            )
+        ]
         console.drop_panel()
         if chats and served.stores_prompts:
             console.note(
@@ -239,9 +237,9 @@ def serve(served: ServedModelOptions, server: ServerOptions) -> None:
         console.note(f"serving at http://{host}:{listener.getsockname()[1]}/v1")
         stopping = Interrupt()  # the server also requests it, if the GPU fails
         with interrupt.waking(stopping.request):
-            run(listener, chats, speech, access, console.note, stopping)
-        if served.stores_prompts:
+            run(listener, Served(chats, speech, stopping), access, console.note)
+        if served.stores_prompts:  # even after Ctrl-C, wait for what is in memory to be stored
             for chat in chats:
-                chat.close()  # which stores the conversations that are still in memory
+                chat.close()
         if not interrupt.requested:
             raise StreamersError("the GPU failed, so the server has stopped. Start it again.")

@@ -1,9 +1,9 @@
-"""Checks a request's key, and limits what the request can take of the server."""
+"""Checks where a request comes from and its key, and limits what it can take of the server."""
 
 import asyncio
 import hmac
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -12,7 +12,8 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .errors import ApiError, note
+from .log import note
+from .replies import ApiError, ErrorResponse
 
 MAX_TEXT_BYTES = 16_000_000
 MAX_AUDIO_BYTES = 1_000_000_000
@@ -24,23 +25,99 @@ IDLE_SECONDS = 30
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
-class Guard:
-    """This middleware checks every request before a route sees it."""
+@dataclass(frozen=True)
+class Access:
+    """This says who may use the server. In an origin or a host, `*` stands for any text."""
 
-    def __init__(self, app: ASGIApp, key: str | None) -> None:
+    key: str | None
+    on_loopback: bool
+    origins: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+
+
+class SourceCheck:
+    """This middleware keeps out web pages, except those that were allowed.
+
+    `Host` is checked too, since a page can point its own name at loopback.
+    """
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._on_loopback = access.on_loopback
+        self._hosts = _any_of([*_LOOPBACK_NAMES, *access.hosts])
+        self._origins = _any_of(access.origins)
+        self._app = app
+        if access.origins:
+            self._app = CORSMiddleware(
+                app,
+                allow_origin_regex=self._origins.pattern,
+                allow_methods=["GET", "POST"],
+                allow_headers=["*"],
+                allow_private_network=True,
+                expose_headers=["Retry-After"],
+            )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        host = headers.get("host", "")
+        try:
+            self._check_host(host, own_address=scope["server"][0])
+            self._check_origin(headers.get("origin"), host)
+        except ApiError as error:
+            await ErrorResponse(error)(scope, receive, send)
+            return
+        await self._app(scope, receive, send)
+
+    def _check_host(self, host: str, own_address: str) -> None:
+        name = _host_name(host)
+        if not self._on_loopback or name == own_address or self._hosts.fullmatch(name):
+            return
+        message = (
+            f"the Host {host!r} is not this machine's loopback. "
+            f"To allow it, start the server with --allow-host {name or 'NAME'}"
+        )
+        raise ApiError(message, status=HTTPStatus.FORBIDDEN, code="host_not_allowed")
+
+    def _check_origin(self, origin: str | None, host: str) -> None:
+        if not origin or origin.partition("://")[2] == host or self._origins.fullmatch(origin):
+            return
+        message = (
+            f"a web page (Origin {origin!r}) may not use this server. "
+            f"To allow it, start the server with --allow-origin {origin}"
+        )
+        raise ApiError(message, status=HTTPStatus.FORBIDDEN, code="origin_not_allowed")
+
+
+def _any_of(names: Sequence[str]) -> re.Pattern[str]:
+    """Return a pattern for these names, in any case, with `*` as the only wildcard."""
+    alternatives = "|".join(re.escape(name).replace(r"\*", ".*") for name in names)
+    return re.compile(f"(?i:{alternatives})")
+
+
+def _host_name(host_header: str) -> str:
+    try:
+        return urlsplit(f"//{host_header}").hostname or ""
+    except ValueError:
+        return ""
+
+
+class Guard:
+    """This middleware checks every request before a route sees it. `limits` has bytes by path."""
+
+    def __init__(self, app: ASGIApp, key: str | None, limits: Mapping[str, int]) -> None:
         self._app = app
         self._key = key
+        self._limits = limits
         self._open_requests = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        max_bytes = MAX_AUDIO_BYTES if scope["path"].startswith("/v1/audio/") else MAX_TEXT_BYTES
+        max_bytes = self._limits.get(scope["path"], MAX_TEXT_BYTES)
         try:
             if scope["path"] != "/health":
                 self._check_key(headers)
                 self._check_room(headers, max_bytes)
         except ApiError as error:
-            await error.response()(scope, receive, send)
+            await ErrorResponse(error)(scope, receive, send)
             return
 
         async def send_in_time(message: Message) -> None:
@@ -95,78 +172,3 @@ class _LimitedBody:
 def _too_large(max_bytes: int) -> ApiError:
     message = f"the body is over the limit of {max_bytes // 10**6} MB."
     return ApiError(message, status=HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-
-
-@dataclass(frozen=True)
-class Access:
-    """This says who may use the server. In an origin or a host, `*` stands for any text."""
-
-    key: str | None
-    on_loopback: bool
-    origins: Sequence[str] = ()
-    hosts: Sequence[str] = ()
-
-
-class SourceCheck:
-    """This middleware keeps out web pages, except those that were allowed.
-
-    `Host` is checked too, since a page can point its own name at loopback.
-    """
-
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._on_loopback = access.on_loopback
-        self._hosts = _any_of([*_LOOPBACK_NAMES, *access.hosts])
-        self._origins = _any_of(access.origins)
-        self._app = app
-        if access.origins:
-            self._app = CORSMiddleware(
-                app,
-                allow_origin_regex=self._origins.pattern,
-                allow_methods=["GET", "POST"],
-                allow_headers=["*"],
-                allow_private_network=True,
-                expose_headers=["Retry-After"],
-            )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        host = headers.get("host", "")
-        try:
-            self._check_host(host, own_address=scope["server"][0])
-            self._check_origin(headers.get("origin"), host)
-        except ApiError as error:
-            await error.response()(scope, receive, send)
-            return
-        await self._app(scope, receive, send)
-
-    def _check_host(self, host: str, own_address: str) -> None:
-        name = _host_name(host)
-        if not self._on_loopback or name == own_address or self._hosts.fullmatch(name):
-            return
-        message = (
-            f"the Host {host!r} is not this machine's loopback. "
-            f"To allow it, start the server with --allow-host {name or 'NAME'}"
-        )
-        raise ApiError(message, status=HTTPStatus.FORBIDDEN, code="host_not_allowed")
-
-    def _check_origin(self, origin: str | None, host: str) -> None:
-        if not origin or origin.partition("://")[2] == host or self._origins.fullmatch(origin):
-            return
-        message = (
-            f"a web page (Origin {origin!r}) may not use this server. "
-            f"To allow it, start the server with --allow-origin {origin}"
-        )
-        raise ApiError(message, status=HTTPStatus.FORBIDDEN, code="origin_not_allowed")
-
-
-def _any_of(names: Sequence[str]) -> re.Pattern[str]:
-    """Return a pattern for these names, in any case, with `*` as the only wildcard."""
-    alternatives = "|".join(re.escape(name).replace(r"\*", ".*") for name in names)
-    return re.compile(f"(?i:{alternatives})")
-
-
-def _host_name(host_header: str) -> str:
-    try:
-        return urlsplit(f"//{host_header}").hostname or ""
-    except ValueError:
-        return ""

@@ -1,22 +1,29 @@
-"""Opens the server's socket, and runs uvicorn on it."""
+"""Opens the server's socket, and runs the protocols' routes on it with uvicorn."""
 
 import asyncio
 import socket
-from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from streamers import Interrupt, StreamersError
-from streamers.protocols import ChatBackend, SpeechBackend
 
 from . import guard
-from .errors import Log, RequestLog, never_waiting
 from .guard import Access, SourceCheck
-from .openai.routes import application
+from .log import Log, RequestLog, never_waiting
+from .openai.routes import OPENAI
+from .replies import ERROR_BODY, ApiError, ErrorResponse, JsonResponse
+from .served import Served
 
+_APIS = [OPENAI]  # the first also words the errors of paths that none has
 _BACKLOG = 1024
 _SHUTDOWN_SECONDS = 1
 
@@ -34,18 +41,42 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(
-    listener: socket.socket,
-    chats: Sequence[ChatBackend],
-    speech: Sequence[SpeechBackend],
-    access: Access,
-    log: Log,
-    interrupt: Interrupt,
-) -> None:
-    """Serve the models until `interrupt` is requested. `log` gets a line for each request."""
-    guarded = guard.Guard(application(chats, speech, interrupt), access.key)
+def run(listener: socket.socket, served: Served, access: Access, log: Log) -> None:
+    """Serve the models until `served.stopping` is requested. `log` gets a line for each request."""
     with never_waiting(log) as background_log:
-        _run_uvicorn(RequestLog(SourceCheck(guarded, access), background_log), listener, interrupt)
+        app = RequestLog(_application(served, access), background_log)
+        _run_uvicorn(app, listener, served.stopping)
+
+
+def _application(served: Served, access: Access) -> ASGIApp:
+    rows = [row for api in _APIS for row in api.routes]
+    routes = [Route(row.path, partial(row.answer, served), methods=[row.method]) for row in rows]
+    handlers = dict.fromkeys((ApiError, HTTPException, ClientDisconnect, Exception), _failed)
+    router = Starlette(routes=[*routes, Route("/health", _health)], exception_handlers=handlers)
+    limits = {row.path: row.max_bytes for row in rows}
+    guarded = SourceCheck(guard.Guard(router, access.key, limits), access)
+    apis = {row.path: api for api in _APIS for row in api.routes}
+
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        scope[ERROR_BODY] = apis.get(scope["path"], _APIS[0]).error_body
+        await guarded(scope, receive, send)
+
+    return application
+
+
+async def _health(http: Request) -> Response:
+    return JsonResponse({"status": "ok"})
+
+
+async def _failed(http: Request, error: Exception) -> Response:
+    if isinstance(error, ApiError):
+        return ErrorResponse(error)
+    if isinstance(error, HTTPException):
+        message = f"{http.method} {http.url.path}: {error.detail}"
+        return ErrorResponse(ApiError(message, status=error.status_code))
+    if isinstance(error, ClientDisconnect):
+        return ErrorResponse(ApiError.client_left())
+    return ErrorResponse(ApiError.from_exception(error))
 
 
 def _run_uvicorn(app: ASGIApp, listener: socket.socket, interrupt: Interrupt) -> None:

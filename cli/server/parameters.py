@@ -10,15 +10,19 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from starlette.requests import Request
 
-from .errors import ApiError
+from .log import note
+from .replies import ApiError
 
 _LONGEST_QUOTE = 40
+_MAX_LOGGED_CHARACTERS = 100
 _TYPE_NAMES = {
     "string_type": "a string",
     "int_type": "an integer",
     "float_type": "a number",
     "bool_type": "true or false",
+    "bool_parsing": "true or false",
     "list_type": "a list",
     "dict_type": "an object",
     "model_type": "an object",
@@ -58,11 +62,6 @@ class Parameters(BaseModel):
     def _check_other(cls, name: str, value: object) -> None:
         """Judge a parameter that the class has no field for. By default it is passed over."""
 
-    @staticmethod
-    def _unsupported(name: str, asked: str) -> ApiError:
-        message = f"this server can't honour {asked}. Leave it out."
-        return ApiError(message, name, code="unsupported_parameter")
-
 
 class RouteParameters(Parameters):
     """These are a route's parameters. Clients keep adding new ones, so unknown ones are ignored.
@@ -85,7 +84,30 @@ class RouteParameters(Parameters):
         if name not in cls.unsupported or value in cls.unsupported[name]:
             return
         is_quoted = cls.unsupported[name] and len(repr(value)) < _LONGEST_QUOTE
-        raise cls._unsupported(name, f"{name} = {value!r}" if is_quoted else name)
+        asked = f"{name} = {value!r}" if is_quoted else name
+        message = f"this server can't honour {asked}. Leave it out."
+        raise ApiError(message, name, code="unsupported_parameter")
+
+
+class ModelChoice(Parameters):
+    """This reads only a request's model, so that a wrong one is reported before anything else."""
+
+    model: str = ""
+
+
+async def json_body(http: Request) -> Any:
+    try:
+        return await http.json()
+    except (ValueError, RecursionError) as error:
+        raise ApiError(f"the body is not JSON: {error}.") from None
+
+
+def note_request(http: Request, model: str, ignored: list[str]) -> None:
+    """Log the model, and the names of the parameters that were ignored."""
+    note(http.scope, model)
+    if ignored:
+        names = " ".join(name if name.isidentifier() else "?" for name in ignored)
+        note(http.scope, f"ignored {names:.{_MAX_LOGGED_CHARACTERS}}")
 
 
 def _api_error(error: ValidationError) -> ApiError:

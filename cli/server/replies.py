@@ -1,4 +1,4 @@
-"""Runs a request, and sends its events as one HTTP response or as server-sent events."""
+"""Sends a reply: an error, or a job's events as one response or as server-sent events."""
 
 import asyncio
 import json
@@ -9,29 +9,99 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, Protocol
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from streamers import Interrupt, Interrupted
-from streamers.events import End, Error, Event, Gap, Notice, Progress
+from streamers.errors import DeviceLostError
+from streamers.events import End, Error, Event, Gap, Notice, Progress, Text, Thinking
 
-from ..errors import DEVICE_LOST
-from .errors import ApiError, note
+from .log import note
 
 JsonObject = dict[str, Any]
 Job = Callable[[Interrupt], Iterable[Event]]
 
-DONE = "data: [DONE]\n\n"
-"""The last event of a stream, in the routes that have one."""
+ERROR_BODY = "streamgen.error_body"
+"""The key in a request's scope of the function with which its protocol words an error."""
 JOB_THREAD_NAME = "request"
 KEEP_ALIVE_SECONDS = 3
 """How long a stream may be silent. Clients and proxies give up on one that says nothing."""
 _ID_BYTES = 12
+_CLIENT_LEFT = 499  # the status that logs customarily show for that
+_ERROR_HEADERS: dict[int, dict[str, str]] = {
+    HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
+    HTTPStatus.TOO_MANY_REQUESTS: {"Retry-After": "1"},
+    # In these two the rest of the body is unread, so the connection can't be used again.
+    HTTPStatus.REQUEST_TIMEOUT: {"Connection": "close"},
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: {"Connection": "close"},
+}
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),  # or nginx holds the stream back
 ]
+
+
+class JsonResponse(JSONResponse):
+    """This is JSON in ASCII, so that half a surrogate pair from a request can still be quoted."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content).encode()
+
+
+class ApiError(Exception):
+    """This ends a request with an error reply. `param` names the parameter that is at fault."""
+
+    def __init__(
+        self,
+        message: str,
+        param: str | None = None,
+        *,
+        status: int = HTTPStatus.BAD_REQUEST,
+        code: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.param = param
+        self.status = status
+        self.code = code
+        self.is_ours = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        self.kind = "server_error" if self.is_ours else "invalid_request_error"
+        self.summary = code or self.kind
+        """What the log says of it, since the message may quote the request."""
+        if param and param.isidentifier():
+            self.summary += f" ({param:.40})"
+
+    @classmethod
+    def from_event(cls, error: Error) -> "ApiError":
+        if error.code in ("internal", DeviceLostError.code):
+            return cls(error.message, status=HTTPStatus.INTERNAL_SERVER_ERROR, code=error.code)
+        return cls(error.message, code=error.code)
+
+    @classmethod
+    def from_exception(cls, error: Exception) -> "ApiError":
+        return cls.from_event(Error(f"{type(error).__name__}: {error}", "internal"))
+
+    @classmethod
+    def client_left(cls) -> "ApiError":
+        return cls("the client has left.", status=_CLIENT_LEFT, code="client_left")
+
+    @classmethod
+    def server_stopped(cls) -> "ApiError":
+        message = "the server stopped before the answer was whole."
+        return cls(message, status=HTTPStatus.SERVICE_UNAVAILABLE, code="server_stopped")
+
+
+class ErrorResponse(Response):
+    """This sends an error in the shape of the request's protocol, and names it in the log."""
+
+    def __init__(self, error: ApiError) -> None:
+        self._error = error
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        error = self._error
+        note(scope, error.summary)
+        headers = _ERROR_HEADERS.get(error.status)
+        await JsonResponse(scope[ERROR_BODY](error), error.status, headers)(scope, receive, send)
 
 
 def server_sent(data: JsonObject, name: str | None = None) -> str:
@@ -42,6 +112,10 @@ def server_sent(data: JsonObject, name: str | None = None) -> str:
 
 def new_id(prefix: str) -> str:
     return prefix + os.urandom(_ID_BYTES).hex()
+
+
+def text_of(events: Iterable[Event], kind: type[Text | Thinking] = Text) -> str:
+    return "".join(event.text for event in events if isinstance(event, kind))
 
 
 class ReplyFormat(Protocol):
@@ -62,7 +136,6 @@ class ReplyFormat(Protocol):
 
     def failed(self, error: ApiError) -> Iterator[str]:
         """Yield the server-sent events that end a stream with this error."""
-        yield server_sent({"error": error.fields})
 
 
 class JobResponse(Response):
@@ -81,7 +154,6 @@ class JobResponse(Response):
         self._loop = asyncio.get_running_loop()
         self._arrived: asyncio.Queue[Event | ApiError | None] = asyncio.Queue()  # None is last
         self._ends: list[End] = []
-        self._gaps: list[Gap] = []
         self._is_device_lost = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -93,13 +165,11 @@ class JobResponse(Response):
                 if self._stream:
                     await self._send_stream(scope, receive, send)
                 else:
-                    response = await self._whole_response()
+                    response = await self._whole_response(scope)
                     await response(scope, receive, send)
         finally:
             leaving.cancel()
             self._interrupt.request()
-            for gap in self._gaps:  # no format of a transcript has a mark for one
-                note(scope, f"no words for the speech at {gap.start:.1f}-{gap.end:.1f} s")
             if self._ends:
                 note(scope, _counts(self._ends))
             if self._is_device_lost:  # no later request would do better
@@ -115,7 +185,7 @@ class JobResponse(Response):
                 if isinstance(event, End) and event.finish_reason == "interrupted":
                     raise Interrupted
                 if isinstance(event, Error):
-                    self._is_device_lost = event.code == DEVICE_LOST
+                    self._is_device_lost = event.code == DeviceLostError.code
                     self._put(ApiError.from_event(event))
                 elif not isinstance(event, Progress | Notice):
                     self._put(event)
@@ -125,19 +195,19 @@ class JobResponse(Response):
             self._put(ApiError.from_exception(error))
         self._put(None)
 
-    async def _next(self) -> Event | ApiError | None:
+    async def _next(self, scope: Scope) -> Event | ApiError | None:
         item = await self._arrived.get()
         if isinstance(item, End):
             self._ends.append(item)
-        elif isinstance(item, Gap):
-            self._gaps.append(item)
+        elif isinstance(item, Gap):  # no format of a transcript has a mark for one
+            note(scope, f"no words for the speech at {item.start:.1f}-{item.end:.1f} s")
         return item
 
-    async def _whole_response(self) -> Response:
+    async def _whole_response(self, scope: Scope) -> Response:
         events = []
-        while (item := await self._next()) is not None:
+        while (item := await self._next(scope)) is not None:
             if isinstance(item, ApiError):
-                return item.response()
+                return ErrorResponse(item)
             events.append(item)
         return self._format.whole(events)
 
@@ -146,7 +216,7 @@ class JobResponse(Response):
         while True:
             try:
                 async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    item = await self._next()
+                    item = await self._next(scope)
             except TimeoutError:
                 await stream.write(self._format.keep_alive())
                 continue
@@ -160,7 +230,7 @@ class JobResponse(Response):
             await stream.write(self._format.failed(item))
             await stream.end()
         else:  # an error that comes first can still have its own status
-            await item.response()(scope, receive, send)
+            await ErrorResponse(item)(scope, receive, send)
 
 
 class _EventStream:

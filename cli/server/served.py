@@ -1,34 +1,59 @@
-"""Finds the model that a request names, among those that the server was started with."""
+"""Holds the models that the server was started with, and runs a route's requests on them."""
 
-import re
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from http import HTTPStatus
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+from starlette.requests import Request
+from starlette.responses import Response
 
 from streamers import GenerationRequest, Interrupt, PromptTooLongError, UnfinishedCallError
 from streamers.events import End, Error, Event
 from streamers.protocols import ChatBackend, SpeechBackend
 
-from .errors import CONTEXT_LENGTH_EXCEEDED, ApiError
-from .parameters import Parameters
+from .guard import MAX_TEXT_BYTES
+from .replies import ApiError, JsonObject
 
 Backend = TypeVar("Backend", bound=ChatBackend | SpeechBackend)
 
-_LONGEST_ALIAS = 100
-_OPENAI_SPEECH_MODEL = re.compile(r"whisper-1|gpt-([\w.-]+-)?transcribe(-[\w-]+)?")
-
 _PROMPTS_AT_ONCE = 16
+_TRANSCRIPTIONS_AT_ONCE = 2  # each holds batches of audio in memory
 
 
-class ModelChoice(Parameters):
-    """This reads only a request's model, so that a wrong one is reported before anything else."""
+class Served:
+    """This is what every route is given. The server ends once `stopping` is requested."""
 
-    model: str = ""
+    def __init__(
+        self, chats: Sequence[ChatBackend], speech: Sequence[SpeechBackend], stopping: Interrupt
+    ) -> None:
+        self.chats = chats
+        self.speech = speech
+        self.models: list[ChatBackend | SpeechBackend] = [*chats, *speech]
+        self.stopping = stopping
+        self.started = int(time.time())
+        self.transcription_turns = Turns(_TRANSCRIPTIONS_AT_ONCE)
+
+
+class ApiRoute(NamedTuple):
+    """This is a row of a protocol's routes. `max_bytes` limits the request's body."""
+
+    method: str
+    path: str
+    answer: Callable[[Served, Request], Awaitable[Response]]
+    max_bytes: int = MAX_TEXT_BYTES
+
+
+class Api(NamedTuple):
+    """This is one protocol: its routes, and how it words an error."""
+
+    routes: list[ApiRoute]
+    error_body: Callable[[ApiError], JsonObject]
 
 
 def find_model(name: str, served: Sequence[Backend]) -> Backend:
@@ -42,17 +67,6 @@ def find_model(name: str, served: Sequence[Backend]) -> Backend:
     names = ", ".join(map(public_name, served)) or "none. Start it with -m or --whisper-model"
     message = f"the model {name!r} is not served. This route has: {names}."
     raise ApiError(message, "model", status=HTTPStatus.NOT_FOUND, code="model_not_found")
-
-
-def find_speech_model(name: str, served: Sequence[SpeechBackend]) -> SpeechBackend:
-    """Return the speech model of that name. OpenAI's names for theirs mean ours."""
-    if served and is_openai_speech_model(name):
-        return served[0]
-    return find_model(name, served)
-
-
-def is_openai_speech_model(name: str) -> bool:
-    return len(name) <= _LONGEST_ALIAS and bool(_OPENAI_SPEECH_MODEL.fullmatch(name))
 
 
 def public_name(backend: ChatBackend | SpeechBackend) -> str:
@@ -121,24 +135,14 @@ def answer_all(
 def _answer(
     backend: ChatBackend, request: GenerationRequest, interrupt: Interrupt
 ) -> Iterator[Event]:
+    """A call that the end of the context cut short is reported as a prompt that is too long."""
     lost_call = None
     for event in backend.events(request, interrupt):
-        if isinstance(event, Error) and event.code == PromptTooLongError.code:
-            yield _context_length_exceeded(event, backend.info.context_limit)
-        elif isinstance(event, Error) and event.code == UnfinishedCallError.code:
+        if isinstance(event, Error) and event.code == UnfinishedCallError.code:
             lost_call = event  # the end, which comes next, has the cause
         elif isinstance(event, End) and lost_call:
             if event.finish_reason == "context":
-                lost_call = _context_length_exceeded(lost_call, backend.info.context_limit)
+                lost_call = replace(lost_call, code=PromptTooLongError.code)
             yield from (lost_call, event)
         else:
             yield event
-
-
-def _context_length_exceeded(error: Error, limit: int) -> Error:
-    """Clients such as LiteLLM know this error by OpenAI's opening words, and not by its code."""
-    message = (
-        f"This model's maximum context length is {limit} tokens: {error.message}. "
-        "Shorten the prompt, or start the server with a larger --ctx-size."
-    )
-    return replace(error, message=message, code=CONTEXT_LENGTH_EXCEEDED)

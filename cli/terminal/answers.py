@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from streamers.clocks import short_clock
 from streamers.events import End, Event, Progress, Prompt, Start, Text, Thinking, ToolCall
 from streamers.events.jobs import Planned, Step, Write
 
-from .panel import Bar, Fact, Status, View, minutes, model_title
+from .panel import Bar, Fact, Status, View, model_title
 
 if TYPE_CHECKING:
     from .screen import Screen
@@ -141,7 +142,7 @@ def _shade(probability: float) -> str:
     return ""
 
 
-class ReadingClock:
+class _ReadingClock:
     """Follows the progress of one prompt after another.
 
     A token attends to all those before it, so its cost rises in a line with its position. The
@@ -156,10 +157,8 @@ class ReadingClock:
 
     def add(self, progress: Progress, seconds: float) -> None:
         last = self._last
-        if (progress.index, progress.total) != (
-            last.index,
-            last.total,
-        ) or progress.done < last.done:
+        is_same_prompt = (progress.index, progress.total) == (last.index, last.total)
+        if not is_same_prompt or progress.done < last.done:
             self._positions, self._costs = [], []
         elif progress.done > last.done:
             self._positions.append((last.done + progress.done) / 2)
@@ -204,7 +203,7 @@ class AnswerPanel(View):
         self._cut_off = 0
         self._first_token_at = 0.0
         self._latest_token_at = 0.0
-        self._reading = ReadingClock()
+        self._reading = _ReadingClock()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Step):
@@ -252,5 +251,5 @@ class AnswerPanel(View):
         after = f"{done:,} of {total:,}"
         seconds_left = self._reading.seconds_left(self.seconds)
         if seconds_left is not None:
-            after += f" · {minutes(math.ceil(seconds_left))} left"
+            after += f" · {short_clock(math.ceil(seconds_left))} left"
         return Bar("reading", done / total, after)

@@ -1,4 +1,4 @@
-"""The panel of each kind of job. A view keeps what events tell it, and another thread draws it."""
+"""Says what a panel shows. A view keeps what events tell it, and another thread draws it."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from streamers.clocks import short_clock
 from streamers.events import End, Event, Progress, Start, Text
 from streamers.events.jobs import Loading
 
@@ -39,13 +40,6 @@ class Status:
         rows = [" · ".join(" ".join(fact).strip() for fact in row) for row in self.facts if row]
         line = " · ".join(rows)
         return line if len(line) <= width else "\n".join(rows)
-
-
-def minutes(seconds: float) -> str:
-    """`MM:SS`, or `H:MM:SS` from one hour on."""
-    hours, rest = divmod(int(seconds), 3600)
-    within_hour = f"{rest // 60:02}:{rest % 60:02}"
-    return f"{hours}:{within_hour}" if hours > 0 else within_hour
 
 
 def megabytes(size: float) -> str:
@@ -132,8 +126,8 @@ class WorkPanel(View):
     def _bar(self) -> Bar:
         done, total = self._progress.done, self._progress.total
         if not (total and done):
-            return Bar(after=minutes(self.seconds))
-        left = minutes(max(0, total - done) * self.seconds / done)
+            return Bar(after=short_clock(self.seconds))
+        left = short_clock(max(0, total - done) * self.seconds / done)
         return Bar("", done / total, f"{megabytes(done)} of {megabytes(total)} · {left} left")
 
 
@@ -157,4 +151,4 @@ def model_title(start: Start) -> str:
     return f"{name} on {start.device}"
 
 
-_counted, _model_title = counted, model_title
+_counted, _model_title, minutes = counted, model_title, short_clock

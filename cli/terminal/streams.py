@@ -1,4 +1,4 @@
-"""Writes to stdout and stderr: as UTF-8, unbuffered, and harmless to a terminal."""
+"""Reads and writes the standard streams. What a terminal gets is styled, and harmless to it."""
 
 import errno
 import io
@@ -13,7 +13,7 @@ from typing import Any
 
 from streamers import Interrupt
 from streamers.errors import OutputError
-from streamers.text_files import STDIN, Warn, _read, open_stdin, write_all
+from streamers.text_files import STDIN, Warn, open_stdin, read_text, write_all
 
 STDOUT, STDERR = 1, 2
 _CONTROL_PICTURES = 0x2400  # Unicode has a symbol for each C0 control, such as ␛
@@ -165,7 +165,7 @@ def read_stdin(warn: Warn) -> str:
     timer.cancel()
     if is_empty and stat.S_IFMT(os.fstat(STDIN).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
         warn("the pipe on stdin was empty. The command before this one may have failed.")
-    return _read(file, "stdin")
+    return read_text(file, "stdin")
 
 
 class _InterruptibleFile(io.FileIO):

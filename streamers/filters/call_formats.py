@@ -1,4 +1,4 @@
-"""Lists the ways in which models write a call of a tool.
+"""Lists the ways in which models write a call of a tool, and reads a call's arguments.
 
 A call is a head that names the tool, then its arguments, and then a tail. The same row tells the
 filter what to look for, and the grammar what to allow.

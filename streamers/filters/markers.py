@@ -1,4 +1,4 @@
-"""Finds fixed strings in text that arrives in pieces."""
+"""Finds fixed strings in text that arrives in pieces, and ends it at a stop string."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -35,3 +35,28 @@ def open_prefix(text: str, markers: Iterable[str]) -> int:
         if at >= 0:
             cut = at
     return cut
+
+
+class StopStrings:
+    """Passes text up to the first stop string. Holds only a possible start of one."""
+
+    def __init__(self, stops: tuple[str, ...]) -> None:
+        self._stops = stops
+        self._held = ""
+        self.matched = False
+
+    def feed(self, text: str) -> str:
+        if self.matched:
+            return ""
+        text = self._held + text
+        if found := first_marker(text, self._stops):
+            self.matched = True
+            self._held = ""
+            return text[: found.start]
+        cut = open_prefix(text, self._stops)
+        self._held = text[cut:]
+        return text[:cut]
+
+    def finish(self) -> str:
+        held, self._held = self._held, ""
+        return held

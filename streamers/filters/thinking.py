@@ -1,5 +1,8 @@
 """Separates a model's reasoning from its answer.
 
+Most models put it in a span between two tags. Others write a row of messages, each led by a header
+that says what it is, as gpt-oss does between `<|channel|>` and `<|message|>`.
+
 A tag opens a span at the end of the prompt, at the start of the output, or anywhere if it is a
 token of its own. Elsewhere it is text that the answer quotes.
 """
@@ -40,12 +43,6 @@ _REASONING_STATES = ("thinking", "header")  # whose tokens count as thinking
 
 Part = tuple[str, bool]
 """Text, and whether it is reasoning."""
-
-
-# Lists the ways in which models mark their reasoning.
-#
-# Most put it in a span between two tags. Others write a row of messages, each led by a header that
-# says what it is, as gpt-oss does between `<|channel|>` and `<|message|>`.
 
 
 @dataclass(frozen=True)

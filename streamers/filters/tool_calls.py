@@ -21,7 +21,7 @@ MAX_CALL_CHARACTERS = 4_000_000
 Item = Part | FunctionCall
 
 
-class Quoting:
+class _Quoting:
     """Knows where the text that it has been fed leaves off. It keeps a few characters at most."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ class CallSplitter:
         self._calls = calls
         self._format = calls.format
         self._thinking = thinking
-        self._quoting = Quoting()
+        self._quoting = _Quoting()
         self._state: Literal["text", "head", "arguments", "tail"] = "text"
         self._held = ""
         self._space = ""  # it is layout if a call follows, and text otherwise

@@ -16,7 +16,8 @@ from streamers.backends.llama import scheduler
 from streamers.backends.llama.native import api
 from streamers.events import Error, Gap
 from streamers.protocols import ChatInfo, SpeechInfo
-from streamgen.server import errors, replies
+from streamgen.server import replies
+from streamgen.server.log import never_waiting
 
 ASK = {"model": "", "messages": [{"role": "user", "content": "A secret"}]}
 INFO = ChatInfo("toy", 100, 100)
@@ -95,7 +96,6 @@ def test_an_answer_with_no_limit_runs_past_its_first_room(toy, monkeypatch):
     monkeypatch.setattr(scheduler, "ANSWER_ROOM", 16)
     monkeypatch.setattr(scheduler, "SHARED_POOL", 32)
     with Generator(toy, threads=1, cache=False) as generator:
-        generator.info = INFO
         script = [*generator.tokenizer.encode("a" * 300), generator._loaded.model.eos]
         monkeypatch.setattr(
             scheduler.Scheduler, "_pick", lambda _, context, answer, row: script[answer.generated]
@@ -146,7 +146,6 @@ def test_sigterm_ends_every_stream_with_an_error(toy):
 
 def test_a_failure_of_the_engine_is_a_500(toy, monkeypatch):
     with Generator(toy, threads=1, cache=False) as generator:
-        generator.info = INFO
         monkeypatch.setattr(api.llama, "llama_decode", lambda context, batch: -3)
         with serve_here([generator]) as client:
             status, _, message = error_of(client.ask(ASK))
@@ -179,7 +178,7 @@ def test_quiet_logs_nothing(toy):
 def test_a_log_that_nobody_reads_holds_up_no_request():
     is_read = threading.Event()
     written = []
-    with errors.never_waiting(lambda line: is_read.wait() and written.append(line)) as log:
+    with never_waiting(lambda line: is_read.wait() and written.append(line)) as log:
         for number in range(5000):
             log(str(number))
         is_read.set()

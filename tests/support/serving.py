@@ -15,6 +15,7 @@ from streamers import Interrupt
 from streamers.events import End, Start, Text
 from streamgen.server import http_server
 from streamgen.server.guard import Access
+from streamgen.server.served import Served
 
 from .running import read_until, start
 
@@ -108,7 +109,7 @@ def serve_here(chats=(), speech=(), interrupt=None, **allowed):
     access = Access("key", on_loopback=True, **allowed)
     with http_server.listen("127.0.0.1", 0) as listener:
         client = Client(listener.getsockname()[1])
-        arguments = (listener, list(chats), list(speech), access, client.log.append, interrupt)
+        arguments = (listener, Served(chats, speech, interrupt), access, client.log.append)
         thread = threading.Thread(target=http_server.run, args=arguments)
         thread.start()
         try:

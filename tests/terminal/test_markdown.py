@@ -245,7 +245,7 @@ def test_rows_after_a_resize_have_the_new_width(window):
 def test_the_first_word_loads_no_parser():
     code = """
 import sys
-from streamgen.panels.flow import Flow
+from streamgen.terminal.screen import Flow
 flow = Flow()
 flow.feed("**Hello** ", "markdown", 80)
 print(*flow.preview("", 80), *{"markdown_it", "pygments"} & set(sys.modules))

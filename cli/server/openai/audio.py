@@ -1,4 +1,4 @@
-"""Reads the parameters of the two audio routes."""
+"""Reads the parameters of the two audio routes, and words their transcripts."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,9 +13,9 @@ from streamers import StreamersError, TranscriptionRequest, language_name
 from streamers.events import ChunkEnd, End, Event, Start, Text
 from streamers.formats import Layout
 
-from ..errors import ApiError, JsonResponse
 from ..parameters import RouteParameters
-from ..replies import DONE, JsonObject, ReplyFormat, server_sent
+from ..replies import ApiError, JsonObject, JsonResponse, server_sent, text_of
+from .shapes import DONE, OpenAiFormat
 
 Task = Literal["transcribe", "translate"]
 _UNTIMED_FORMATS = ("json", "text")
@@ -55,7 +55,7 @@ class AudioParameters(RouteParameters):
 
     model: str = ""
     response_format: Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"] = "json"
-    stream: Literal["false", "true", "False", "True"] = "false"
+    stream: bool = Field(False, strict=False)
     timestamp_granularities: list[Literal["word", "segment"]] = Field(default_factory=list)
     language: str | None = None
     languages: list[str] = Field(default_factory=list)
@@ -65,10 +65,6 @@ class AudioParameters(RouteParameters):
     """This is only checked. The search looks for the likeliest words at any temperature."""
 
     @property
-    def streams(self) -> bool:
-        return self.stream.lower() == "true"
-
-    @property
     def labels_speakers(self) -> bool:
         return self.response_format == "diarized_json"
 
@@ -76,7 +72,7 @@ class AudioParameters(RouteParameters):
         if "word" in self.timestamp_granularities and self.response_format != "verbose_json":
             message = "timestamp_granularities needs the response_format verbose_json."
             raise ApiError(message, "timestamp_granularities")
-        if self.streams and self.response_format not in _STREAMED_FORMATS:
+        if self.stream and self.response_format not in _STREAMED_FORMATS:
             message = f"a stream has no response_format {self.response_format}."
             raise ApiError(message, "response_format")
         expected_words = filter(None, [self.prompt, ", ".join(self.keywords)])
@@ -94,7 +90,7 @@ class AudioParameters(RouteParameters):
             raise ApiError(str(error), "language") from None
 
 
-class TranscriptFormat(ReplyFormat):
+class TranscriptFormat(OpenAiFormat):
     """This is the format of the audio routes."""
 
     def __init__(self, parameters: AudioParameters, task: Task) -> None:
@@ -117,44 +113,37 @@ class TranscriptFormat(ReplyFormat):
             yield DONE
 
     def whole(self, events: Sequence[Event]) -> Response:
+        start = events[0]
+        assert isinstance(start, Start)
+        chunks = [event for event in events if isinstance(event, ChunkEnd)]
+        text = text_of(events).strip()
+        # Some files don't say how long they are, and then the last words tell.
+        duration = start.duration or max((chunk.end for chunk in chunks), default=0.0)
+        head = {"task": self._task, "duration": duration, "text": text}
         match self._parameters.response_format:
             case "json":
-                return JsonResponse({"text": _text(events)})
+                return JsonResponse({"text": text})
             case "text":
-                return PlainTextResponse(_text(events) + "\n")
+                return PlainTextResponse(text + "\n")
             case "verbose_json":
-                return JsonResponse(self._verbose_json(events))
+                body = json.loads(_as_transcribe_writes("json", events))
+                return JsonResponse(body | head | self._verbose_fields(start, chunks))
             case "diarized_json":
-                return JsonResponse(self._diarized_json(events))
+                segments = [_speakers_segment(at, chunk) for at, chunk in enumerate(chunks)]
+                return JsonResponse(head | {"segments": segments})
             case subtitles:
                 return PlainTextResponse(_as_transcribe_writes(subtitles, events))
 
-    def _verbose_json(self, events: Sequence[Event]) -> JsonObject:
-        start = events[0]
-        assert isinstance(start, Start)
-        chunks = [event.chunk for event in events if isinstance(event, ChunkEnd)]
+    def _verbose_fields(self, start: Start, chunks: list[ChunkEnd]) -> JsonObject:
         language = "en" if self._task == "translate" else start.language
-        body: JsonObject = json.loads(_as_transcribe_writes("json", events))
-        body["task"] = self._task
-        body["language"] = language_name(language or "")
-        body["duration"] = _duration(events)
-        body["text"] = _text(events)
+        fields: JsonObject = {"language": language_name(language or "")}
         if "word" in self._parameters.timestamp_granularities:
-            body["words"] = [
+            fields["words"] = [
                 {"word": word.word.strip(), "start": word.start, "end": word.end}
-                for chunk in chunks
-                for word in chunk.words
+                for each in chunks
+                for word in each.chunk.words
             ]
-        return body
-
-    def _diarized_json(self, events: Sequence[Event]) -> JsonObject:
-        chunks = [event for event in events if isinstance(event, ChunkEnd)]
-        return {
-            "task": self._task,
-            "duration": _duration(events),
-            "text": _text(events),
-            "segments": [_speakers_segment(number, chunk) for number, chunk in enumerate(chunks)],
-        }
+        return fields
 
 
 def _speakers_segment(number: int, chunk: ChunkEnd) -> JsonObject:
@@ -166,18 +155,6 @@ def _speakers_segment(number: int, chunk: ChunkEnd) -> JsonObject:
         "text": chunk.text.strip(),
         "speaker": chunk.speaker,
     }
-
-
-def _duration(events: Sequence[Event]) -> float:
-    """Some files don't say how long they are, and then the last words tell."""
-    start = events[0]
-    assert isinstance(start, Start)
-    ends = [event.end for event in events if isinstance(event, ChunkEnd)]
-    return start.duration or max(ends, default=0.0)
-
-
-def _text(events: Sequence[Event]) -> str:
-    return "".join(event.text for event in events if isinstance(event, Text)).strip()
 
 
 def _as_transcribe_writes(format: str, events: Sequence[Event]) -> str:

@@ -1,20 +1,18 @@
-"""Turns the parameters of `/v1/chat/completions` and `/v1/completions` into requests."""
+"""Reads the parameters of `/v1/chat/completions` and `/v1/completions`, and words their replies."""
 
-import json
 import time
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 from starlette.responses import Response
 
 from streamers import GenerationRequest
-from streamers.events import Candidate, End, Event, Logprob, Start, Text, Thinking, ToolCall
+from streamers.events import End, Event, Logprob, Start, Text, Thinking, ToolCall
 
-from ..errors import ApiError, JsonResponse
-from ..replies import DONE, JsonObject, ReplyFormat, new_id, server_sent
+from ..replies import ApiError, JsonObject, JsonResponse, new_id, server_sent, text_of
 from .generation import (
     ConversationParameters,
     Effort,
@@ -22,12 +20,73 @@ from .generation import (
     first_given,
     read_conversation,
 )
-from .tools import INPUT
+from .shapes import DONE, INPUT, OpenAiFormat, arguments_text, logprob_entries
 
 MAX_PROMPTS = 2048
 
 
-class AnswerFormat(ReplyFormat):
+class ChatParameters(ConversationParameters):
+    """These are the parameters of `/v1/chat/completions`."""
+
+    messages: list[Any] = Field(min_length=1)
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    logprobs: bool = False
+    top_logprobs: int = 0
+    reasoning_effort: Effort | None = None
+
+    def requests(self) -> list[GenerationRequest]:
+        messages = read_conversation(self.messages, "messages")
+        if self.top_logprobs and not self.logprobs:
+            raise ApiError("top_logprobs needs logprobs to be true.", "top_logprobs")
+        max_tokens = first_given(self.max_completion_tokens, self.max_tokens)
+        logprobs = self.top_logprobs if self.logprobs else None
+        return [self._conversation_request(messages, max_tokens, self.reasoning_effort, logprobs)]
+
+    def reply_format(self, model: str) -> "ChatFormat":
+        return ChatFormat(
+            model,
+            with_logprobs=self.logprobs,
+            streams_usage=self.stream_options.include_usage,
+            custom_names=self._custom_names(),
+        )
+
+
+class CompletionParameters(GenerationParameters):
+    """These are the parameters of `/v1/completions`."""
+
+    prompt: list[str]
+    max_tokens: int | None = None
+    logprobs: int | None = None
+
+    @field_validator("prompt", mode="plain")
+    @classmethod
+    def _read_prompts(cls, prompt: object) -> list[str]:
+        prompts = [prompt] if isinstance(prompt, str) else prompt
+        if not (isinstance(prompts, list) and all(isinstance(each, str) for each in prompts)):
+            raise ValueError("prompt must be a string or a list of them, and not token ids.")
+        if not prompts or "" in prompts:
+            raise ValueError("prompt is missing or empty.")
+        if len(prompts) > MAX_PROMPTS:
+            raise ValueError(f"there are more prompts than the limit of {MAX_PROMPTS:,}.")
+        return prompts
+
+    def requests(self) -> list[GenerationRequest]:
+        return [
+            self._request_for(text, self.max_tokens, raw=True, logprobs=self.logprobs, index=index)
+            for index, text in enumerate(self.prompt)
+        ]
+
+    def reply_format(self, model: str) -> "CompletionFormat":
+        return CompletionFormat(
+            model,
+            with_logprobs=self.logprobs is not None,
+            streams_usage=self.stream_options.include_usage,
+            choices=len(self.prompt),
+        )
+
+
+class AnswerFormat(OpenAiFormat):
     """This is what the formats of both routes share. A subclass words the content."""
 
     id_prefix: ClassVar[str]
@@ -106,8 +165,8 @@ class CompletionFormat(AnswerFormat):
     streamed_object = "text_completion"
 
     def _content(self, events: Sequence[Event], is_delta: bool) -> JsonObject:
-        content = {"text": _answer(events)}
-        if reasoning := _reasoning(events):
+        content = {"text": text_of(events)}
+        if reasoning := text_of(events, Thinking):
             content["reasoning_content"] = reasoning
         return content
 
@@ -135,9 +194,9 @@ class ChatFormat(AnswerFormat):
         message: JsonObject = {}
         if isinstance(events[0], Start):
             message = {"role": "assistant", "content": "", "refusal": None}
-        if answer := _answer(events):
+        if answer := text_of(events):
             message["content"] = answer
-        if reasoning := _reasoning(events):
+        if reasoning := text_of(events, Thinking):
             message["reasoning_content"] = reasoning
         calls = [self._tool_call(event) for event in events if isinstance(event, ToolCall)]
         if calls and is_delta:
@@ -158,37 +217,12 @@ class ChatFormat(AnswerFormat):
         return {"id": call.id, "type": "function", "function": function}
 
 
-def logprob_entries(tokens: Iterable[Logprob]) -> list[JsonObject]:
-    return [
-        _token_entry(token) | {"top_logprobs": [_token_entry(top) for top in token.top]}
-        for token in tokens
-    ]
-
-
-def arguments_text(call: ToolCall) -> str:
-    """Return a call's arguments as OpenAI sends them, which is as JSON inside a string."""
-    return json.dumps(call.arguments, ensure_ascii=False)
-
-
-def _answer(events: Sequence[Event]) -> str:
-    return "".join(event.text for event in events if isinstance(event, Text))
-
-
-def _reasoning(events: Sequence[Event]) -> str:
-    return "".join(event.text for event in events if isinstance(event, Thinking))
-
-
 def _scored_tokens(events: Sequence[Event]) -> list[Logprob]:
     tokens: list[Logprob] = []
     for event in events:
         if isinstance(event, Text) and event.logprobs:
             tokens += event.logprobs
     return tokens
-
-
-def _token_entry(token: Candidate) -> JsonObject:
-    data = bytes.fromhex(token.bytes) if token.bytes else token.text.encode()
-    return {"token": token.text, "logprob": token.logprob, "bytes": list(data)}
 
 
 def _finish_reason(event: Event) -> str | None:
@@ -207,64 +241,3 @@ def _usage(ends: Sequence[End]) -> JsonObject:
         "prompt_tokens_details": {"cached_tokens": sum(end.cached_input_tokens for end in ends)},
         "completion_tokens_details": {"reasoning_tokens": sum(end.thinking_tokens for end in ends)},
     }
-
-
-class ChatParameters(ConversationParameters):
-    """These are the parameters of `/v1/chat/completions`."""
-
-    messages: list[Any] = Field(min_length=1)
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
-    logprobs: bool = False
-    top_logprobs: int = 0
-    reasoning_effort: Effort | None = None
-
-    def requests(self) -> list[GenerationRequest]:
-        messages = read_conversation(self.messages, "messages")
-        if self.top_logprobs and not self.logprobs:
-            raise ApiError("top_logprobs needs logprobs to be true.", "top_logprobs")
-        max_tokens = first_given(self.max_completion_tokens, self.max_tokens)
-        logprobs = self.top_logprobs if self.logprobs else None
-        return [self._conversation_request(messages, max_tokens, self.reasoning_effort, logprobs)]
-
-    def reply_format(self, model: str) -> ChatFormat:
-        return ChatFormat(
-            model,
-            with_logprobs=self.logprobs,
-            streams_usage=self.stream_options.include_usage,
-            custom_names=self._custom_names(),
-        )
-
-
-class CompletionParameters(GenerationParameters):
-    """These are the parameters of `/v1/completions`."""
-
-    prompt: list[str]
-    max_tokens: int | None = None
-    logprobs: int | None = None
-
-    @field_validator("prompt", mode="plain")
-    @classmethod
-    def _read_prompts(cls, prompt: object) -> list[str]:
-        prompts = [prompt] if isinstance(prompt, str) else prompt
-        if not (isinstance(prompts, list) and all(isinstance(each, str) for each in prompts)):
-            raise ValueError("prompt must be a string or a list of them, and not token ids.")
-        if not prompts or "" in prompts:
-            raise ValueError("prompt is missing or empty.")
-        if len(prompts) > MAX_PROMPTS:
-            raise ValueError(f"there are more prompts than the limit of {MAX_PROMPTS:,}.")
-        return prompts
-
-    def requests(self) -> list[GenerationRequest]:
-        return [
-            self._request_for(text, self.max_tokens, raw=True, logprobs=self.logprobs, index=index)
-            for index, text in enumerate(self.prompt)
-        ]
-
-    def reply_format(self, model: str) -> CompletionFormat:
-        return CompletionFormat(
-            model,
-            with_logprobs=self.logprobs is not None,
-            streams_usage=self.stream_options.include_usage,
-            choices=len(self.prompt),
-        )

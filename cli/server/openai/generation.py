@@ -1,23 +1,23 @@
 """Holds the parameters that the text routes share, and makes a `GenerationRequest` of them."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 from pydantic import Field, field_validator
 
 from streamers import GenerationRequest, Message, RequestError, StreamersError
 from streamers.chat.message_files import messages_of
 
-from ..errors import ApiError
 from ..parameters import Parameters, RouteParameters
-from ..replies import JsonObject, ReplyFormat
-from .tools import as_function_call, choose_tools, full_name, is_custom
+from ..replies import ApiError, JsonObject, ReplyFormat
+from .shapes import INPUT
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 _UNSET = -1  # what llama.cpp's and vLLM's clients send for no limit, or for a random seed
 _THINKING_BUDGETS = {"none": 0, "minimal": 0, "low": 512, "medium": 2048}
 _PARAMETER_OF_FIELD = {"template_variables": "chat_template_kwargs"}
+_MODES = ("auto", "none", "required")
 _ROLES_THAT_MAY_BE_EMPTY = ("assistant", "tool")
 
 
@@ -166,7 +166,7 @@ class ConversationParameters(GenerationParameters):
         logprobs: int | None,
     ) -> GenerationRequest:
         budget = _THINKING_BUDGETS.get(effort) if effort else None
-        toolbox = choose_tools(self._offered_tools(), self.tool_choice)
+        tools, choice = _choose_tools(self._offered_tools(), self.tool_choice)
         variables = {
             name: value for name, value in self.chat_template_kwargs.items() if value is not None
         }
@@ -178,10 +178,10 @@ class ConversationParameters(GenerationParameters):
             thinking_budget=budget,
             reasoning_effort=effort,
             template_variables=variables,
-            tools=toolbox.tools,
-            tool_choice=toolbox.choice,
+            tools=tools,
+            tool_choice=choice,
             parallel_tool_calls=self.parallel_tool_calls,
-            continues=bool(toolbox.tools),  # the tools' results will follow this answer
+            continues=bool(tools),  # the tools' results will follow this answer
         )
 
 
@@ -205,5 +205,102 @@ def _tidied(message: Any) -> Any:
     if given.get("role") in _ROLES_THAT_MAY_BE_EMPTY or message.get("content") == []:
         given.setdefault("content", given.get("refusal", ""))
     if isinstance(given.get("tool_calls"), list):
-        given["tool_calls"] = [as_function_call(call) for call in given["tool_calls"]]
+        given["tool_calls"] = [_as_function_call(call) for call in given["tool_calls"]]
     return given
+
+
+class Grammar(Parameters):
+    """This is the grammar of a custom tool's text."""
+
+    syntax: Literal["lark", "regex"]
+    definition: str
+
+
+def is_custom(tool: JsonObject) -> bool:
+    return tool.get("type") == "custom"
+
+
+def _as_function(tool: JsonObject, name: str) -> JsonObject:
+    """Present a `custom` tool, which takes free text, as a function with one string argument.
+
+    Local models know only functions. The replies turn such a call back into a custom one.
+    Chat has the tool's fields under `custom`, and Responses has them flat.
+    """
+    fields = tool["custom"] if isinstance(tool.get("custom"), dict) else tool
+    rules = _rules_of(fields.get("format"))
+    text = {"type": "string", "description": "The tool's whole input, as plain text.", **rules}
+    return {
+        "name": name or None,
+        "description": fields.get("description"),
+        "parameters": {"type": "object", "properties": {INPUT: text}, "required": [INPUT]},
+        "strict": bool(rules),
+    }
+
+
+def _as_function_call(call: Any) -> Any:
+    """Return an earlier call of a chat as the model wrote it. A function's is left as it is."""
+    match call:
+        case {"type": "custom", "custom": {"name": str(name), "input": str(text)}}:
+            function = {"name": name, "arguments": {INPUT: text}}
+            return {"id": call.get("id"), "type": "function", "function": function}
+        case {"type": "custom"}:
+            raise ApiError("a custom tool's call needs its name and input as strings.", "messages")
+    return call
+
+
+def _rules_of(format: object) -> JsonObject:
+    """Return the keywords that hold a string to the tool's `format`."""
+    match format:
+        case None | {"type": "text"}:
+            return {}
+        case {"type": "grammar", **fields}:
+            grammar = Grammar.parse(fields.get("grammar", fields))
+            if grammar.syntax == "lark":
+                return {"x-lark": grammar.definition}
+            return {"pattern": f"^(?:{grammar.definition})$"}
+    raise ApiError(f"a custom tool's format is text or a grammar, not {format!r:.60}.", "tools")
+
+
+class AllowedTools(Parameters):
+    """This is a `tool_choice` that lists which of the tools may be called."""
+
+    mode: Literal["auto", "required"] = "auto"
+    tools: list[dict[str, Any]]
+
+
+def _choose_tools(tools: list[JsonObject], choice: object) -> tuple[list[JsonObject], str]:
+    """Return the tools and the choice as the library takes them. A choice may narrow the list."""
+    tools = [_as_function(tool, full_name(tool)) if is_custom(tool) else tool for tool in tools]
+    match choice:
+        case "any":  # Mistral's word, which LangChain passes on
+            return tools, "required"
+        case str():
+            return tools, choice
+        case {"type": "allowed_tools", **fields}:
+            allowed = AllowedTools.parse(fields.get("allowed_tools", fields))
+            names = [full_name(tool) for tool in allowed.tools]
+            return _named(tools, names), allowed.mode
+        case {"type": "function" | "custom"} if name := full_name(cast(JsonObject, choice)):
+            if name in _MODES:  # the library would take this tool's name for the mode
+                return _named(tools, [name]), "required"
+            return tools, name
+    message = f"tool_choice must be auto, none, required or a function, not {choice!r:.60}."
+    raise ApiError(message, "tool_choice")
+
+
+def full_name(tool: JsonObject) -> str:
+    """Return the name that the model knows a tool by, or "" if it has none.
+
+    Chat has a tool's fields under its type. Responses has them flat, perhaps in a namespace.
+    """
+    match tool.get("function", tool.get("custom", tool)):
+        case {"name": str(name), "namespace": str(namespace)} if namespace:
+            return f"{namespace}.{name}"
+        case {"name": str(name)}:
+            return name
+    return ""
+
+
+def _named(tools: list[JsonObject], names: list[str]) -> list[JsonObject]:
+    wanted = set(names)
+    return [tool for tool in tools if full_name(tool) in wanted]
