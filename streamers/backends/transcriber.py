@@ -13,6 +13,7 @@ from ..events import ChunkEnd, Event
 from ..formats import Layout
 from ..generation_listener import GenerationListener
 from ..interrupt import Interrupt, in_background
+from ..protocols import SpeechInfo
 from ..requests import TranscriptionOptions, TranscriptionRequest
 from ..subtitles import CueRules
 from ..whisper_text_streamer import take_words
@@ -135,6 +136,10 @@ class Transcriber:
         self.tokenizer = loaded.tokenizer
         self.device = loaded.device
 
+    @property
+    def info(self) -> SpeechInfo:
+        return SpeechInfo(self.name)
+
     def events(
         self, request: TranscriptionRequest, interrupt: Interrupt | None = None
     ) -> EventStream:
@@ -172,8 +177,8 @@ class Transcriber:
             _layout=Layout(words=request.word_timestamps, speakers=request.labels_speakers),
         )
 
-    def close(self) -> None:
-        """Free the model, once the calls that are running have ended."""
+    def close(self, wait: bool = True) -> None:
+        """Free the model, once the calls that are running have ended. It never has to `wait`."""
         self._model = None
 
     def __enter__(self) -> Self:

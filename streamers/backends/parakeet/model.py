@@ -1,4 +1,4 @@
-"""Runs a converted Parakeet's three graphs on ONNX Runtime."""
+"""Runs a converted Parakeet's three graphs on ONNX Runtime, and searches for its tokens."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ..models.tokenizer_files import load_tokenizer
 from ..speech.audio.samples import Samples, mel_filters
 from ..speech.onnx_session import onnx_session
 
-HOP = 160
+_HOP = 160
 _FFT = 512
 _TAPER = np.hanning(400).astype(np.float32)
 _PRE_EMPHASIS = 0.97
@@ -33,6 +33,64 @@ _ALPHABETS = (
 
 FRAME_SECONDS = 0.08
 """From one of the encoder's frames to the next."""
+_MOST_TOKENS_A_FRAME = 10  # a model that goes on past this is stuck
+
+
+@dataclass(frozen=True)
+class PredictorState:
+    """What the predictor makes of the tokens so far."""
+
+    summary: Samples
+    state: Samples
+
+
+class ParakeetModel:
+    """A loaded model, which several threads may run at once.
+
+    The encoder runs on the calling thread, and on `threads` - 1 others that all callers share.
+    """
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        self.settings = read_settings(folder)
+        check_fits("Parakeet", size_of_graphs(folder))
+        files = [(file.name, file.stat()) for file in sorted(folder.glob("*.weights"))]
+        self.identity = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in files]
+        self.tokenizer = load_tokenizer(folder / "tokenizer.json")
+        self.vocabulary = TokenMasks(self.tokenizer, self.settings.blank)
+        self._encoder = _session(folder / ENCODER, threads)
+        self._predictor = _session(folder / PREDICTOR, threads=1)
+        self._joint = _session(folder / JOINT, threads=1)
+        state = np.zeros((2 * self.settings.layers, self.settings.width), np.float32)
+        self.empty_context = self._predict(self.settings.blank, state)
+
+    def encode(self, samples: Samples) -> Samples:
+        """A row for each `FRAME_SECONDS` of the audio."""
+        features = log_mel(samples, self.settings.bands)
+        (frames,) = self._encoder.run(None, {"features": features[None, None]})
+        return np.asarray(frames[0])
+
+    def extended(self, context: PredictorState, token_id: int) -> PredictorState:
+        return self._predict(token_id, context.state)
+
+    def logits(self, frame: Samples, context: PredictorState) -> tuple[Samples, Samples]:
+        """The scores of each token, the blank last, and of each of the settings' durations."""
+        (logits,) = self._joint.run(None, {"frame": frame[None], "summary": context.summary})
+        first_duration = self.settings.blank + 1
+        return logits[0, :first_duration], logits[0, first_duration:]
+
+    def _predict(self, token_id: int, state: Samples) -> PredictorState:
+        token = np.array([token_id], np.int64)
+        return PredictorState(*self._predictor.run(None, {"token": token, "state": state}))
+
+
+def _session(path: Path, threads: int) -> Any:
+    try:
+        return onnx_session(path, threads, spins=False)
+    except Exception as error:  # ONNX Runtime's errors share no narrower class
+        raise StreamersError(
+            f"can't load {path}: {str(error).splitlines()[0]}\n"
+            "Remove the model with `streamgen models remove`, and fetch it again."
+        ) from error
 
 
 def log_mel(samples: Samples, bands: int) -> Samples:
@@ -40,7 +98,7 @@ def log_mel(samples: Samples, bands: int) -> Samples:
     emphasized = samples.copy()
     emphasized[1:] -= _PRE_EMPHASIS * samples[:-1]
     padded = np.pad(emphasized, len(_TAPER) // 2)
-    pieces = sliding_window_view(padded, len(_TAPER))[::HOP][: len(samples) // HOP]
+    pieces = sliding_window_view(padded, len(_TAPER))[::_HOP][: len(samples) // _HOP]
     spectrum = np.fft.rfft(pieces * _TAPER, _FFT)
     power = np.square(spectrum.real) + np.square(spectrum.imag)
     mel = np.log(power @ mel_filters(bands, _FFT).T + _LEAST_POWER)
@@ -48,15 +106,12 @@ def log_mel(samples: Samples, bands: int) -> Samples:
     return np.asarray((mel - mel.mean(axis=0)) / spread, np.float32)
 
 
-# Sorts Parakeet's tokens by where they may be written.
-#
-# The model can't be told a language. But it can be kept to the language's alphabet, which matters
-# in
-# a short clip: a name on its own may otherwise come out in Cyrillic.
+class TokenMasks:
+    """Gives masks over the tokens of a model whose last id is `blank`, which no mask rules out.
 
-
-class Vocabulary:
-    """Gives masks over the tokens of a model whose last id is `blank`, which no mask rules out."""
+    The model can't be told a language. But it can be kept to the language's alphabet, which matters
+    in a short clip: a name on its own may otherwise come out in Cyrillic.
+    """
 
     def __init__(self, tokenizer: Any, blank: int) -> None:
         pieces = [tokenizer.id_to_token(token_id) for token_id in range(blank)]
@@ -79,57 +134,55 @@ class Vocabulary:
 
 
 @dataclass(frozen=True)
-class Context:
-    """What the predictor makes of the tokens so far."""
+class TimedToken:
+    """One token, with its times in seconds from the first frame."""
 
-    summary: Samples
-    state: Samples
+    id: int
+    start: float
+    end: float
+    probability: float
 
 
-class ParakeetModel:
-    """A loaded model, which several threads may run at once.
+class GreedySearch:
+    """A greedy search among the tokens that `languages` have. Any thread may use it.
 
-    The encoder runs on the calling thread, and on `threads` - 1 others that all callers share.
+    At each step the model names a token or the blank, and how many frames to move on by.
     """
 
-    def __init__(self, folder: Path, threads: int) -> None:
-        self.settings = read_settings(folder)
-        check_fits("Parakeet", size_of_graphs(folder))
-        files = [(file.name, file.stat()) for file in sorted(folder.glob("*.weights"))]
-        self.identity = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in files]
-        self.tokenizer = load_tokenizer(folder / "tokenizer.json")
-        self.vocabulary = Vocabulary(self.tokenizer, self.settings.blank)
-        self._encoder = _session(folder / ENCODER, threads)
-        self._predictor = _session(folder / PREDICTOR, threads=1)
-        self._joint = _session(folder / JOINT, threads=1)
-        state = np.zeros((2 * self.settings.layers, self.settings.width), np.float32)
-        self.empty_context = self._predict(self.settings.blank, state)
+    def __init__(self, model: ParakeetModel, languages: list[str]) -> None:
+        self._model = model
+        self._ruled_out = model.vocabulary.ruled_out(languages)
+        self._ruled_out_at_start = self._ruled_out | model.vocabulary.inside_word
 
-    def encode(self, samples: Samples) -> Samples:
-        """A row for each `FRAME_SECONDS` of the audio."""
-        features = log_mel(samples, self.settings.bands)
-        (frames,) = self._encoder.run(None, {"features": features[None, None]})
-        return np.asarray(frames[0])
+    def tokens(self, frames: Samples) -> list[TimedToken]:
+        model = self._model
+        tokens: list[TimedToken] = []
+        context = model.empty_context
+        frame = 0
+        tokens_here = 0
+        while frame < len(frames):
+            token_logits, duration_logits = model.logits(frames[frame], context)
+            ruled_out = self._ruled_out if tokens else self._ruled_out_at_start
+            token_id = int(np.where(ruled_out, -np.inf, token_logits).argmax())
+            duration = model.settings.durations[duration_logits.argmax()]
+            if token_id == model.settings.blank:
+                duration = max(duration, 1)
+            else:
+                start, end = frame * FRAME_SECONDS, (frame + duration) * FRAME_SECONDS
+                tokens.append(
+                    TimedToken(token_id, start, end, _probability(token_logits, token_id))
+                )
+                context = model.extended(context, token_id)
+                tokens_here += 1
+                if tokens_here == _MOST_TOKENS_A_FRAME:
+                    duration = max(duration, 1)
+            if duration:
+                frame += duration
+                tokens_here = 0
+        return tokens
 
-    def extended(self, context: Context, token_id: int) -> Context:
-        return self._predict(token_id, context.state)
 
-    def logits(self, frame: Samples, context: Context) -> tuple[Samples, Samples]:
-        """The scores of each token, the blank last, and of each of the settings' durations."""
-        (logits,) = self._joint.run(None, {"frame": frame[None], "summary": context.summary})
-        first_duration = self.settings.blank + 1
-        return logits[0, :first_duration], logits[0, first_duration:]
-
-    def _predict(self, token_id: int, state: Samples) -> Context:
-        token = np.array([token_id], np.int64)
-        return Context(*self._predictor.run(None, {"token": token, "state": state}))
-
-
-def _session(path: Path, threads: int) -> Any:
-    try:
-        return onnx_session(path, threads, spins=False)
-    except Exception as error:  # ONNX Runtime's errors share no narrower class
-        raise StreamersError(
-            f"can't load {path}: {str(error).splitlines()[0]}\n"
-            "Remove the model with `streamgen models remove`, and fetch it again."
-        ) from error
+def _probability(logits: Samples, token_id: int) -> float:
+    """Among all tokens, so that one which was chosen for want of a better is not taken as sure."""
+    weights = np.exp(logits - logits.max(), dtype=np.float64)
+    return float(weights[token_id] / weights.sum())

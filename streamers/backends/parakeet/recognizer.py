@@ -3,15 +3,14 @@
 import math
 import sys
 import threading
-import zlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 from ...chunk import Scores
+from ...clocks import short_clock
 from ...requests import TranscriptionRequest
-from ...subtitles import clock
 from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
 from ..speech.recognizer import (
@@ -23,7 +22,7 @@ from ..speech.recognizer import (
     SpeechModel,
     split_after,
 )
-from ..speech.words import Segment, TimedWord, segments_of, text_of
+from ..speech.words import Segment, TimedWord, compression_ratio, segments_of, text_of
 from .limits import check_request, requested_languages
 from .model import ParakeetModel
 from .words import CREDIBLE, MISSED_SECONDS, WordFinder, confidence, parts
@@ -72,7 +71,7 @@ class ParakeetRecognizer(Recognizer):
         return Recognition(segments, warnings=warnings)
 
     def revise(self, buffer: LiveBuffer) -> Hypothesis:
-        """One pass over the buffer. Only speech after the committed words is heard again."""
+        """One pass hears the whole buffer afresh. Only what is not committed gets a second."""
         window, committed = buffer.window, buffer.committed
         words = self._finder.first_pass(window)
         earlier, fresh = split_after(words, committed)
@@ -93,7 +92,7 @@ class ParakeetRecognizer(Recognizer):
         if not self._unused_warning.acquire(blocking=False):
             return []
         return [
-            f"{self._name} can't make out the speech at {clock(window.offset)[:-4]}, so its text "
+            f"{self._name} can't make out the speech at {short_clock(window.offset)}, so its text "
             "may be wrong or missing. If that is not one of its 25 European languages, "
             "use a Whisper, such as small"
         ]
@@ -102,9 +101,8 @@ class ParakeetRecognizer(Recognizer):
 def _scores(words: list[TimedWord]) -> Scores:
     if not words:
         return Scores()
-    text = text_of(words).encode()
     probabilities = [max(each.word.probability, sys.float_info.min) for each in words]
     return Scores(
         avg_logprob=fmean(map(math.log, probabilities)),
-        compression_ratio=len(text) / len(zlib.compress(text)),
+        compression_ratio=compression_ratio(text_of(words)),
     )

@@ -76,7 +76,8 @@ class _FloatGraph(Graph):
     linear = Graph.float_linear
 
 
-def trials() -> list[Trial]:
+def self_check() -> list[Trial]:
+    """Run a model of random weights in int8, and compare with float32."""
     expected = _run(_FloatGraph)
     return [compare("cpu", partial(_run, Graph), expected)]
 

@@ -2,6 +2,9 @@
 
 Parakeet may leave out a whole sentence without a sign, most of all one by a quieter speaker or in
 another language. Alone, the same audio comes out well, and it costs only its own length.
+
+The encoder's cost grows with the audio, silence included, and its attention grows with the square.
+So a long window is cut again at clear pauses, and pauses are shortened.
 """
 
 from bisect import bisect_left
@@ -15,8 +18,7 @@ from ..speech.audio.samples import Samples
 from ..speech.audio.voice import FRAME, FRAME_SECONDS, frames, levelled
 from ..speech.audio.windows import MARGIN_FRAMES, Window
 from ..speech.words import TimedWord, timed_words
-from .model import ParakeetModel
-from .search import Search
+from .model import GreedySearch, ParakeetModel
 
 _LONG_SECONDS = 14
 _CLEAR_PAUSE_FRAMES = frames(0.55)
@@ -34,13 +36,7 @@ _SHORT_SECONDS = 4  # a window this short is not halved
 _MOST_RETRIES = 3  # each within the one before
 
 
-# Spares the encoder work at a window's pauses.
-#
-# The encoder's cost grows with the audio, silence included, and its attention grows with the
-# square.
-
-
-def trimmed(window: Window) -> Window:
+def _trimmed(window: Window) -> Window:
     return window.without_leading_silence().without_trailing_silence()
 
 
@@ -53,7 +49,7 @@ def parts(window: Window) -> list[Window]:
         return [window]
     longest = int(pauses.argmax())
     cut = int(middle[longest] + pauses[longest] // 2)
-    return [*parts(trimmed(window[:cut])), *parts(trimmed(window[cut:]))]
+    return [*parts(_trimmed(window[:cut])), *parts(_trimmed(window[cut:]))]
 
 
 class Shortened:
@@ -84,7 +80,7 @@ class WordFinder:
 
     def __init__(self, model: ParakeetModel, languages: list[str]) -> None:
         self._model = model
-        self._search = Search(model, languages)
+        self._search = GreedySearch(model, languages)
 
     def all_words(self, window: Window, retries: int = _MOST_RETRIES) -> list[TimedWord]:
         words = self.first_pass(window)
@@ -122,7 +118,7 @@ class WordFinder:
             stop = frames(after.word.start - window.offset) if after else len(window)
             gap = window[max(0, start) : max(0, stop)]
             if gap.certain_speech_seconds >= least_seconds:
-                found = self._credible_words(trimmed(gap), retries)
+                found = self._credible_words(_trimmed(gap), retries)
                 # The gap may have held the end of the word before, or the start of the next.
                 if found and before and before.letters.endswith(found[0].letters):
                     found = found[1:]
@@ -144,7 +140,7 @@ class WordFinder:
         for passage, (first, after) in zip(passages, pairwise(cuts), strict=True):
             own = words[first:after]
             if own and confidence(own) < _DOUBTFUL:
-                again = self.first_pass(trimmed(passage))
+                again = self.first_pass(_trimmed(passage))
                 if _is_better(again, own):
                     own = again
             settled += own

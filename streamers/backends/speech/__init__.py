@@ -2,6 +2,6 @@
 
     audio/ -> windows -> a Recognizer -> timed words -> speakers/ -> writer.py -> the streamers
 
-`recordings/` drives this for a finished recording, and `live/` for audio that is still arriving.
-A model plugs in through `recognizer.py`.
+recordings.py drives this for a finished recording, and live/ for audio that is still arriving.
+A model plugs in through recognizer.py.
 """

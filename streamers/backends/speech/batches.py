@@ -1,4 +1,7 @@
-"""Reads a recording into batches of windows, on the reading thread."""
+"""Reads a recording into batches of windows, on the reading thread.
+
+Where each speaker has a channel, what one microphone hears of the others is silenced first.
+"""
 
 import math
 from collections.abc import Callable, Generator, Sequence
@@ -25,7 +28,7 @@ _TAPER = np.hanning(FRAME).astype(np.float32)[:, None]
 
 
 @dataclass(frozen=True)
-class Batch:
+class WindowBatch:
     """Windows that one worker recognizes together."""
 
     windows: list[Window]
@@ -78,7 +81,7 @@ class BatchPlan:
         return batches_left > 1 and has_its_share
 
 
-class BatchReader:
+class WindowBatcher:
     """Cuts each channel into windows, follows the voices, and gathers the windows into batches.
 
     `end` is where the recording ends, if that is known.
@@ -99,7 +102,7 @@ class BatchReader:
         self._windows: list[Window] = []
         self._batches_given = 0
 
-    def batches(self, blocks: Blocks) -> Generator[Batch, None, None]:
+    def batches(self, blocks: Blocks) -> Generator[WindowBatch, None, None]:
         """An error in reading is raised only after the audio before it has been given."""
         failure = None
         with closing(blocks):
@@ -116,8 +119,8 @@ class BatchReader:
         if failure:
             raise failure
 
-    def _feed(self, block: Samples, last: bool) -> Generator[Batch, None, None]:
-        channels = list(without_bleed(block).T) if block.ndim > 1 else [block]
+    def _feed(self, block: Samples, last: bool) -> Generator[WindowBatch, None, None]:
+        channels = list(_without_bleed(block).T) if block.ndim > 1 else [block]
         while len(self._cutters) < len(channels):
             self._cutters.append(self._new_cutter(len(self._cutters)))
         if self._tracker:
@@ -137,20 +140,20 @@ class BatchReader:
             return False
         return self._plan.is_full(self._windows, self._batches_given, self._end)
 
-    def _take_batch(self) -> Batch:
+    def _take_batch(self) -> WindowBatch:
         windows, self._windows = self._windows, []
         heard = [voice for cutter in self._cutters for voice in cutter.take_heard()]
         self._batches_given += 1
         reached = min(cutter.held.offset for cutter in self._cutters)
         if not self._tracker:
-            return Batch(windows, reached, heard=heard)
+            return WindowBatch(windows, reached, heard=heard)
         self._tracker.settle(reached)
         speakers = Timeline(list(self._tracker.timeline.stretches))
         self._tracker.timeline.forget(reached)
-        return Batch(windows, reached, speakers, heard)
+        return WindowBatch(windows, reached, speakers, heard)
 
 
-def without_bleed(block: Samples) -> Samples:
+def _without_bleed(block: Samples) -> Samples:
     """A channel is silenced where a louder one has the same spectrum over time.
 
     Loudness alone would also silence a soft speaker who talks across a loud one.

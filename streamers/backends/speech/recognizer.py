@@ -100,6 +100,8 @@ class Recognizer(ABC):
 
     fixed_language: str | None = None
     """The language of the whole request, if that is known before anything is heard."""
+    request_warning: str | None = None
+    """What the user should know of a request that is followed only in part."""
 
     @abstractmethod
     def recognize(

@@ -1,7 +1,9 @@
-"""Transcribes a finished recording, going on from where an earlier run stopped."""
+"""Transcribes a finished recording in batches, and goes on from where an earlier run stopped.
+
+decode and resample -> voice detection -> windows cut at pauses -> workers -> written in order
+"""
 
 import math
-import os
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
@@ -11,14 +13,15 @@ from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
 
+from ...clocks import short_clock
 from ...interrupt import in_background
 from ...requests import TranscriptionRequest
-from ...subtitles import clock
+from .audio.containers import is_named_file
 from .audio.opening import Excerpt
 from .audio.samples import Recall, always_compute
 from .audio.voice import Voice, VoiceDetector, frames
 from .audio.windows import WindowCutter
-from .batches import Batch, BatchPlan, BatchReader, BatchResult
+from .batches import BatchPlan, BatchResult, WindowBatch, WindowBatcher
 from .journal import Journal
 from .recognizer import LanguageRelay, Recognition, Recognizer, SpeechModel
 from .speakers.pieces import Segmenter
@@ -64,7 +67,9 @@ class RecordingTranscription:
                 plan = journal.plan(plan)
                 earlier = list(journal.results())
             if earlier:
-                self._say_resuming(earlier[-1].reached)
+                reached = short_clock(earlier[-1].reached)
+                self._writer.warn(f"going on from {reached}, where an earlier run stopped")
+                self._writer.send_warnings()
                 yield
             batches = self._read(audio, plan, journal.recall if journal else always_compute)
             yield from self._recognize(batches, journal, earlier)
@@ -77,23 +82,17 @@ class RecordingTranscription:
 
     def _open_journal(self, end: float | None) -> Journal | None:
         request = self._request
-        is_file = isinstance(request.audio, str | os.PathLike) and Path(request.audio).is_file()
         is_long = end is not None and end - request.start > _WORTH_RESUMING_SECONDS
-        if request.resume is None or not (is_file and is_long):
+        if request.resume is None or not (is_long and is_named_file(request.audio)):
             return None
         try:
             return Journal(request, self._model.identity, afresh=not request.resume)
         except OSError:
             return None
 
-    def _say_resuming(self, seconds: float) -> None:
-        reached = clock(seconds)[:-4]  # without the milliseconds
-        self._writer.warn(f"going on from {reached}, where an earlier run stopped")
-        self._writer.send_warnings()
-
     def _read(
         self, audio: Excerpt, plan: BatchPlan, recall: Recall
-    ) -> Generator[Batch, None, None]:
+    ) -> Generator[WindowBatch, None, None]:
         request = self._request
 
         def new_cutter(channel: int) -> WindowCutter:
@@ -103,12 +102,12 @@ class RecordingTranscription:
         if self._speaker_model:
             segmenter = Segmenter(self._speaker_model, recall)
             tracker = VoiceTracker(segmenter, request.speaker_count, audio.start)
-        reader = BatchReader(new_cutter, tracker, plan, audio.known_end)
+        reader = WindowBatcher(new_cutter, tracker, plan, audio.known_end)
         return reader.batches(audio.blocks(self._writer.warn))
 
     def _recognize(
         self,
-        batches: Generator[Batch, None, None],
+        batches: Generator[WindowBatch, None, None],
         journal: Journal | None,
         earlier: list[BatchResult],
     ) -> Iterator[None]:
@@ -116,7 +115,7 @@ class RecordingTranscription:
 
         The reading tells where there is speech, which the gaps among their words are found by.
         """
-        workers = BatchWorkers(batches, self._recognizer, self._model.workers, earlier)
+        workers = _BatchWorkers(batches, self._recognizer, self._model.workers, earlier)
         with closing(workers):
             for number in count():
                 if self._writer.stopped:
@@ -155,7 +154,7 @@ class RecordingTranscription:
             writer.close_chunk()
 
 
-class BatchWorkers:
+class _BatchWorkers:
     """Starts reading and recognizing at once. It stays only a little ahead, so memory is flat.
 
     A resumed run has the results of its first batches, as `earlier`. Those are only read again.
@@ -163,16 +162,15 @@ class BatchWorkers:
 
     def __init__(
         self,
-        batches: Generator[Batch, None, None],
+        batches: Generator[WindowBatch, None, None],
         recognizer: Recognizer,
         workers: int,
-        earlier: Sequence[BatchResult] = (),
+        earlier: Sequence[BatchResult],
     ) -> None:
         self._recognizer = recognizer
         self._earlier = earlier
-        self._results: SimpleQueue[tuple[Future[BatchResult], Sequence[Voice]] | None] = (
-            SimpleQueue()
-        )
+        self._results: SimpleQueue[tuple[Future[BatchResult], Sequence[Voice]] | None]
+        self._results = SimpleQueue()
         self._free_workers = threading.Semaphore(workers)
         self._room_for_results = threading.Semaphore(_BATCHES_AHEAD * workers)
         self._closed = False
@@ -196,7 +194,7 @@ class BatchWorkers:
         self._closed = True
         self._room_for_results.release()  # the reading thread may be waiting for it
 
-    def _read(self, batches: Generator[Batch, None, None]) -> None:
+    def _read(self, batches: Generator[WindowBatch, None, None]) -> None:
         relay = LanguageRelay(self._earlier[-1].last_language if self._earlier else None)
         try:
             with closing(batches):
@@ -216,7 +214,7 @@ class BatchWorkers:
         finally:
             self._results.put(None)
 
-    def _recognize(self, batch: Batch, is_first: bool, relay: LanguageRelay) -> BatchResult:
+    def _recognize(self, batch: WindowBatch, is_first: bool, relay: LanguageRelay) -> BatchResult:
         try:
             found = Recognition([])
             if batch.windows:

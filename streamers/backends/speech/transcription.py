@@ -35,6 +35,8 @@ def transcribe(
         writer = TranscriptWriter(call, request, start, recognizer, model.tokenizer)
         if recognizer.fixed_language:
             writer.begin(Language(recognizer.fixed_language, 1.0))
+        if recognizer.request_warning:
+            writer.warn(recognizer.request_warning)
         yield
         try:
             if request.live:

@@ -1,7 +1,7 @@
-"""Defines the timed words that a recognizer gives, and where a run of them breaks into chunks."""
+"""Makes timed words of a model's tokens, and says where a run of them breaks into chunks."""
 
-import re
 import unicodedata
+import zlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,14 +9,12 @@ import numpy as np
 
 from ...chunk import Scores, Word
 from ...filters.chunking import is_unspaced
+from ...sentences import binds_next, is_last_word
 from ...streaming_decoder import StreamingDecoder
 from ...subtitles.breaks import clings
-from ...subtitles.sentences import binds_next
 from .audio.voice import FRAME_SECONDS, frames
 from .audio.windows import MARGIN_FRAMES, MARGIN_SECONDS, Window
 
-_SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)」』]*$")
-_ABBREVIATION = re.compile(r"\s*((\w\.)+|(Jr|No)\.|\d\d?\.)")
 _PAUSE_SECONDS = 1.0
 _BREATH_SECONDS = 0.3
 _LONG_CHUNK_SECONDS = 8
@@ -94,9 +92,10 @@ def text_of(words: list[TimedWord]) -> str:
     return "".join(each.word.word for each in words)
 
 
-def ends_sentence(word: Word) -> bool:
-    is_shortened = _ABBREVIATION.fullmatch(word.word) or binds_next(word.word)
-    return bool(_SENTENCE_END.search(word.word)) and not is_shortened
+def compression_ratio(text: str) -> float:
+    """It is high for text that repeats itself, as that of a model which is stuck does."""
+    data = text.encode()
+    return len(data) / len(zlib.compress(data))
 
 
 def breaks_chunk(
@@ -111,7 +110,7 @@ def breaks_chunk(
     gap = following.start - last.end
     if binds_next(last.word) and gap < 3 * _PAUSE_SECONDS:
         return False
-    if ends_sentence(last) or gap >= _PAUSE_SECONDS:
+    if is_last_word(last.word) or gap >= _PAUSE_SECONDS:
         return True
     is_long = last.end - start >= long_seconds
     return is_long and (gap >= _BREATH_SECONDS or not last.word[-1:].isalnum())
@@ -139,9 +138,8 @@ def timed_words(
     for spelling in _spellings(tokenizer, ids):
         after_spoken = first + spelling.spoken_tokens
         after = first + spelling.tokens
-        may_follow_pause = (
-            not words or ends_sentence(words[-1].word) or is_unspaced(spelling.text[:1] or " ")
-        )
+        opens_sentence = not words or is_last_word(words[-1].word.word)
+        may_follow_pause = opens_sentence or is_unspaced(spelling.text[:1] or " ")
         leads_on = after_spoken == after and after < len(ids)
         start, end = _fit_to_speech(
             window, times[first], times[after_spoken], leads_on, may_follow_pause

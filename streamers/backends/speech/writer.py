@@ -1,11 +1,15 @@
-"""Writes recognized words to a call's streamers, between timestamps that never run backwards."""
+"""Writes recognized words to a call's streamers, between timestamps that never run backwards.
+
+No model gives timestamp ids: they are made here, from the words' times. Speech that no word
+accounts for is reported as a `Gap`.
+"""
 
 import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,55 +33,6 @@ _SECONDS_A_WORD = 1.6
 _SECONDS_A_TOKEN = 0.3
 
 _TICK_SECONDS = 0.02  # from one timestamp id to the next
-
-
-class Span(NamedTuple):
-    """A stretch of the recording, in seconds."""
-
-    start: float
-    end: float
-
-
-class GapFinder:
-    """Takes the detector's output, and then the words in order of time.
-
-    What it finds does not depend on how far ahead of the words the detector is.
-    """
-
-    def __init__(self) -> None:
-        self._spoken = np.zeros(0, int)  # the frames of speech that no word has reached, in order
-        self._covered_until = -math.inf
-
-    def hear(self, voice: Voice) -> None:
-        spoken = voice.first + np.flatnonzero(voice.probabilities >= SPEECH)
-        self._spoken = np.union1d(self._spoken, spoken)  # several channels may have one frame
-
-    def cover(self, timed: TimedWord) -> None:
-        longest = _SECONDS_A_WORD + _SECONDS_A_TOKEN * len(timed.ids)
-        end = min(timed.word.end, timed.word.start + longest)
-        self._covered_until = max(self._covered_until, end)
-
-    def gaps_before(self, seconds: float) -> list[Span]:
-        """The gaps between the words so far and the next, which starts at `seconds`."""
-        count = np.searchsorted(self._spoken, (seconds - MARGIN_SECONDS) / FRAME_SECONDS)
-        passed, self._spoken = self._spoken[:count], self._spoken[count:]
-        missed = passed[passed * FRAME_SECONDS > self._covered_until + MARGIN_SECONDS]
-        if len(missed) < _LEAST_SPEECH_FRAMES:
-            return []
-        groups = np.split(missed, np.flatnonzero(np.diff(missed) > _SILENCE_FRAMES) + 1)
-        return [_span(group) for group in groups if _is_speech(group)]
-
-
-def _is_speech(spoken: np.ndarray) -> bool:
-    """Whether these frames, with the margin that speech has around it, last some seconds."""
-    margins = 2 * MARGIN_FRAMES
-    spread = margins + np.minimum(np.diff(spoken), margins).sum()
-    return len(spoken) >= _LEAST_SPEECH_FRAMES and bool(spread >= _LEAST_SPREAD_FRAMES)
-
-
-def _span(spoken: np.ndarray) -> Span:
-    first, after_last = int(spoken[0]), int(spoken[-1]) + 1
-    return Span(round(first * FRAME_SECONDS, 2), round(after_last * FRAME_SECONDS, 2))
 
 
 class TranscriptWriter:
@@ -107,7 +62,7 @@ class TranscriptWriter:
         self._window_offset = 0.0
         self._time = 0.0  # the latest that has been given to a timestamp or a word
         self._gap_finder = GapFinder()
-        self._gaps: list[Span] = []  # those within the open chunk, which wait for its end
+        self._gaps: list[Gap] = []  # those within the open chunk, which wait for its end
         self.report_progress(request.start)
 
     @property
@@ -205,10 +160,10 @@ class TranscriptWriter:
             )
         self.call.events.add(partial(replace, start))
 
-    def _send_gaps(self, gaps: list[Span]) -> None:
+    def _send_gaps(self, gaps: list[Gap]) -> None:
         if not self.stopped:
             for gap in gaps:
-                self.call.events.add(Gap, gap.start, gap.end)
+                self.call.events.add(partial(replace, gap))
 
     def _write_timestamp(self, seconds: float) -> None:
         ticks = max(0, round((seconds - self._window_offset) / _TICK_SECONDS))
@@ -226,3 +181,45 @@ class TranscriptWriter:
 
     def _seconds_at(self, ticks: int) -> float:
         return round(self._window_offset + ticks * _TICK_SECONDS, 6)
+
+
+class GapFinder:
+    """Takes the detector's output, and then the words in order of time.
+
+    What it finds does not depend on how far ahead of the words the detector is.
+    """
+
+    def __init__(self) -> None:
+        self._spoken = np.zeros(0, int)  # the frames of speech that no word has reached, in order
+        self._covered_until = -math.inf
+
+    def hear(self, voice: Voice) -> None:
+        spoken = voice.first + np.flatnonzero(voice.probabilities >= SPEECH)
+        self._spoken = np.union1d(self._spoken, spoken)  # several channels may have one frame
+
+    def cover(self, timed: TimedWord) -> None:
+        longest = _SECONDS_A_WORD + _SECONDS_A_TOKEN * len(timed.ids)
+        end = min(timed.word.end, timed.word.start + longest)
+        self._covered_until = max(self._covered_until, end)
+
+    def gaps_before(self, seconds: float) -> list[Gap]:
+        """The gaps between the words so far and the next, which starts at `seconds`."""
+        count = np.searchsorted(self._spoken, (seconds - MARGIN_SECONDS) / FRAME_SECONDS)
+        passed, self._spoken = self._spoken[:count], self._spoken[count:]
+        missed = passed[passed * FRAME_SECONDS > self._covered_until + MARGIN_SECONDS]
+        if len(missed) < _LEAST_SPEECH_FRAMES:
+            return []
+        groups = np.split(missed, np.flatnonzero(np.diff(missed) > _SILENCE_FRAMES) + 1)
+        return [_gap(group) for group in groups if _is_speech(group)]
+
+
+def _is_speech(spoken: np.ndarray) -> bool:
+    """Whether these frames, with the margin that speech has around it, last some seconds."""
+    margins = 2 * MARGIN_FRAMES
+    spread = margins + np.minimum(np.diff(spoken), margins).sum()
+    return len(spoken) >= _LEAST_SPEECH_FRAMES and bool(spread >= _LEAST_SPREAD_FRAMES)
+
+
+def _gap(spoken: np.ndarray) -> Gap:
+    first, after_last = int(spoken[0]), int(spoken[-1]) + 1
+    return Gap(round(first * FRAME_SECONDS, 2), round(after_last * FRAME_SECONDS, 2))

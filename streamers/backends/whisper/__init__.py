@@ -1,10 +1,12 @@
-"""Whisper, as a recognizer for `backends/speech`."""
+"""Whisper, as a recognizer for `backends/speech`.
+
+A window passes from recognizer.py through languages.py and search.py to model.py, which hands it
+to one of two engines (engine.py): graphs.py on ONNX Runtime, or ctranslate.py.
+"""
 
 from typing import TYPE_CHECKING
 
-from ..speech.audio.microphone import microphones
-from ..transcriber import Transcriber, Transcription, probe
-from .devices import free_memory, gpus
+from ...lazy import names_from
 
 __all__ = [
     "Transcriber",
@@ -16,12 +18,18 @@ __all__ = [
     "self_check",
 ]
 
+__getattr__ = names_from(
+    __name__,
+    {
+        "..transcriber": "Transcriber Transcription probe",
+        "..speech.audio.microphone": "microphones",
+        ".devices": "free_memory gpus",
+        ".trials": "self_check",
+    },
+)
+
 if TYPE_CHECKING:
-    from ..trial import Trial
-
-
-def self_check() -> "list[Trial]":
-    """Run a model of random weights on each device, and compare with the CPU."""
-    from .trials import trials
-
-    return trials()
+    from ..speech.audio.microphone import microphones
+    from ..transcriber import Transcriber, Transcription, probe
+    from .devices import free_memory, gpus
+    from .trials import self_check

@@ -1,4 +1,11 @@
-"""Runs Whisper on CTranslate2, on any device and in any of its number formats."""
+"""Runs Whisper on CTranslate2, on any device and in any of its number formats.
+
+Windows are decoded in batches, and a second pass of the decoder times the words.
+
+faster-whisper's `WhisperModel` and `find_alignment` only wrap the calls that are made here, and
+cost 30 ms to import. The first also downloads a tokenizer if a folder lacks one, which
+no run of ours may do, and the second splits words by a rule of its own.
+"""
 
 import json
 import logging
@@ -15,11 +22,11 @@ from ..speech.audio.samples import Samples
 from .engine import (
     MAX_TOKENS,
     TICK_SECONDS,
-    Found,
+    Guess,
+    SearchResult,
     SearchSettings,
     Shape,
     SpecialTokens,
-    Trace,
     log_mel,
 )
 
@@ -30,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 class CTranslateEngine:
-    """An `Engine` with `workers` replicas, which share the weights."""
+    """An `WhisperEngine` with `workers` replicas, which share the weights."""
 
     name = "CTranslate2"
 
@@ -79,7 +86,7 @@ class CTranslateEngine:
 
     def search(
         self, encoded: Sequence[np.ndarray], prompt: list[int], settings: SearchSettings
-    ) -> list[Found]:
+    ) -> list[SearchResult]:
         # CTranslate2 writes at most half of `max_length`, and counts the prompt in the whole.
         length = max(2 * settings.max_tokens, len(prompt) + settings.max_tokens)
         # Of the special tokens, only the end of text belongs in a transcript.
@@ -98,16 +105,11 @@ class CTranslateEngine:
         found = []
         for result in results:
             ids = [each for each in result.sequences_ids[0] if each < self._tokens.end_of_text]
-            found.append(Found(ids, result.scores[0], result.no_speech_prob))
+            found.append(SearchResult(ids, result.scores[0], result.no_speech_prob))
         return found
 
     def align(
-        self,
-        states: np.ndarray,
-        prompt: list[int],
-        ids: list[int],
-        seconds: float,
-        trace: Trace | None,
+        self, states: np.ndarray, prompt: list[int], guess: Guess, seconds: float
     ) -> tuple[list[float], list[float]]:
         first = prompt.index(self._tokens.start_of_transcript)
         start = prompt[first : prompt.index(self._tokens.no_timestamps)]
@@ -118,10 +120,10 @@ class CTranslateEngine:
             states = states[:-1]
         frames = 2 * min(heard, len(states))
         (result,) = self._whisper.align(
-            _stack([states]), start, [ids], frames, median_filter_width=3
+            _stack([states]), start, [guess.ids], frames, median_filter_width=3
         )
         first_frames = dict(reversed(result.alignments))  # by the token's index
-        frames_of_ids = [first_frames.get(index, 0) for index in range(len(ids) + 1)]
+        frames_of_ids = [first_frames.get(index, 0) for index in range(len(guess.ids) + 1)]
         times = np.maximum.accumulate(frames_of_ids) * 2 * TICK_SECONDS
         return times.tolist(), result.text_token_probs
 

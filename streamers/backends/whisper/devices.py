@@ -67,7 +67,7 @@ def free_memory(device: str) -> int:
     """The bytes that are free for a speech model on `cpu`, `cuda` or `metal`."""
     if device != "cuda":
         return memory().free
-    free = free_cuda_bytes()
+    free = _free_cuda_bytes()
     return _ASSUMED_GPU_BYTES if free is None else free
 
 
@@ -86,13 +86,8 @@ def _load_pip_cublas() -> None:
                 ctypes.CDLL(str(Path(folder, "cublas", library)))
 
 
-# Asks NVIDIA's driver how much memory is free, which CTranslate2 can't say.
-#
-# The driver numbers the GPUs as CTranslate2 sees them, which follows CUDA_VISIBLE_DEVICES.
-
-
-def free_cuda_bytes() -> int | None:
-    """Return the free memory of the GPU that Whisper runs on, or None if that can't be had."""
+def _free_cuda_bytes() -> int | None:
+    """Asks NVIDIA's driver, since CTranslate2 can't say. Both follow CUDA_VISIBLE_DEVICES."""
     device, context = ctypes.c_int(), ctypes.c_void_p()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
     with suppress(OSError), ExitStack() as afterwards:

@@ -1,4 +1,4 @@
-"""Defines what `WhisperModel` needs of whatever runs its weights."""
+"""Defines what Whisper's two engines share: their interface, the model's shape and its input."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ...chunk import Scores
 from ...errors import StreamersError
 from ..models.whisper_weights import tensor_shapes
 from ..speech.audio.samples import RATE, Samples, mel_filters
@@ -17,14 +18,20 @@ from ..speech.audio.voice import levelled
 FULL_SECONDS = 30
 TICK_SECONDS = 0.02
 """The time from one row of the encoder's output to the next."""
+FULL_ROWS = round(FULL_SECONDS / TICK_SECONDS)
 MAX_TOKENS = 224  # half of Whisper's 448 positions
 
-_FRAMES = 1500
+_UNSURE_LOGPROB = -0.25  # below this, a narrow beam is not trusted
+# These three are the thresholds of OpenAI's own program.
+_LOOPING_COMPRESSION = 2.4
+_DOUBTFUL_LOGPROB = -1
+_NO_SPEECH = 0.6
+
 _HEAD_WIDTH = 64
 _MOST_WINDOWS = {"cpu": 8, "cuda": 24, "metal": 8}  # in a batch: more are no faster
 _MOST_BYTES = {"cpu": 2e9, "cuda": 8e9, "metal": 2e9}  # for all batches, however much is free
 
-HOP = 160
+_HOP = 160
 _FFT = 400
 _SILENT = -10.0  # the log of the least power
 _DYNAMIC_RANGE = 8  # powers of ten below the loudest, where the rest is cut off
@@ -54,7 +61,7 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     """The best text that a search found, and its log-probability for each token."""
 
     ids: list[int]
@@ -64,7 +71,32 @@ class Found:
     """From an engine that keeps one, so that it need not run the model again to align."""
 
 
-class Engine(Protocol):
+@dataclass(frozen=True)
+class Guess:
+    """What Whisper made of a window."""
+
+    ids: list[int]
+    scores: Scores
+    trace: Trace | None = None
+
+    @property
+    def loops(self) -> bool:
+        return self.scores.compression_ratio > _LOOPING_COMPRESSION
+
+    @property
+    def is_unsure(self) -> bool:
+        return self.scores.avg_logprob < _UNSURE_LOGPROB
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.scores.avg_logprob < _DOUBTFUL_LOGPROB
+
+    @property
+    def is_silence(self) -> bool:
+        return self.scores.no_speech_prob > _NO_SPEECH and self.is_doubtful
+
+
+class WhisperEngine(Protocol):
     """Runs one model. Several threads may call it at once."""
 
     name: str
@@ -78,22 +110,20 @@ class Engine(Protocol):
 
     def search(
         self, encoded: Sequence[np.ndarray], prompt: list[int], settings: SearchSettings
-    ) -> list[Found]:
+    ) -> list[SearchResult]:
         """Any text at the end of `prompt` is forced, and is the start of what is found."""
 
     def align(
-        self,
-        states: np.ndarray,
-        prompt: list[int],
-        ids: list[int],
-        seconds: float,
-        trace: Trace | None,
+        self, states: np.ndarray, prompt: list[int], guess: Guess, seconds: float
     ) -> tuple[list[float], list[float]]:
-        """When each of the ids starts, then when the last ends; and each one's probability."""
+        """When each of its ids starts, then when the last ends; and each one's probability."""
 
 
 class SpecialTokens:
-    """`wait_for_tokenizer` is first called for an id, so the tokenizer can load meanwhile."""
+    """`wait_for_tokenizer` is first called for an id, so the tokenizer can load meanwhile.
+
+    faster-whisper's class for these needs it loaded first, which takes 80 ms.
+    """
 
     def __init__(self, wait_for_tokenizer: Callable[[], Any]) -> None:
         self._tokenizer = wait_for_tokenizer
@@ -152,10 +182,10 @@ class Shape:
     def windows_at_once(self, device: str, workers: int, free: int) -> int:
         """How many windows one worker's batch may have."""
         float_bytes = 4 if device == "cpu" else 2
-        keys_and_values = _FRAMES * self.width * 2 * self.decoder_layers * float_bytes
-        encoder_output = _FRAMES * self.width * 12  # three copies, in float32
+        keys_and_values = FULL_ROWS * self.width * 2 * self.decoder_layers * float_bytes
+        encoder_output = FULL_ROWS * self.width * 12  # three copies, in float32
         window = keys_and_values + encoder_output
-        attention = _FRAMES**2 * self.width // _HEAD_WIDTH * float_bytes  # while it is encoded
+        attention = FULL_ROWS**2 * self.width // _HEAD_WIDTH * float_bytes  # while it is encoded
         room = min(free / 2, _MOST_BYTES[device]) / workers
         if device == "cpu":  # noqa: SIM108
             count = (room - attention) // window  # it encodes one window at a time
@@ -177,11 +207,15 @@ def read_shape(path: Path) -> Shape:
 
 
 def log_mel(samples: Samples, bands: int, seconds: int) -> Samples:
-    """An array of `bands` rows, a column each 10 ms, padded with silence to `seconds`."""
-    columns = seconds * RATE // HOP
+    """An array of `bands` rows, a column each 10 ms, padded with silence to `seconds`.
+
+    faster-whisper's takes as long, and 30 ms more to import. It also rounds otherwise, which in
+    int8 moved the times of 4 words in 52.
+    """
+    columns = seconds * RATE // _HOP
     sound = np.pad(levelled(samples - samples.mean()), (0, _FFT))
     sound = np.pad(sound, (_FFT // 2, 0), "reflect")
-    pieces = np.lib.stride_tricks.sliding_window_view(sound, _FFT)[::HOP][:columns]
+    pieces = np.lib.stride_tricks.sliding_window_view(sound, _FFT)[::_HOP][:columns]
     spectrum = np.fft.rfft(pieces * _TAPER)
     power = np.square(spectrum.real) + np.square(spectrum.imag)
     mel = np.full((bands, columns), _SILENT, np.float32)

@@ -1,4 +1,4 @@
-"""Runs the decoder's graph over one window, and keeps the tokens that it has read."""
+"""Searches for one window's text with the decoder's graph, and times it by the attention."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from .engine import SearchSettings
 _FEW_ROWS = 5  # up to here, rows attend to the audio faster one by one than together
 
 
-class Decoder:
+class GraphDecoder:
     """Reads tokens into numbered rows. Each row attends to the earlier rows that it follows.
 
     The rows form a tree, so the beams of a search share the tokens that they have in common.
@@ -106,7 +106,7 @@ class Beam:
 class BeamSearch:
     """Ends once as many texts have ended as there are beams, as CTranslate2's search does."""
 
-    decoder: Decoder
+    decoder: GraphDecoder
     settings: SearchSettings
     end_of_text: int
     banned: np.ndarray

@@ -1,6 +1,7 @@
 """Runs Whisper as int8 graphs on ONNX Runtime, which is much the faster way on an AVX2 CPU.
 
-Each window is run alone, so nothing else in a batch can change how its numbers are rounded.
+Each window is run alone, so nothing else in a batch can change how its numbers are rounded. Words
+are timed by the attention that the search saw. models/convert/whisper_graphs.py builds the graphs.
 """
 
 from collections.abc import Sequence
@@ -13,18 +14,19 @@ from ..models.whisper_weights import is_float16
 from ..speech.audio.samples import RATE, Samples
 from ..speech.onnx_session import onnx_session
 from .engine import (
+    FULL_ROWS,
     FULL_SECONDS,
     TICK_SECONDS,
-    Found,
+    Guess,
+    SearchResult,
     SearchSettings,
     Shape,
     SpecialTokens,
     Trace,
     log_mel,
 )
-from .graph_search import BeamSearch, Decoder, attention_map, first_frames, log_softmax
+from .graph_search import BeamSearch, GraphDecoder, attention_map, first_frames, log_softmax
 
-_FULL_ROWS = round(FULL_SECONDS / TICK_SECONDS)
 _MULTILINGUAL_VOCABULARY = 51865
 # Of the silence that pads a window to 30 s, the encoder is given this many rows:
 _ROWS_AFTER_SOUND = 25
@@ -33,7 +35,7 @@ _LAST_ROWS = 10
 
 
 def graphs_are_faster(folder: Path) -> bool:
-    """Whether to use this engine on the CPU. One machine always gives one model the same answer."""
+    """Whether to use this engine on the CPU."""
     simd = np.show_config("dicts")["SIMD Extensions"]
     features = {*simd.get("baseline", ()), *simd.get("found", ())}
     has_avx2 = not features.isdisjoint({"AVX2", "X86_V3"})
@@ -43,7 +45,7 @@ def graphs_are_faster(folder: Path) -> bool:
 
 
 class GraphEngine:
-    """An `Engine` for the model in `folder`, whose graphs are in the folder `graphs`."""
+    """An `WhisperEngine` for the model in `folder`, whose graphs are in the folder `graphs`."""
 
     name = "ONNX Runtime"
 
@@ -80,7 +82,7 @@ class GraphEngine:
         Unlike a shorter context, this leaves the model seeing what it was trained on.
         """
         positions = rows_to_encode(len(sound) / RATE)
-        repeats = np.diff(positions, append=_FULL_ROWS)
+        repeats = np.diff(positions, append=FULL_ROWS)
         spectrogram = log_mel(sound, self._bands, FULL_SECONDS)[:, : 2 * len(positions)]
         inputs = {
             "spectrogram": np.ascontiguousarray(spectrogram[None]),
@@ -101,10 +103,12 @@ class GraphEngine:
 
     def search(
         self, encoded: Sequence[np.ndarray], prompt: list[int], settings: SearchSettings
-    ) -> list[Found]:
+    ) -> list[SearchResult]:
         return [self._search(states, prompt, settings) for states in encoded]
 
-    def _search(self, states: np.ndarray, prompt: list[int], settings: SearchSettings) -> Found:
+    def _search(
+        self, states: np.ndarray, prompt: list[int], settings: SearchSettings
+    ) -> SearchResult:
         tokens = self._tokens
         decoder = self._new_decoder(states)
         start = prompt.index(tokens.start_of_transcript)
@@ -118,21 +122,17 @@ class GraphEngine:
         best = BeamSearch(decoder, settings, tokens.end_of_text, banned).run(forced, logits[None])
         probabilities = np.exp(best.logprobs[: len(best.ids)]).tolist()
         trace = Trace(best.ids, decoder.attention(best.rows[start:]), probabilities)
-        return Found(best.ids, best.score, no_speech_prob, trace)
+        return SearchResult(best.ids, best.score, no_speech_prob, trace)
 
     def align(
-        self,
-        states: np.ndarray,
-        prompt: list[int],
-        ids: list[int],
-        seconds: float,
-        trace: Trace | None,
+        self, states: np.ndarray, prompt: list[int], guess: Guess, seconds: float
     ) -> tuple[list[float], list[float]]:
+        ids, trace = guess.ids, guess.trace
         if trace is None or trace.ids != ids:
             trace = self._retrace(states[::2], prompt, ids)
         attention = trace.attention
         # The search read every row of the states, or every second. The times go by every second.
-        step = attention.shape[-1] // (_FULL_ROWS // 2)
+        step = attention.shape[-1] // (FULL_ROWS // 2)
         heard = max(8, round(seconds / TICK_SECONDS / 2))
         belonging = attention_map(attention[..., : heard * step : step])
         # A token attends to where the next one is spoken, so the rows start before the first id.
@@ -147,16 +147,16 @@ class GraphEngine:
         rows = range(prompt.index(self._tokens.start_of_transcript), decoder.row_count)
         return Trace(ids, decoder.attention(list(rows)), probabilities.tolist())
 
-    def _new_decoder(self, states: np.ndarray) -> Decoder:
-        return Decoder(self._memory, self._decoder, states, self._alignment_heads)
+    def _new_decoder(self, states: np.ndarray) -> GraphDecoder:
+        return GraphDecoder(self._memory, self._decoder, states, self._alignment_heads)
 
 
 def rows_to_encode(seconds: float) -> np.ndarray:
     """The rows of the full context that are computed, for a sound of this length."""
     first_sampled = int(seconds / TICK_SECONDS) + _ROWS_AFTER_SOUND
-    first_of_last = _FULL_ROWS - _LAST_ROWS
+    first_of_last = FULL_ROWS - _LAST_ROWS
     if first_sampled + _SAMPLED_ROWS >= first_of_last:
-        return np.arange(_FULL_ROWS, dtype=np.int64)
+        return np.arange(FULL_ROWS, dtype=np.int64)
     sampled = np.linspace(first_sampled, first_of_last, _SAMPLED_ROWS, endpoint=False)
-    rows = [np.arange(first_sampled), sampled, np.arange(first_of_last, _FULL_ROWS)]
+    rows = [np.arange(first_sampled), sampled, np.arange(first_of_last, FULL_ROWS)]
     return np.concatenate(rows).astype(np.int64)

@@ -31,7 +31,7 @@ _SURE_AMONG_FEW = 0.97  # when the choice is limited, which makes every guess lo
 
 
 @dataclass(frozen=True)
-class Passage:
+class LanguagePassage:
     """A window, or a part of one, that is in one language."""
 
     encoded: Encoded
@@ -70,14 +70,14 @@ class LanguageDetector:
                 votes[code] += probability * each.window.speech_seconds / total
         return self._likeliest(votes)
 
-    def follow(self, encoded: Encoded, current: str) -> list[Passage]:
+    def follow(self, encoded: Encoded, current: str) -> list[LanguagePassage]:
         """The window whole, or in parts where its language changes from `current`."""
         if self.fixed:
-            return [Passage(encoded, current)]
+            return [LanguagePassage(encoded, current)]
         stretches = encoded.window.passages(PASSAGE_SECONDS)
         guesses = self.guess(encoded, stretches, current)
         if all(guess in (current, None) for guess in guesses):
-            return [Passage(encoded, current)]
+            return [LanguagePassage(encoded, current)]
 
         parts = _join_alike(encoded.window, stretches, _fill_in(guesses, current))
 
@@ -89,12 +89,12 @@ class LanguageDetector:
         # The other parts are encoded again only once a suspect has proved to be foreign.
         verdicts = (alone(index)[1] for index, part in enumerate(parts) if part.guess != current)
         if not any(verdict and verdict.code != current for verdict in verdicts):
-            return [Passage(encoded, current)]
+            return [LanguagePassage(encoded, current)]
         passages = []
         for part, confirmed in map(alone, range(len(parts))):
             if confirmed:
                 current = confirmed.code
-            passages.append(Passage(part, current))
+            passages.append(LanguagePassage(part, current))
         return passages
 
     def guess(self, encoded: Encoded, stretches: list[Window], current: str) -> list[str | None]:

@@ -1,12 +1,16 @@
-"""Loads a Whisper model into the engine that suits the machine, and makes every call to it."""
+"""Loads a Whisper model into the engine that suits the machine, and makes every call to it.
+
+The ONNX graphs are used on a CPU with AVX2 and no AVX-512, for float16 weights, unless a compute
+type is named. CTranslate2 is used everywhere else. Nothing that varies from run to run has a say,
+so one machine always gives the same transcript.
+"""
 
 import logging
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -18,58 +22,30 @@ from ..models.int8_copy import load_as_graphs
 from ..models.tokenizer_files import VOCABULARY_FILES, load_tokenizer
 from ..speech.audio.samples import RATE, Samples, silence
 from ..speech.audio.windows import Window
+from ..speech.words import compression_ratio
 from .ctranslate import CTranslateEngine
 from .devices import OUT_OF_MEMORY, free_memory, is_out_of_memory, remedy
 from .engine import (
+    FULL_ROWS,
     FULL_SECONDS,
     MAX_TOKENS,
-    TICK_SECONDS,
-    Engine,
-    Found,
+    Guess,
+    SearchResult,
     SearchSettings,
     SpecialTokens,
-    Trace,
+    WhisperEngine,
     read_shape,
 )
 from .graphs import GraphEngine, graphs_are_faster
 
 SHORT_SECONDS = 15
 """A context that CTranslate2 encodes over twice as fast as the full one, but more apt to loop."""
-_PROMPT_TOKENS = 200
+PROMPT_TOKENS = 200
+"""The most of an initial prompt that fits beside a window's text, in Whisper's 448 positions."""
 _MOST_GPU_WORKERS = 2
-_UNSURE_LOGPROB = -0.25  # below this, a narrow beam is not trusted
-# These three are the thresholds of OpenAI's own program.
-_LOOPING_COMPRESSION = 2.4
-_DOUBTFUL_LOGPROB = -1
-_NO_SPEECH = 0.6
 _DAMAGED = "It may be damaged. If streamgen stored it, `models remove` it and retry."
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Guess:
-    """What Whisper made of a window."""
-
-    ids: list[int]
-    scores: Scores
-    trace: Trace | None = None
-
-    @property
-    def loops(self) -> bool:
-        return self.scores.compression_ratio > _LOOPING_COMPRESSION
-
-    @property
-    def is_unsure(self) -> bool:
-        return self.scores.avg_logprob < _UNSURE_LOGPROB
-
-    @property
-    def is_doubtful(self) -> bool:
-        return self.scores.avg_logprob < _DOUBTFUL_LOGPROB
-
-    @property
-    def is_silence(self) -> bool:
-        return self.scores.no_speech_prob > _NO_SPEECH and self.is_doubtful
 
 
 class WhisperModel:
@@ -104,15 +80,6 @@ class WhisperModel:
         # The engine is left out, so that a job which another engine began still resumes.
         self.identity = str(folder), file.st_size, file.st_mtime_ns, self.device, compute_type
 
-    @classmethod
-    def load(
-        cls, folder: Path, devices: list[str], compute_type: str | None, threads: int, workers: int
-    ) -> Self:
-        """Load it on another thread, so that this one can still be interrupted."""
-        return in_background(
-            lambda: cls(folder, devices, compute_type, threads, workers), awaited=True
-        ).result()
-
     def _load_on(
         self, folder: Path, device: str, compute_type: str | None, threads: int, workers: int
     ) -> None:
@@ -122,7 +89,7 @@ class WhisperModel:
             check_fits(folder, self.shape.weights * (4 if compute_type == "float32" else 2))
         wants_graphs = device == "cpu" and not compute_type and graphs_are_faster(folder)
         if wants_graphs and (graphs := self._load_graphs(folder, threads)):
-            self._engine: Engine = graphs
+            self._engine: WhisperEngine = graphs
             self.batch_size = 1
             return
         self._engine = CTranslateEngine(
@@ -146,15 +113,13 @@ class WhisperModel:
             return None
 
     def prompt(self, language: str, task: str, context: str = "") -> list[int]:
-        """Timestamps are off: with them Whisper often stops before a window's speech does."""
-        ids = [self._tokens.id("startoftranscript")]
+        """The ids that a search starts from. It asks for no timestamps: search.py says why."""
+        ids = [self._tokens.start_of_transcript]
         if self.multilingual:
             ids += [self._tokens.id(language), self._tokens.id(task)]
         if context.strip():
-            known = self.tokenizer.encode(" " + context.strip(), add_special_tokens=False).ids
-            plain = [each for each in known if each < self._tokens.end_of_text]
-            ids = [self._tokens.id("startofprev"), *plain[-_PROMPT_TOKENS:], *ids]
-        return [*ids, self._tokens.id("notimestamps")]
+            ids = [self._tokens.id("startofprev"), *self.ids_of(context)[-PROMPT_TOKENS:], *ids]
+        return [*ids, self._tokens.no_timestamps]
 
     def encode(self, sounds: Sequence[Samples], seconds: int = FULL_SECONDS) -> list[np.ndarray]:
         """The encoder's output for each sound, in a context of at least `seconds`."""
@@ -197,17 +162,21 @@ class WhisperModel:
     ) -> tuple[list[float], list[float]]:
         """When each text token starts, then when the last ends; and each one's probability."""
         with _explaining_lack_of_memory():
-            return self._engine.align(encoded, prompt, guess.ids, seconds, guess.trace)
+            return self._engine.align(encoded, prompt, guess, seconds)
+
+    def ids_of(self, text: str) -> list[int]:
+        """The ids of text that follows other text, less any special tokens that it spells."""
+        ids = self.tokenizer.encode(" " + text.strip(), add_special_tokens=False).ids
+        return [each for each in ids if each < self._tokens.end_of_text]
 
     def text_of(self, ids: list[int]) -> str:
         return str(self.tokenizer.decode(ids))
 
-    def _guess(self, found: Found) -> Guess:
+    def _guess(self, found: SearchResult) -> Guess:
         ids = found.ids
-        text = self.text_of(ids).encode()
         scores = Scores(
             avg_logprob=found.score * len(ids) / (len(ids) + 1),
-            compression_ratio=len(text) / len(zlib.compress(text)),
+            compression_ratio=compression_ratio(self.text_of(ids)),
             no_speech_prob=found.no_speech_prob,
         )
         return Guess(ids, scores, found.trace)
@@ -251,7 +220,7 @@ class Encoded:
     @property
     def is_short(self) -> bool:
         """Whether it came from the short context, which is faster but less to be trusted."""
-        return len(self.states) < round(FULL_SECONDS / TICK_SECONDS)
+        return len(self.states) < FULL_ROWS
 
     def in_full_context(self, model: WhisperModel) -> "Encoded":
         return encode(model, [self.window])[0] if self.is_short else self

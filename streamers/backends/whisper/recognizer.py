@@ -1,4 +1,8 @@
-"""Loads Whisper, and makes a `Recognizer` of it: encode, follow the language, then search."""
+"""Loads Whisper, and makes a `Recognizer` of it: encode, follow the language, then search.
+
+A short window asks for the encoder's short context, and gets the full one if that loops. Live,
+the words already written are forced as a prefix, so that a pass only has to find the new ones.
+"""
 
 import math
 import os
@@ -7,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...errors import StreamersError
+from ...interrupt import in_background
 from ...requests import TranscriptionRequest
 from ..hardware import Device
 from ..models.locate import whisper_model
@@ -26,11 +31,15 @@ from ..speech.recognizer import (
 )
 from ..speech.words import Segment, TimedWord, words_in
 from .devices import candidates
-from .engine import FULL_SECONDS
+from .engine import FULL_SECONDS, Guess
 from .languages import PASSAGE_SECONDS, LanguageDetector
-from .model import SHORT_SECONDS, Encoded, Guess, WhisperModel, encode
-from .search import DEFAULT_BEAM, RETRY_BEAM, Search, first_miss, has_echo, token_cap
+from .model import PROMPT_TOKENS, SHORT_SECONDS, Encoded, WhisperModel, encode
+from .search import DEFAULT_BEAM, RETRY_BEAM, WindowSearch, first_miss, has_echo, token_cap
 
+_SHORT_WINDOW_FRAMES = frames(10.5)  # up to here, a window gets the encoder's short context
+_SURE_OF_LANGUAGE = 0.4  # below this, the full context may know better
+
+# For live audio:
 _PADDING_SECONDS = 2  # that the short context needs after the audio
 _LONG_SECONDS = 7  # a buffer of this length waits no longer for more audio
 _LARGE_STEP_SECONDS = 3  # of audio without committed words, which in real time is rare
@@ -38,136 +47,6 @@ _FIRST_GUESS_SECONDS = 1.5  # of speech, before the language is guessed
 _LAST_GUESS_SECONDS = 5  # of speech, after which any guess will do
 _SURE_OF_LIVE_LANGUAGE = 0.8
 _TOKENS_A_SECOND = 12  # more than speech has, so that a loop in the short context ends early
-
-_SHORT_WINDOW_FRAMES = frames(10.5)  # up to here, a window gets the encoder's short context
-_SURE_OF_LANGUAGE = 0.4  # below this, the full context may know better
-
-
-class LiveDecoder:
-    """Runs the passes of one live request, and follows a change of language after a pause."""
-
-    def __init__(
-        self, model: WhisperModel, request: TranscriptionRequest, languages: LanguageDetector
-    ) -> None:
-        self._model = model
-        self._request = request
-        self._languages = languages
-        self._language = Language(languages.fixed, 1.0) if languages.fixed else None
-
-    def revise(self, buffer: LiveBuffer) -> Hypothesis:
-        window = buffer.window
-        can_wait = not buffer.is_final and window.seconds <= _LONG_SECONDS
-        self._language = self._language or self._opening_language(window, can_wait)
-        if self._language is None:
-            return Hypothesis([], [], needs_more_audio=True)
-
-        fits_short = window.seconds <= SHORT_SECONDS - _PADDING_SECONDS
-        (encoded,) = encode(self._model, [window], SHORT_SECONDS if fits_short else FULL_SECONDS)
-        foreign = self._seemingly_foreign(encoded, buffer.since_pause, self._language.code)
-        too_early_to_tell = foreign is not None and foreign.speech_seconds < PASSAGE_SECONDS
-        if foreign is not None and not too_early_to_tell:
-            confirmed = self._languages.confirm(encode(self._model, [foreign])[0])
-            if confirmed and confirmed.code != self._language.code:
-                self._language = confirmed
-                return Hypothesis([], [], language=confirmed, needs_restart=True)
-
-        search = Search(self._model, self._request, self._language.code)
-        heard = self._continue(search, encoded, buffer.committed, can_wait)
-        return replace(
-            heard,
-            language=self._language,
-            warnings=search.warnings,
-            needs_more_audio=heard.needs_more_audio or too_early_to_tell,
-        )
-
-    def _opening_language(self, window: Window, can_wait: bool) -> Language | None:
-        """None while it is better to wait for more speech."""
-        if can_wait and window.speech_seconds < _FIRST_GUESS_SECONDS:
-            return None
-        language = self._languages.detect(encode(self._model, [window]))
-        is_unsure = language.probability < _SURE_OF_LIVE_LANGUAGE
-        if can_wait and is_unsure and window.speech_seconds < _LAST_GUESS_SECONDS:
-            return None
-        return language
-
-    def _seemingly_foreign(
-        self, encoded: Encoded, since_pause: Window, current: str
-    ) -> Window | None:
-        """The latest passage, if at a glance it is not in the `current` language."""
-        if self._languages.fixed:
-            return None
-        latest = since_pause.passages(PASSAGE_SECONDS / 2)[-1]
-        if not latest.has_speech:
-            return None
-        (guess,) = self._languages.guess(encoded, [latest], current)
-        return None if guess in (current, None) else latest
-
-    def _continue(
-        self, search: Search, encoded: Encoded, committed: list[TimedWord], can_wait: bool
-    ) -> Hypothesis:
-        """The words that follow the committed ones, checked for what is missing or said twice."""
-        window = encoded.window
-        prefix = [token_id for each in committed for token_id in each.ids]
-        committed_until = committed[-1].word.end if committed else window.offset
-        new_seconds = window.end - committed_until
-        beam = self._request.beam_size or DEFAULT_BEAM
-        encoded, guess = self._decode(search, encoded, prefix, new_seconds, beam)
-        if new_seconds > _LARGE_STEP_SECONDS and guess.is_unsure and not self._request.beam_size:
-            # Behind the audio, words get no second pass. So they get a recording's second search.
-            encoded, guess = self._decode(search, encoded, prefix, new_seconds, RETRY_BEAM)
-        if not committed and search.is_silence(encoded, guess):
-            return Hypothesis([], [], guess.scores)
-        words = search.words_of(encoded, guess)
-        has_hole = first_miss(window, words, after=committed_until) is not None
-        if not has_hole and not has_echo(window, words):
-            return Hypothesis(*self._split_after_ids(words, len(prefix)), guess.scores)
-
-        if committed:
-            # After a forced full stop Whisper may take the text for finished. Hear it all afresh,
-            # since a cut after the committed words could clip the next.
-            afresh = self._continue(search, encoded, [], can_wait)
-            already_written, fresh = split_after(afresh.fresh, committed)
-            return replace(afresh, committed=already_written, fresh=fresh)
-        if can_wait:  # to commit a word after a hole would lose what is in it
-            return Hypothesis([], words, guess.scores, needs_more_audio=True)
-        segments = search.segments([encoded.in_full_context(self._model)])
-        return Hypothesis([], words_in(segments), guess.scores)
-
-    def _decode(
-        self, search: Search, encoded: Encoded, prefix: list[int], new_seconds: float, beam: int
-    ) -> tuple[Encoded, Guess]:
-        """The guess, which starts with `prefix`, and the encoding that it came from."""
-        prompt = search.prompt + prefix
-        cap = token_cap(encoded.window)
-        # After a prefix the text may well be over, so the end of text must not be banned there.
-        options = {"suppress_blank": not prefix}
-        if encoded.is_short:
-            new_tokens = _TOKENS_A_SECOND + math.ceil(new_seconds * _TOKENS_A_SECOND)
-            short_cap = min(cap, len(prefix) + new_tokens)
-            (guess,) = self._model.decode([encoded.states], prompt, beam, short_cap, **options)
-            if not guess.loops and len(guess.ids) < short_cap - 1:
-                return encoded, guess
-            # A short context is known to loop, in German for one.
-            encoded = encoded.in_full_context(self._model)
-        (guess,) = self._model.decode([encoded.states], prompt, beam, cap, **options)
-        if guess.loops:
-            (guess,) = self._model.decode(
-                [encoded.states], prompt, 1, cap, no_repeat_ngram_size=4, **options
-            )
-        return encoded, guess
-
-    def _split_after_ids(
-        self, words: list[TimedWord], id_count: int
-    ) -> tuple[list[TimedWord], list[TimedWord]]:
-        """The words that the first `id_count` ids spell, and the rest. One may be cut in two."""
-        for index, timed in enumerate(words):
-            if id_count == 0:
-                return words[:index], words[index:]
-            if id_count < len(timed.ids):
-                head, tail = timed.split(id_count, self._model.tokenizer)
-                return [*words[:index], head], [tail, *words[index + 1 :]]
-            id_count -= len(timed.ids)
-        return words, []
 
 
 def load_whisper(
@@ -182,7 +61,8 @@ def load_whisper(
 ) -> SpeechModel:
     devices = candidates(device)  # a device that is not there fails before any download
     folder = whisper_model(name, offline, progress)
-    model = WhisperModel.load(folder, devices, compute_type, threads, workers)
+    load = partial(WhisperModel, folder, devices, compute_type, threads, workers)
+    model = in_background(load, awaited=True).result()  # so that this thread can be interrupted
     return SpeechModel(
         new_recognizer=partial(WhisperRecognizer, model),
         tokenizer=model.tokenizer,
@@ -206,9 +86,15 @@ class WhisperRecognizer(Recognizer):
         self.fixed_language = self._languages.fixed
         for code in self._languages.allowed[:1]:
             self.input_ids(code)  # raises now if the model does not know the language
+        prompt_tokens = len(model.ids_of(request.initial_prompt or ""))
+        if prompt_tokens > PROMPT_TOKENS:
+            self.request_warning = (
+                f"the initial prompt has {prompt_tokens} tokens, and only its last {PROMPT_TOKENS} "
+                "are used. Shorten it, or put what matters last"
+            )
 
     def input_ids(self, language: str | None) -> list[int]:
-        return Search(self._model, self._request, language or "en").prompt
+        return WindowSearch(self._model, self._request, language or "en").prompt
 
     def recognize(
         self, windows: Sequence[Window], is_first: bool, language: LanguageRelay
@@ -230,7 +116,7 @@ class WhisperRecognizer(Recognizer):
         segments: list[Segment] = []
         warnings: list[str] = []
         for code, passages in by_language.items():
-            search = Search(self._model, self._request, code)
+            search = WindowSearch(self._model, self._request, code)
             segments += search.segments(passages, quick=not is_first)
             warnings += search.warnings
         segments.sort(key=lambda segment: segment.offset)
@@ -270,3 +156,135 @@ def _allowed_languages(
     if codes not in (None, "en"):
         raise StreamersError(f"{name} knows only English, not {codes}. Use small.")
     return ("en",)
+
+
+class LiveDecoder:
+    """Runs the passes of one live request, and follows a change of language after a pause."""
+
+    def __init__(
+        self, model: WhisperModel, request: TranscriptionRequest, languages: LanguageDetector
+    ) -> None:
+        self._model = model
+        self._request = request
+        self._languages = languages
+        self._language = Language(languages.fixed, 1.0) if languages.fixed else None
+
+    def revise(self, buffer: LiveBuffer) -> Hypothesis:
+        window = buffer.window
+        can_wait = not buffer.is_final and window.seconds <= _LONG_SECONDS
+        self._language = self._language or self._opening_language(window, can_wait)
+        if self._language is None:
+            return Hypothesis([], [], needs_more_audio=True)
+
+        fits_short = window.seconds <= SHORT_SECONDS - _PADDING_SECONDS
+        (encoded,) = encode(self._model, [window], SHORT_SECONDS if fits_short else FULL_SECONDS)
+        foreign = self._seemingly_foreign(encoded, buffer.since_pause, self._language.code)
+        too_early_to_tell = foreign is not None and foreign.speech_seconds < PASSAGE_SECONDS
+        if foreign is not None and not too_early_to_tell:
+            confirmed = self._languages.confirm(encode(self._model, [foreign])[0])
+            if confirmed and confirmed.code != self._language.code:
+                self._language = confirmed
+                return Hypothesis([], [], language=confirmed, needs_restart=True)
+
+        search = WindowSearch(self._model, self._request, self._language.code)
+        heard = self._continue(search, encoded, buffer.committed, can_wait)
+        return replace(
+            heard,
+            language=self._language,
+            warnings=search.warnings,
+            needs_more_audio=heard.needs_more_audio or too_early_to_tell,
+        )
+
+    def _opening_language(self, window: Window, can_wait: bool) -> Language | None:
+        """None while it is better to wait for more speech."""
+        if can_wait and window.speech_seconds < _FIRST_GUESS_SECONDS:
+            return None
+        language = self._languages.detect(encode(self._model, [window]))
+        is_unsure = language.probability < _SURE_OF_LIVE_LANGUAGE
+        if can_wait and is_unsure and window.speech_seconds < _LAST_GUESS_SECONDS:
+            return None
+        return language
+
+    def _seemingly_foreign(
+        self, encoded: Encoded, since_pause: Window, current: str
+    ) -> Window | None:
+        """The latest passage, if at a glance it is not in the `current` language."""
+        if self._languages.fixed:
+            return None
+        latest = since_pause.passages(PASSAGE_SECONDS / 2)[-1]
+        if not latest.has_speech:
+            return None
+        (guess,) = self._languages.guess(encoded, [latest], current)
+        return None if guess in (current, None) else latest
+
+    def _continue(
+        self, search: WindowSearch, encoded: Encoded, committed: list[TimedWord], can_wait: bool
+    ) -> Hypothesis:
+        """The words that follow the committed ones, checked for what is missing or said twice."""
+        window = encoded.window
+        prefix = [token_id for each in committed for token_id in each.ids]
+        committed_until = committed[-1].word.end if committed else window.offset
+        new_seconds = window.end - committed_until
+        beam = self._request.beam_size or DEFAULT_BEAM
+        encoded, guess = self._decode(search, encoded, prefix, new_seconds, beam)
+        if new_seconds > _LARGE_STEP_SECONDS and guess.is_unsure and not self._request.beam_size:
+            # Behind the audio, words get no second pass. So they get a recording's second search.
+            encoded, guess = self._decode(search, encoded, prefix, new_seconds, RETRY_BEAM)
+        if not committed and search.is_silence(encoded, guess):
+            return Hypothesis([], [], guess.scores)
+        words = search.words_of(encoded, guess)
+        has_hole = first_miss(window, words, after=committed_until) is not None
+        if not has_hole and not has_echo(window, words):
+            return Hypothesis(*self._split_after_ids(words, len(prefix)), guess.scores)
+
+        if committed:
+            # After a forced full stop Whisper may take the text for finished. Hear it all afresh,
+            # since a cut after the committed words could clip the next.
+            afresh = self._continue(search, encoded, [], can_wait)
+            already_written, fresh = split_after(afresh.fresh, committed)
+            return replace(afresh, committed=already_written, fresh=fresh)
+        if can_wait:  # to commit a word after a hole would lose what is in it
+            return Hypothesis([], words, guess.scores, needs_more_audio=True)
+        segments = search.segments([encoded.in_full_context(self._model)])
+        return Hypothesis([], words_in(segments), guess.scores)
+
+    def _decode(
+        self,
+        search: WindowSearch,
+        encoded: Encoded,
+        prefix: list[int],
+        new_seconds: float,
+        beam: int,
+    ) -> tuple[Encoded, Guess]:
+        """The guess, which starts with `prefix`, and the encoding that it came from."""
+        prompt = search.prompt + prefix
+        cap = token_cap(encoded.window)
+        # After a prefix the text may well be over, so the end of text must not be banned there.
+        options = {"suppress_blank": not prefix}
+        if encoded.is_short:
+            new_tokens = _TOKENS_A_SECOND + math.ceil(new_seconds * _TOKENS_A_SECOND)
+            short_cap = min(cap, len(prefix) + new_tokens)
+            (guess,) = self._model.decode([encoded.states], prompt, beam, short_cap, **options)
+            if not guess.loops and len(guess.ids) < short_cap - 1:
+                return encoded, guess
+            # A short context is known to loop, in German for one.
+            encoded = encoded.in_full_context(self._model)
+        (guess,) = self._model.decode([encoded.states], prompt, beam, cap, **options)
+        if guess.loops:
+            (guess,) = self._model.decode(
+                [encoded.states], prompt, 1, cap, no_repeat_ngram_size=4, **options
+            )
+        return encoded, guess
+
+    def _split_after_ids(
+        self, words: list[TimedWord], id_count: int
+    ) -> tuple[list[TimedWord], list[TimedWord]]:
+        """The words that the first `id_count` ids spell, and the rest. One may be cut in two."""
+        for index, timed in enumerate(words):
+            if id_count == 0:
+                return words[:index], words[index:]
+            if id_count < len(timed.ids):
+                head, tail = timed.split(id_count, self._model.tokenizer)
+                return [*words[:index], head], [tail, *words[index + 1 :]]
+            id_count -= len(timed.ids)
+        return words, []

@@ -1,4 +1,12 @@
-"""Finds the words in encoded windows, and tries again where Whisper got stuck or left some out."""
+"""Finds the words in encoded windows, and tries again where Whisper got stuck or left some out.
+
+Whisper decodes with timestamps off, because with them it often stops before a window's speech
+does. An alignment then times the words, and shows any speech that no word accounts for. That is
+decoded again, as are loops and doubtful windows.
+
+Unless a beam is asked for, the first search has a narrow one. A window that it leaves unsure is
+searched again, on all of its frames, with a wide one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,8 +16,8 @@ from ...requests import TranscriptionRequest
 from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
 from ..speech.words import Segment, TimedWord, segments_of, timed_words
-from .engine import MAX_TOKENS
-from .model import Encoded, Guess, WhisperModel, encode
+from .engine import MAX_TOKENS, Guess
+from .model import Encoded, WhisperModel, encode
 
 DEFAULT_BEAM = 2
 RETRY_BEAM = 5
@@ -31,7 +39,7 @@ class _Verdict:
     retry: list[Window] = field(default_factory=list)
 
 
-class Search:
+class WindowSearch:
     """Decodes windows in one language. What it could not put right is added to `warnings`."""
 
     def __init__(self, model: WhisperModel, request: TranscriptionRequest, language: str) -> None:
@@ -125,11 +133,7 @@ class Search:
             if _can_halve(window, depth):
                 return _Verdict(retry=window.halves())
             (guess,) = self._model.decode(
-                [encoded.states],
-                self.prompt,
-                RETRY_BEAM,
-                token_cap(window),
-                no_repeat_ngram_size=6,
+                [encoded.states], self.prompt, RETRY_BEAM, token_cap(window), no_repeat_ngram_size=6
             )
             self._warn(window, "made the model repeat itself, so its text is doubtful")
 

@@ -49,7 +49,8 @@ class _RandomWeights:
         return centre + 0.046 * self._random.standard_t(3, shape)
 
 
-def trials() -> list[Trial]:
+def self_check() -> list[Trial]:
+    """Run a model of random weights on each device, and compare with the CPU."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         spec = WhisperSpec(1, 2, 1, 2)
         fill_weights(spec, _RandomWeights())

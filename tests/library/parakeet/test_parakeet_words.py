@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from streamers import TranscriptionRequest, Word
+from streamers.backends.parakeet.model import GreedySearch
 from streamers.backends.parakeet.recognizer import ParakeetRecognizer
-from streamers.backends.parakeet.search import Search
 from streamers.backends.parakeet.words import Shortened, WordFinder, parts
 from streamers.backends.speech.audio.voice import FRAME, frames
 from streamers.backends.speech.audio.windows import Window
@@ -162,4 +162,4 @@ def test_a_model_that_never_moves_on_is_moved():
         extended=lambda context, token_id: None,
         logits=lambda frame, context: (np.array([1.0, 0]), np.array([1.0, 0])),
     )
-    assert len(Search(stuck, []).tokens(np.zeros((3, 1)))) == 30
+    assert len(GreedySearch(stuck, []).tokens(np.zeros((3, 1)))) == 30

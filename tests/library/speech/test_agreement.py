@@ -15,8 +15,8 @@ from streamers.backends.speech.live.agreement import Agreement
 from streamers.backends.speech.recognizer import Recognition, Recognizer
 from streamers.backends.speech.words import TimedWord, segments_of
 from streamers.backends.whisper import recognizer as live
+from streamers.backends.whisper.engine import Guess
 from streamers.backends.whisper.languages import LanguageDetector
-from streamers.backends.whisper.model import Guess
 
 WRONG = 10_000
 
@@ -78,7 +78,7 @@ class Forced(Afresh):
 
 @pytest.fixture(autouse=True)
 def _the_model_is_the_search(monkeypatch):
-    monkeypatch.setattr(live, "Search", lambda model, request, language: model)
+    monkeypatch.setattr(live, "WindowSearch", lambda model, request, language: model)
 
 
 def step(agreement, frames, last=False):

@@ -105,6 +105,10 @@ def test_decode_tokens_knows_every_event_that_is_written():
         assert is_event({"type": f'"{name}"'}), name
 
 
+def times_of(gaps):
+    return [(gap.start, gap.end) for gap in gaps]
+
+
 def hearing(*spans):
     probabilities = np.zeros(frames(60), np.float32)
     for start, end in spans:
@@ -125,13 +129,15 @@ def hearing(*spans):
     ids=["a cough", "clicks", "a distant speaker", "two passages"],
 )
 def test_what_counts_as_some_seconds_of_speech(spans, gaps):
-    assert hearing(*spans).gaps_before(60) == [pytest.approx(gap, abs=0.04) for gap in gaps]
+    assert times_of(hearing(*spans).gaps_before(60)) == [
+        pytest.approx(gap, abs=0.04) for gap in gaps
+    ]
 
 
 def test_a_word_that_is_stretched_over_speech_does_not_hide_it():
     finder = hearing((0, 10))
     finder.cover(TimedWord([1], Word(" So", 0, 10, 1.0)))
-    assert finder.gaps_before(10) == [pytest.approx((2.2, 9.7), abs=0.05)]
+    assert times_of(finder.gaps_before(10)) == [pytest.approx((2.2, 9.7), abs=0.05)]
 
 
 @pytest.mark.parametrize("live", [False, True])

@@ -10,14 +10,13 @@ import os
 import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
 
-Source = str | os.PathLike[str] | BinaryIO
+PathOrFile = str | os.PathLike[str] | BinaryIO
 
 # FFmpeg's names for the formats that can hold their own audio.
 _COMMON_AUDIO = """
@@ -61,53 +60,46 @@ _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__
 _HEADER_BYTES = 12
 
 
-@dataclass(frozen=True)
-class OpenContainer:
-    """An input that FFmpeg has opened."""
-
-    container: InputContainer
-    is_pipe: bool
-    """Whether it can only be read forwards, and so has no known length."""
-
-
-def is_named_file(source: Source) -> bool:
+def is_named_file(source: object) -> bool:
     """Whether `source` is the path of a regular file, and not a pipe or an open file."""
     return isinstance(source, str | os.PathLike) and Path(source).is_file()
 
 
 def open_container(
-    source: Source, pcm_rate: int | None, live: bool, cleanup: ExitStack
-) -> OpenContainer:
-    """Open `source`, as raw samples if there is a `pcm_rate`. `cleanup` closes what this opens."""
+    source: PathOrFile, pcm_rate: int | None, live: bool, cleanup: ExitStack
+) -> tuple[InputContainer, bool]:
+    """The input, and whether it is a pipe, which is read only forwards and has no known length.
 
-    def open_with(target: Any, options: dict[str, str], is_pipe: bool = False) -> OpenContainer:
+    It has raw samples if there is a `pcm_rate`. `cleanup` closes what this opens.
+    """
+
+    def open_with(target: Any, options: dict[str, str]) -> InputContainer:
         forced_format = None
         if pcm_rate:
             forced_format = "s16le"
             options = options | {"sample_rate": str(pcm_rate)}
-        container = av.open(target, "r", forced_format, options, **_LENIENT_TAGS)
-        return OpenContainer(cleanup.enter_context(container), is_pipe)
+        return cleanup.enter_context(av.open(target, "r", forced_format, options, **_LENIENT_TAGS))
 
     if not isinstance(source, str | os.PathLike):
         file = source
     elif is_named_file(source):
         # The prefix keeps a name such as `a:b.wav` from being taken for a URL.
-        return open_with(f"file:{Path(source).absolute()}", _NAMED_FILE_LIMITS)
+        return open_with(f"file:{Path(source).absolute()}", _NAMED_FILE_LIMITS), False
     else:
         file = cleanup.enter_context(io.FileIO(source))
     if file.seekable():
-        return open_with(file, _STREAM_LIMITS)
+        return open_with(file, _STREAM_LIMITS), False
 
     pipe = _Pipe(file)
     if pipe.is_mp4 and not pcm_rate and not live:  # its index may come last
         copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(pipe, copy)
         copy.seek(0)
-        return open_with(copy, _STREAM_LIMITS)
+        return open_with(copy, _STREAM_LIMITS), False
     options = _STREAM_LIMITS | {"ignore_length": "1"}  # a piped WAV's header can't know its length
     if live:
         options |= _START_AT_ONCE
-    return open_with(pipe, options, is_pipe=True)
+    return open_with(pipe, options), True
 
 
 class _Pipe:

@@ -10,12 +10,12 @@ import numpy as np
 
 from ....errors import StreamersError
 from .samples import RATE, Audio, Resampler, Samples, Warn, silence
+from .voice import SILENT_PEAK
 
 _BLOCKS_A_SECOND = 20
 _MAX_WAITING_BLOCKS = _BLOCKS_A_SECOND * 600  # ten minutes
 _STOPPED_SECONDS = 5  # without a block, after which the device is taken to be gone
 _FLAT_SECONDS = 5  # of a flat signal, after which it is taken to be muted
-_FLAT_PEAK = 1e-4
 _PORTAUDIO = {"darwin": "brew install portaudio"}.get(sys.platform, "apt install libportaudio2")
 
 
@@ -77,7 +77,7 @@ class Microphone(Audio):
                 channels = block.shape[1] if self.keeps_channels else None
                 yield silence(dropped * RATE // self._rate, channels)  # so that the clock holds
             has_warned = flat_seconds >= _FLAT_SECONDS
-            if np.ptp(block) < _FLAT_PEAK:
+            if np.ptp(block) < SILENT_PEAK:
                 flat_seconds += len(block) / self._rate
             else:
                 flat_seconds = 0.0

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from .voice import FRAME_SECONDS, SILENT_PEAK, frames
 
 _JUDGED_SECONDS = 30  # of sound. A call may open with an announcement on both sides.
 _MOST_DIFFERENCE = 0.003  # of the power, which allows for a lossy codec
-_WARNING = (
+_IDENTICAL_CHANNELS = (
     "its channels are identical, so --channels can't tell who is speaking. Use --speakers instead"
 )
 
@@ -49,23 +49,17 @@ def check_audio(request: TranscriptionRequest) -> float | None:
     A pipe can be read only once, and so is left alone.
     """
 
-    def duration() -> float | None:
+    audio: Any = request.audio
+    with ExitStack() as afterwards:
+        if isinstance(audio, str | os.PathLike):
+            if os.path.exists(audio) and not os.path.isfile(audio):  # noqa: PTH110, PTH113
+                return None
+        elif hasattr(audio, "seekable") and audio.seekable():
+            afterwards.callback(audio.seek, audio.tell())
+        elif audio is not None:  # None is the microphone
+            return None
         with closing(open_audio(request)) as source:
             return source.duration
-
-    audio: Any = request.audio
-    if audio is None:  # the microphone
-        return duration()
-    if isinstance(audio, str | os.PathLike):
-        is_special = os.path.exists(audio) and not os.path.isfile(audio)  # noqa: PTH110, PTH113
-        return None if is_special else duration()
-    if hasattr(audio, "seekable") and audio.seekable():
-        position = audio.tell()
-        try:
-            return duration()
-        finally:
-            audio.seek(position)
-    return None
 
 
 def blocks_of(source: Audio, start: float, end: float | None, warn: Warn) -> Blocks:
@@ -111,14 +105,14 @@ class Excerpt:
     def blocks(self, warn: Warn) -> Blocks:
         if self._claim.acquire(blocking=False):
             blocks = blocks_of(self._source, self.start, self._end, warn)
-            yield from warn_if_identical(blocks, warn) if self._source.keeps_channels else blocks
+            yield from _warn_if_identical(blocks, warn) if self._source.keeps_channels else blocks
 
     def close(self) -> None:
         if self._claim.acquire(blocking=False):
             self._source.close()
 
 
-def warn_if_identical(blocks: Blocks, warn: Warn) -> Blocks:
+def _warn_if_identical(blocks: Blocks, warn: Warn) -> Blocks:
     """Pass on blocks of several channels, and warn once if those open with the same sound."""
     seconds = power = difference = 0.0
     with closing(blocks):
@@ -128,7 +122,7 @@ def warn_if_identical(blocks: Blocks, warn: Warn) -> Blocks:
                 power += float(np.square(block).sum())
                 difference += float(np.square(block - block[:, :1]).sum())
                 if seconds >= _JUDGED_SECONDS and difference < power * _MOST_DIFFERENCE:
-                    warn(_WARNING)
+                    warn(_IDENTICAL_CHANNELS)
             yield block
     if seconds < _JUDGED_SECONDS and difference < power * _MOST_DIFFERENCE:
-        warn(_WARNING)
+        warn(_IDENTICAL_CHANNELS)

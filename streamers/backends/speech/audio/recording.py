@@ -12,7 +12,7 @@ from typing import Any
 import av
 
 from ....errors import StreamersError
-from .containers import Source, is_named_file, open_container
+from .containers import PathOrFile, is_named_file, open_container
 from .samples import BLOCK, RATE, Audio, Resampler, Samples, Warn, silence
 
 _LIVE_BLOCK = RATE // 20
@@ -43,25 +43,23 @@ class Recording(Audio):
 
     def __init__(
         self,
-        source: Source,
+        source: PathOrFile,
         track: int | None = None,
         pcm_rate: int | None = None,
         live: bool = False,
         name: str | None = None,
     ) -> None:
-        self._path = Path(source) if isinstance(source, str | os.PathLike) else None
-        self.name = name or str(self._path or "the audio")
+        is_path = isinstance(source, str | os.PathLike)
+        self.name = name or (str(source) if is_path else "the audio")
         self._source = source
         self._block_size = _LIVE_BLOCK if live else BLOCK
         self._clock = 0.0  # where the next frame is expected
         with ExitStack() as cleanup:
             try:
                 self._missing_wav_bytes = _missing_wav_bytes(source)
-                opened = open_container(source, pcm_rate, live, cleanup)
+                self._container, self._is_pipe = open_container(source, pcm_rate, live, cleanup)
             except (av.FFmpegError, OSError) as error:
                 raise self._unreadable(error) from error
-            self._container = opened.container
-            self._is_pipe = opened.is_pipe
             self._stream = self._choose_track(track)
             self._cleanup = cleanup.pop_all()
         if self._container.duration and not self._is_pipe:
@@ -227,7 +225,7 @@ class Recording(Audio):
         return float(stream.duration * stream.time_base)
 
 
-def _missing_wav_bytes(source: Source) -> int | None:
+def _missing_wav_bytes(source: PathOrFile) -> int | None:
     """How much shorter the source is than its header says, if it is WAV. None for a pipe."""
     if isinstance(source, str | os.PathLike):
         if not Path(source).is_file():

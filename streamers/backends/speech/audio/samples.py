@@ -1,4 +1,4 @@
-"""Defines audio as a stream of blocks of 16 kHz samples, and converts other forms to that."""
+"""Defines audio as a stream of blocks of 16 kHz samples, and what is done to any such audio."""
 
 from collections.abc import Callable, Generator, Iterator
 from functools import cache
@@ -125,7 +125,10 @@ def mix(channels: Samples) -> Samples:
 
 @cache
 def mel_filters(bands: int, fft_size: int) -> Samples:
-    """Triangles of equal area on Slaney's mel scale: linear to 1 kHz, logarithmic above."""
+    """Triangles of equal area on Slaney's mel scale: linear to 1 kHz, logarithmic above.
+
+    faster-whisper's are the same, but importing it takes 30 ms, and 100 ms with CTranslate2.
+    """
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / step, bands + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....chunk import Scores
+from ....sentences import is_last_word
 from ..audio.samples import Samples
 from ..audio.voice import FRAME_SECONDS, LIKELY, SPEECH, frames
 from ..audio.windows import BLIP_FRAMES, MARGIN_FRAMES, Window
 from ..recognizer import Language, LiveBuffer, Recognizer
-from ..words import TimedWord, ends_sentence, text_of
+from ..words import TimedWord, text_of
 
 _EDGE_SECONDS = 0.4  # a word that ends nearer to the buffer's edge may have been cut
 _OVERDUE_SECONDS = 2.2  # a word this far from the edge will not get any surer
@@ -128,7 +129,7 @@ class Agreement:
 
         if paused:
             self._last_pause = window.first + len(window)
-            if self._committed and ends_sentence(self._committed[-1].word):
+            if self._committed and is_last_word(self._committed[-1].word.word):
                 # A finished sentence is no help, and a model may take it for the end of the text.
                 self._drop(len(self._committed), len(window))
         if self.is_long:

@@ -15,19 +15,19 @@ import numpy as np
 from ....chunk import Word
 from ....interrupt import in_background
 from ....requests import TranscriptionRequest
-from ....subtitles.sentences import binds_next
+from ....sentences import binds_next, is_last_word
 from ..audio.opening import Excerpt
 from ..audio.samples import RATE, Blocks, Samples, always_compute, silence
 from ..audio.voice import Voice
 from ..recognizer import Recognizer
 from ..speakers.pieces import Segmenter
 from ..speakers.tracker import ChannelTracker, VoiceTracker
-from ..words import breaks_chunk, ends_sentence
+from ..words import breaks_chunk
 from ..writer import TranscriptWriter
 from .agreement import Decision
 from .steps import LiveStepper, Update
 
-MAX_STEP_SECONDS = 10  # with one more block and the buffer, this still fits in a window
+_MAX_STEP_SECONDS = 10  # with one more block and the buffer, this still fits in a window
 _LOOK_SECONDS = 0.15  # how often to listen for a pause
 _STALL_SECONDS = 0.6  # without audio, beyond the writer's usual gaps, that count as a pause
 _LONGEST_USUAL_GAP_SECONDS = 7
@@ -82,7 +82,7 @@ class Inbox:
             )
             taken = []
             count = 0
-            while self._blocks and count < MAX_STEP_SECONDS * RATE:
+            while self._blocks and count < _MAX_STEP_SECONDS * RATE:
                 taken.append(self._blocks.popleft())
                 count += len(taken[-1])
             self._sample_count -= count
@@ -303,8 +303,8 @@ class LiveTranscription:
         writer.call.flush()
 
         if self._chunk:
-            last_word = self._chunk.last_word
-            if (decision.paused or ends_sentence(last_word)) and not binds_next(last_word.word):
+            last_word = self._chunk.last_word.word
+            if (decision.paused or is_last_word(last_word)) and not binds_next(last_word):
                 self._close_chunk()
         if decision.partial != self._partial or (decision.words and decision.partial):
             self._partial = decision.partial

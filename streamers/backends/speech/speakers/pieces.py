@@ -1,4 +1,7 @@
-"""Cuts speech into pieces of a second or two, each likely to have one voice, and describes them."""
+"""Cuts speech into pieces of a second or two, each likely to have one voice, and describes them.
+
+A small network, the segmenter, tells which voices are active in each ten seconds of audio.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,13 +16,13 @@ from ..audio.voice import SILENT_PEAK, levelled
 from ..onnx_session import onnx_session
 
 STEP = 270
-"""Samples from one of its frames to the next. All of `speakers/` counts in these frames."""
+"""Samples from one of the segmenter's frames to the next. `speakers/` counts in these frames."""
 FRAMES_A_SECOND = RATE / STEP
 SPAN = 592
-"""The frames that it hears at once."""
+"""The frames that the segmenter hears at once."""
 _INPUT_SAMPLES = SPAN * STEP + 1000  # the last frame reaches beyond its step
 _VOICE_COUNT = 3
-# Its classes are nobody, each voice, and each pair.
+# The segmenter's classes are nobody, each voice, and each pair.
 _VOICES_OF_CLASS = np.array(
     [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32
 )
@@ -43,8 +46,8 @@ _OVERLAP_DISCOUNT = 0.8
 
 
 @dataclass(frozen=True)
-class Span:
-    """What the model heard from the frame `first` on."""
+class HeardSpan:
+    """What the segmenter heard from the frame `first` on."""
 
     first: int
     activity: Samples
@@ -58,11 +61,11 @@ class Segmenter:
         self._model = model
         self._recall = recall
 
-    def hear(self, first: int, samples: Samples) -> Span:
+    def hear(self, first: int, samples: Samples) -> HeardSpan:
         if np.abs(samples).max(initial=0) < SILENT_PEAK:
-            return Span(first, np.zeros((len(samples) // STEP, _VOICE_COUNT), np.float32))
+            return HeardSpan(first, np.zeros((len(samples) // STEP, _VOICE_COUNT), np.float32))
         flat = self._recall(lambda: self._run(samples).reshape(-1))
-        return Span(first, flat.reshape(-1, _VOICE_COUNT))
+        return HeardSpan(first, flat.reshape(-1, _VOICE_COUNT))
 
     def _run(self, samples: Samples) -> Samples:
         sound = np.pad(levelled(samples), (0, _INPUT_SAMPLES - len(samples)))
@@ -116,7 +119,7 @@ def _mel_filters() -> np.ndarray:
     return np.array([np.interp(hertz, edges[at : at + 3], [0, 1, 0]) for at in range(_BANDS)]).T
 
 
-def cut_into_pieces(first: int, features: Samples, spans: list[Span]) -> Iterator[Piece]:
+def cut_into_pieces(first: int, features: Samples, spans: list[HeardSpan]) -> Iterator[Piece]:
     """`features` are the rows of `describe`, from the frame `first` on."""
     heard = _consensus(first, len(features), spans)
     loudness = features[:, 0]
@@ -158,7 +161,7 @@ def _moments(features: Samples, overlap: np.ndarray, noise_floor: float) -> np.n
     return np.asarray((rows.T * seconds) @ rows)
 
 
-def _seconds_by_voice(first: int, end: int, spans: list[Span]) -> np.ndarray:
+def _seconds_by_voice(first: int, end: int, spans: list[HeardSpan]) -> np.ndarray:
     frame_counts = [
         span.activity[max(0, first - span.first) : max(0, end - span.first)].sum(axis=0)
         for span in spans
@@ -166,7 +169,7 @@ def _seconds_by_voice(first: int, end: int, spans: list[Span]) -> np.ndarray:
     return np.asarray(np.array(frame_counts) / FRAMES_A_SECOND)
 
 
-def _consensus(first: int, count: int, spans: list[Span]) -> _Consensus:
+def _consensus(first: int, count: int, spans: list[HeardSpan]) -> _Consensus:
     # Spans reach beyond the `count` frames at both ends, so the sums have a span's room there.
     sums = np.zeros((3, count + 2 * SPAN))
     total_trust = np.zeros(count + 2 * SPAN)

@@ -1,4 +1,4 @@
-"""Follows voices through a stream, and gives each a number that lasts.
+"""Follows voices through a stream, gives each a number that lasts, and each word its speaker.
 
 Recent speech is grouped afresh each time, and a group takes the number that most of it was given
 before, so an early mistake does not last. Older speech is kept only as a sum for each speaker.
@@ -12,21 +12,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ....chunk import Word
+from ....sentences import is_last_word
 from ..audio.samples import RATE, Samples, silence
-from ..words import Segment, ends_sentence, words_in
+from ..words import Segment, words_in
 from .pieces import (
     CEPSTRA,
     FFT,
     FRAMES_A_SECOND,
     SPAN,
     STEP,
+    HeardSpan,
     Piece,
     Segmenter,
-    Span,
     cut_into_pieces,
     describe,
 )
-from .voices import Grouping, SpeakerCount, group_by_voice
+from .voices import Grouping, SpeakerCount, best_path, group_by_voice
 
 # What a change of speaker costs, in seconds of evidence.
 _CHANGE_COST = 0.5
@@ -52,13 +53,6 @@ class Stretch(NamedTuple):
     activity: Samples
 
 
-class _Path(NamedTuple):
-    """A speaker for each word so far, and the evidence for that, less the cost of its changes."""
-
-    score: float
-    speakers: list[int]
-
-
 @dataclass
 class Timeline:
     """The stretches in which each speaker was heard."""
@@ -73,24 +67,17 @@ class Timeline:
         ]
 
     def speakers_of(self, words: list[Word], before: int | None = None) -> list[int]:
-        """Each word's speaker. `before` is that of the word before them.
+        """Each word's speaker: whoever was heard then. A change costs least between sentences.
 
-        This is a Viterbi search, in which a change costs least between sentences.
+        `before` is the speaker of the word before them.
         """
         speakers = sorted({before or 0, *(stretch.speaker for stretch in self.stretches)})
-        paths = {speaker: _Path(0.0, []) for speaker in speakers}  # the best that ends in each
-        if before is not None:
-            paths[before] = _Path(_CHANGE_COST_AT_A_BREAK, [])
-        previous = None
-        for word in words:
-            best = max(paths.values(), key=lambda path: path.score)
-            changed = _Path(best.score - _change_cost(previous, word), best.speakers)
-            heard = self._seconds_heard(word)
-            for speaker, stayed in paths.items():
-                path = stayed if stayed.score >= changed.score else changed
-                paths[speaker] = _Path(path.score + heard[speaker], [*path.speakers, speaker])
-            previous = word
-        return max(paths.values(), key=lambda path: path.score).speakers
+        evidence = [[_CHANGE_COST_AT_A_BREAK if each == before else 0.0 for each in speakers]]
+        for heard in map(self._seconds_heard, words):
+            evidence.append([heard[speaker] for speaker in speakers])
+        costs = list(map(_change_cost, [None, *words], words))
+        _, *columns = best_path(np.array(evidence), costs)
+        return [speakers[column] for column in columns]
 
     def split_by_speaker(self, segments: list[Segment]) -> list[Segment]:
         """Each segment with its speaker, cut where that changes."""
@@ -118,7 +105,11 @@ class Timeline:
 
 
 def _change_cost(previous: Word | None, word: Word) -> float:
-    if previous is None or ends_sentence(previous) or word.start - previous.end > _BREAK_SECONDS:
+    if (
+        previous is None
+        or is_last_word(previous.word)
+        or word.start - previous.end > _BREAK_SECONDS
+    ):
         return _CHANGE_COST_AT_A_BREAK
     return _CHANGE_COST
 
@@ -143,7 +134,7 @@ class VoiceTracker:
         self._settled = np.zeros(0, int)  # the speaker of each frame that is on the timeline
         self._next_span = self._first  # the frame at which `_samples` start
         self._samples = silence()
-        self._spans: list[Span] = []
+        self._spans: list[HeardSpan] = []
         self._known: dict[int, np.ndarray] = {}  # the moments of each speaker's older speech
         self._lasting: set[int] = set()  # the numbers that were more than a passing mistake
 
@@ -195,7 +186,7 @@ class VoiceTracker:
     def _settled_end(self) -> int:
         return self._first + len(self._settled)
 
-    def _spans_for(self, until: int) -> list[Span]:
+    def _spans_for(self, until: int) -> list[HeardSpan]:
         """The whole spans, and one over the latest audio if those don't hear `until` well."""
         well_heard_until = self._next_span + SPAN // 4 if self._spans else 0
         if until <= well_heard_until:

@@ -4,7 +4,9 @@ A voice is a Gaussian over cepstra. Two groups are one voice if a single Gaussia
 better than two do, by their marginal likelihoods. The segmenter's hearing is a second vote.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -94,12 +96,16 @@ def group_by_voice(known: list[np.ndarray], pieces: list[Piece], count: SpeakerC
     sounds = _Sounds(_discount_repeats(moments), voices)
     piece_rows = len(known) + np.arange(len(pieces))
     well_known = [row for row, each in enumerate(known) if each[0, 0] >= _ENOUGH_SECONDS]
+    switch_costs = [
+        _SWITCH_COST_AT_A_PAUSE if after.first > before.end else _SWITCH_COST
+        for before, after in pairwise(pieces)
+    ]
 
     groups = _merge(sounds, np.arange(len(moments)), count, well_known)
     for _ in range(_ROUNDS):
         numbers = np.unique(groups)
         fits = np.array([_fit(sounds, piece_rows, groups == number) for number in numbers]).T
-        path = _best_path(fits, pieces)
+        path = best_path(fits, switch_costs)
         groups[piece_rows] = numbers[path]
         groups = _merge(sounds, groups, count, well_known)
     return Grouping(
@@ -165,20 +171,20 @@ def _merge(
     return groups
 
 
-def _best_path(fits: np.ndarray, pieces: list[Piece]) -> list[int]:
-    """A column of `fits` for each piece, by a Viterbi search in which a switch has a cost."""
+def best_path(fits: np.ndarray, switch_costs: Sequence[float]) -> list[int]:
+    """A column for each row of `fits`, by a Viterbi search.
+
+    `switch_costs` has the cost of a change of column, between each row and the next.
+    """
     columns = np.arange(fits.shape[1])
-    scores = np.zeros(len(columns))
+    scores = fits[0]
     came_from = []
-    previous = pieces[0]
-    for piece, fit in zip(pieces, fits, strict=True):
-        cost = _SWITCH_COST_AT_A_PAUSE if piece.first > previous.end else _SWITCH_COST
+    for fit, cost in zip(fits[1:], switch_costs, strict=True):
         switched = scores.max() - cost
         came_from.append(np.where(scores >= switched, columns, scores.argmax()))
         scores = np.maximum(scores, switched) + fit
-        previous = piece
     backwards = [int(scores.argmax())]
-    for sources in reversed(came_from[1:]):
+    for sources in reversed(came_from):
         backwards.append(int(sources[backwards[-1]]))
     return backwards[::-1]
 
