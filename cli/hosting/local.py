@@ -77,6 +77,7 @@ class LocalSpeech:
         keep_freed_memory()
 
     def events(self, request: TranscriptionRequest, interrupt: Interrupt) -> Iterator[Event]:
+        from streamers.backends.whisper import probe
         from streamers.events.jobs import failure
 
         try:
@@ -139,13 +140,6 @@ class LocalSpeech:
         """The process's end frees it soon enough."""
 
 
-def probe(request: TranscriptionRequest, model: str) -> float | None:
-    """Raise if the request is bound to fail. Gives the audio's duration, if that is known."""
-    from streamers.backends.whisper import probe as duration_of
-
-    return duration_of(request, model)
-
-
 def keep_freed_memory() -> None:
     """Serve everything from one heap of huge pages, which is never given back.
 
@@ -193,7 +187,3 @@ def library_warnings() -> KeptWarnings:
     kept = KeptWarnings()
     logging.getLogger("streamers").addHandler(kept)
     return kept
-
-
-def LocalChat(spec):
-    return load(spec)

@@ -67,12 +67,6 @@ class ChatModelOptions(HardwareOptions):
         """Under --no-cache, a resident process shares nothing with other commands either."""
         return os.urandom(8).hex() if self.no_cache else ""
 
-    def spec(self, name, request, offline, console):
-        from .opening import find_chat_model
-        from .options import RuntimeOptions
-
-        return find_chat_model(self, name, request, console, RuntimeOptions(offline=offline))
-
 
 @dataclass(frozen=True)
 class SpeechModelOptions(HardwareOptions):

@@ -58,26 +58,6 @@ class RuntimeOptions(DisplayOptions):
         """Whether the workers get their own models, so that this machine needs none."""
         return isinstance(self.place, str)
 
-    def chat_spec(self, model, name, request, console, parallel=16):
-        from .opening import find_chat_model
-
-        return find_chat_model(model, name, request, console, self, parallel)
-
-    def speech_spec(self, model, name, offline, console):
-        from .opening import find_speech_model
-
-        return find_speech_model(model, name, offline, console, self)
-
-    def chat_backend(self, spec, console):
-        from .opening import open_backend
-
-        return open_backend(spec, console, self)
-
-    def speech_backend(self, spec, console, here, upcoming=()):
-        from .opening import open_backend
-
-        return open_backend(spec, console, None if here else self, upcoming)
-
 
 def _parse_duration(given: str) -> float:
     found = _DURATION.fullmatch(given.strip())

@@ -13,10 +13,12 @@ from support.running import wait_for
 
 from streamers import GenerationRequest, Interrupt, TranscriptionRequest
 from streamers.chat.question import Question
-from streamers.chat.rows import Line, LineJob
 from streamers.errors import UsageError
 from streamers.events import End, Error
 from streamers.protocols import BackendLost, ChatInfo
+from streamers.tables import Record
+from streamers.tables.form import Form
+from streamers.tables.job import RecordJob
 from streamgen.hosting import opening
 from streamgen.hosting.cluster import tasks
 from streamgen.hosting.cluster import worker as entry
@@ -165,11 +167,11 @@ class Blocks:
 
 
 class RunningJob:
-    """A `LineJob` over 100 lines, which is read on a thread."""
+    """A `RecordJob` over 100 lines, which is read on a thread."""
 
     def __init__(self, backend):
         self.events, self.lines_read, self.error = [], 0, None
-        self._job = LineJob(
+        self._job = RecordJob(
             backend, Question(GenerationRequest(""), [], "", ""), 16, Interrupt(), False
         )
         self.thread = threading.Thread(target=self._run, daemon=True)
@@ -178,11 +180,11 @@ class RunningJob:
     def _lines(self):
         for number in range(100):
             self.lines_read += 1
-            yield Line("Hi", 0, str(number))
+            yield number, Record(str(number), {}, ["Hi"])
 
     def _run(self):
         try:
-            for event in self._job.events(self._lines()):
+            for event in self._job.events(self._lines(), "", Form()):
                 self.events.append(event)
         except BackendLost as error:
             self.error = error
