@@ -8,7 +8,7 @@ from ..chunk import Scores, Word
 from ..events import ChunkEnd, ChunkStart, End, Error, Event, Gap, Start, Text, Thinking
 
 # The other types are for panels, and for messages on stderr.
-_WRITTEN_TYPES = {
+WRITTEN_TYPES = {
     "start",
     "prompt",
     "text",
@@ -59,7 +59,7 @@ class JsonLines:
                 event = replace(
                     event, words=words, chunk_tokens=None, scores=None, offset=None, lines=None
                 )
-        if event.type in _WRITTEN_TYPES:
+        if event.type in WRITTEN_TYPES:
             self.write(event.to_json() + "\n")
 
     def _with_hidden_ids(self, event: Text | End) -> Text | End:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal, cast
 
 from .. import StreamersError
 from ..text_files import text_blocks
@@ -71,22 +71,22 @@ def is_transcript(source: object, expects_audio: bool = False) -> bool:
 
 
 def read_transcript(
-    source: str | os.PathLike[str] | io.BufferedReader, name: str = "stdin"
+    source: str | os.PathLike[str] | BinaryIO, name: str = "stdin"
 ) -> SavedTranscript:
     """Read a transcript in the format that it starts as, or else that its name says.
 
-    An open file is called `name`, and is closed afterwards.
+    `source` is a path, or a file that `open(path, "rb")` gave, which messages call `name`.
     """
-    if not isinstance(source, io.BufferedReader):
-        name = os.fspath(source)
+    if isinstance(source, str | os.PathLike):
+        with Path(source).open("rb") as file:
+            return read_transcript(file, os.fspath(source))
     suffix = Path(name).suffix.lower()
     if suffix in _WRITTEN_ONLY:
         raise StreamersError(
             f"can't read {name}: streamgen only writes {suffix} files.\n"
             "Correct the transcript in md, srt, vtt or json, and export that again."
         )
-    with source if isinstance(source, io.BufferedReader) else Path(source).open("rb") as file:
-        text = _read_text(file, name)
+    text = _read_text(cast(io.BufferedReader, source), name)
     format = _format_of(text[:_HEAD_BYTES]) or _EXTENSIONS.get(suffix)
     if format is None:
         raise StreamersError(

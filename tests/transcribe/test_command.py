@@ -23,12 +23,13 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
-def test_a_line_a_sentence_and_nothing_else():
+def test_a_line_a_sentence_and_nothing_else(here):
     done = run(*GO, HARBOUR)
     assert (heard(done.out, HARBOUR_WORDS), done.err) == (HARBOUR_WORDS, "")
     assert re.fullmatch(r"(\S.*\n){4,6}", done.out)
     assert re.fullmatch(
-        r"\[00:00\.\d{3} --> 00:0[34]\.\d{3}\] My sister .*\n", run(*GO, "--timestamps", GARDEN).out
+        r"\[00:00\.\d{3} --> 00:0[34]\.\d{3}\] My sister .*\n",
+        here(*GO, "--timestamps", GARDEN).out,
     )
 
 
@@ -49,9 +50,9 @@ def test_events():
 
 
 @pytest.mark.usefixtures("both_ways")
-def test_silence_is_an_empty_success(tmp_path):
+def test_silence_is_an_empty_success(here, tmp_path):
     path = write(tmp_path / "silence.wav", silence(30))
-    assert run(*GO, path).out == ""
+    assert here(*GO, path).out == ""
     assert [event["type"] for event in events(run(*GO, "-f", "jsonl", path).out)] == [
         "start",
         "end",
@@ -60,22 +61,22 @@ def test_silence_is_an_empty_success(tmp_path):
 
 @pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.wav", "pcm_s16le")])
 @pytest.mark.usefixtures("both_ways")
-def test_stdin_gives_the_files_transcript(tmp_path, name, codec):
+def test_stdin_gives_the_files_transcript(here, tmp_path, name, codec):
     path = write(tmp_path / name, samples_of(GARDEN), codec, 44_100)
     assert path.stat().st_size > 32_768  # more than FFmpeg reads at once
     piped = run(*GO, "-", stdin=path.read_bytes())
-    assert (piped.out, piped.err) == (run(*GO, path).out, "")
+    assert (piped.out, piped.err) == (here(*GO, path).out, "")
     assert "sister" in piped.out
 
 
 @pytest.mark.usefixtures("both_ways")
 def test_many_files_and_formats_with_one_that_fails(tmp_path):
     (tmp_path / "bad.mp3").write_text("no audio")
-    inputs, out = (GARDEN, tmp_path / "bad.mp3", HARBOUR), tmp_path / "out"
+    inputs, out = (THANKS, tmp_path / "bad.mp3", HARBOUR), tmp_path / "out"
     done = run(*GO, "-f", "srt,txt,json", "-o", out, *inputs, status=1)
     assert (done.out, done.err.count("error"), "bad.mp3" in done.err) == ("", 1, True)
     assert names(out) == [
-        f"{stem}.{kind}" for stem in ("garden", "harbour") for kind in ("json", "srt", "txt")
+        f"{stem}.{kind}" for stem in ("harbour", "thanks") for kind in ("json", "srt", "txt")
     ]
     cues = " ".join(cue.content for cue in srt.parse((out / "harbour.srt").read_text()))
     whole = json.loads((out / "harbour.json").read_text())["text"]
@@ -89,31 +90,31 @@ def test_many_files_and_formats_with_one_that_fails(tmp_path):
     ]
 
 
-def test_an_existing_output_is_kept(tmp_path):
+def test_an_existing_output_is_kept(here, refused, tmp_path):
     audio, output = shutil.copy(GARDEN, tmp_path), tmp_path / "garden.txt"
     output.write_text("mine")
-    assert "--overwrite" in refusal(*GO, "--beside", audio)
-    run(*GO, "--beside", "--skip-existing", "-f", "text,vtt", audio)
+    assert "--overwrite" in refused(*GO, "--beside", audio)
+    here(*GO, "--beside", "--skip-existing", "-f", "text,vtt", audio)
     assert (output.read_text(), names(tmp_path)) == (
         "mine",
         ["garden.ogg", "garden.txt", "garden.vtt"],
     )
-    run(*GO, "--beside", "--overwrite", audio)
+    here(*GO, "--beside", "--overwrite", audio)
     assert heard(output.read_text(), GARDEN_WORDS) == GARDEN_WORDS
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.usefixtures("both_ways")
-def test_a_stopped_run_keeps_its_cues_under_a_partial_name(tmp_path, number):
-    audio = write(tmp_path / "talk.wav", np.tile(samples_of(HARBOUR), 60))
-    job, partial = (*GO, "-f", "srt", "--beside", audio), tmp_path / "talk.srt.partial"
+def test_a_stopped_run_keeps_its_cues_under_a_partial_name(refused, tmp_path, number):
+    audio = write(tmp_path / "talk.wav", np.tile(samples_of(HARBOUR), 30))
+    job, partial = (*GO, "-l", "en", "-f", "srt", "--beside", audio), tmp_path / "talk.srt.partial"
     with start(*job) as process:
         wait_for(lambda: partial.exists() and partial.stat().st_size)
-        assert "another job" in refusal(*job, "--overwrite")
+        assert "another job" in refused(*job, "--overwrite")
         process.send_signal(number)
         assert process.wait(10) == -number
     assert "lighthouse" in next(srt.parse(partial.read_text())).content.lower()
-    write(audio, samples_of(GARDEN))
+    write(audio, samples_of(THANKS))
     run(*job, "--skip-existing")
     assert names(tmp_path) == ["talk.srt", "talk.wav"]
     assert "lighthouse" not in (tmp_path / "talk.srt").read_text().lower()
@@ -147,14 +148,14 @@ def test_two_jobs_share_a_folder(tmp_path):
         (["--mic"], "takes no file"),
     ],
 )
-def test_wrong_usage_is_told_before_any_work(arguments, words, tmp_path):
-    assert words in refusal(*GO, GARDEN, *arguments, status=2, cwd=tmp_path)
+def test_wrong_usage_is_told_before_any_work(refused, arguments, words, tmp_path):
+    assert words in refused(*GO, GARDEN, *arguments, status=2)
     assert names(tmp_path) == []
 
 
 @pytest.mark.parametrize("model", ["turbo", "base.en"])
-def test_a_model_that_cannot_translate_names_one_that_can(model):
-    assert "large-v3" in refusal(
+def test_a_model_that_cannot_translate_names_one_that_can(refused, model):
+    assert "large-v3" in refused(
         "transcribe", "-m", model, "--offline", "--task", "translate", GARDEN
     )
 
