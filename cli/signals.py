@@ -1,6 +1,5 @@
 """Makes Ctrl-C and similar signals stop the job at a safe point. A second one does not wait."""
 
-import ctypes
 import os
 import signal
 import sys
@@ -10,38 +9,28 @@ from typing import Any
 
 from streamers import Interrupt
 
-_CTRL_C_EVENT = 0
-_handlers: list[Any] = []  # Windows keeps only a pointer to each
-
-interrupt = Interrupt()
-_received: list[int] = []
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _STOPPING = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+_TIDYING_SECONDS = 3
+_CTRL_C_EVENT = 0
+
+interrupt = Interrupt()
 last_words: list[Callable[[], None]] = []
 """Called before a second signal ends the process."""
+_received: list[int] = []
 _second_interrupts: list[Interrupt] = []
-_TIDYING_SECONDS = 3
-
-
-def on_ctrl_c(react: Callable[[], None]) -> None:
-    """Call `react` at each Ctrl-C, on a thread that Windows starts for it."""
-
-    def handle(event: int) -> bool:
-        if event != _CTRL_C_EVENT:
-            return False
-        react()
-        return True
-
-    windows: Any = ctypes  # these two names exist only there
-    handler = windows.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(handle)
-    _handlers.append(handler)
-    windows.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+_console_handlers: list[Any] = []  # Windows keeps only a pointer to each
 
 
 def listen() -> None:
     _hand_to(_on_signal)
     if sys.platform == "win32":
-        on_ctrl_c(lambda: _on_signal(signal.SIGINT, None))
+        import ctypes
+
+        windows: Any = ctypes  # these two names exist only there
+        handler = windows.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(_on_console_event)
+        _console_handlers.append(handler)
+        windows.windll.kernel32.SetConsoleCtrlHandler(handler, True)
 
 
 def die_if_received() -> None:
@@ -64,6 +53,13 @@ def second_interrupt() -> Iterator[Interrupt]:
         _second_interrupts.pop()
 
 
+def carry_on() -> None:
+    """Forget one Ctrl-C, which was meant to stop an answer and not the whole chat."""
+    if _received == [signal.SIGINT]:
+        _received.clear()
+        interrupt.requested = False
+
+
 def _on_signal(number: int, frame: object) -> None:
     _received.append(number)
     if len(_received) == 1:
@@ -79,14 +75,14 @@ def _on_signal(number: int, frame: object) -> None:
         die_if_received()
 
 
+def _on_console_event(event: int) -> bool:
+    """Windows calls this on a thread of its own, so it also wakes a wait. True if it is handled."""
+    if event == _CTRL_C_EVENT:
+        _on_signal(signal.SIGINT, None)
+    return event == _CTRL_C_EVENT
+
+
 def _hand_to(handler: "signal._HANDLER") -> None:
     for number in _STOPPING:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, handler)
-
-
-def carry_on() -> None:
-    """Forget one Ctrl-C, which was meant to stop an answer and not the whole chat."""
-    if _received == [signal.SIGINT]:
-        _received.clear()
-        interrupt.requested = False

@@ -1,68 +1,96 @@
 """Whenever a signal comes, what was written is a clean start of the whole."""
 
 import functools
+import io
 import json
-import random
+import os
+import select
 import signal
-import time
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from support.running import CHAT, HARBOUR, events, run, start
+from support.running import CHAT, HARBOUR, Process, events, read_until, start, wait_for
 from support.sound import HARBOUR_WORDS, RATE, heard, pcm, samples_of, silence
 
 pytestmark = pytest.mark.usefixtures("gguf")
-STOPPING = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+DECODE = ("decode-tokens", "-m", CHAT)
+WHOLE = (b"Hello world!" * 20 + b"\n") * 2000  # far more than a pipe holds
+
+SAY_WHEN_A_SIGNAL_IS_HEARD = """
+from streamgen.signals import interrupt
+request = interrupt.request
+interrupt.request = lambda: (request(), os.write(2, b"heard"))
+"""
+CTRL_C_AT_A_STEP = """
+def press(event, details):
+    if event in ("import", "open") and str(details[0]).endswith({step!r}):
+        os.kill(os.getpid(), signal.SIGINT)
+sys.addaudithook(press)
+"""
+
+
+@pytest.fixture
+def rows(tmp_path):
+    (tmp_path / "ids").write_text(f"{[19556, 905, 17] * 20}\n" * 2000)
+    return tmp_path / "ids"
+
+
+def start_after(code, *arguments):
+    """The command, in a process that runs `code` first."""
+    script = f"import os, signal, sys\n{code}\nfrom streamgen.__main__ import main\nmain()"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return Process([sys.executable, "-c", script, *map(str, arguments)], bufsize=0, **pipes)
 
 
 @pytest.mark.parametrize("format", ["text", "jsonl"])
-def test_behind_a_slow_reader(tmp_path, format):
-    (path := tmp_path / "ids").write_text("[19556, 905, 17]\n" * 40_000)
-    job, chance = ("decode-tokens", "-m", CHAT, "-i", path, "-f", format), random.Random(0)
-    for _ in range(6):
-        with start(*job) as process:
-            data = process.stdout.read(chance.randrange(1, 70_000))
-            time.sleep(chance.random() / 5)
-            process.send_signal(number := chance.choice(STOPPING))
-            data += process.stdout.read()
-            assert (process.wait(), process.stderr.read()) == (-number, b"")
-        if format == "jsonl":
-            assert json.loads(data.splitlines()[-1])["type"] == "end"
-            data = "".join(
-                e.get("text", "\n" * (e["type"] == "end")) for e in events(data)
-            ).encode()
-        assert (b"Hello world!\n" * 40_000).startswith(data.rstrip()) and len(data) < 500_000
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("pipe_is_full", [False, True])
+def test_behind_a_slow_reader(rows, format, number, pipe_is_full):
+    out, into = os.pipe()
+    job = (*DECODE, "-i", rows, "-f", format)
+    with io.FileIO(out) as reader, start(*job, stdout=into) as process:
+        data = reader.read(1)
+        if pipe_is_full:
+            wait_for(lambda: not select.select([], [into], [], 0)[1])
+        os.close(into)
+        process.send_signal(number)
+        data += reader.read()
+        assert (process.wait(), process.stderr.read()) == (-number, b"")
+    if format == "jsonl":
+        assert json.loads(data.splitlines()[-1])["type"] == "end"
+        data = "".join(e.get("text", "\n" * (e["type"] == "end")) for e in events(data)).encode()
+    assert WHOLE.startswith(data.rstrip()) and len(data) < len(WHOLE) / 2
 
 
-def test_under_nohup_a_hangup_stops_nothing(tmp_path):
-    (path := tmp_path / "ids").write_text("[19556, 905, 17]\n" * 40_000)
+def test_under_nohup_a_hangup_stops_nothing(rows):
     ignore = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_IGN)
-    with start("decode-tokens", "-m", CHAT, "-i", path, preexec_fn=ignore) as process:
+    with start(*DECODE, "-i", rows, preexec_fn=ignore) as process:
         first = process.stdout.read(1)
         process.send_signal(signal.SIGHUP)
-        assert first + process.stdout.read() == b"Hello world!\n" * 40_000
+        assert first + process.stdout.read() == WHOLE
         assert process.wait() == 0
 
 
 def test_a_second_signal_ends_a_process_that_cannot_write(tmp_path):
     np.full(10**6, 19556, "<u2").tofile(path := tmp_path / "ids")
-    with start("decode-tokens", "-m", CHAT, "-i", path, "--dtype", "uint16") as process:
+    job = (*DECODE, "-i", path, "--dtype", "uint16")
+    with start_after(SAY_WHEN_A_SIGNAL_IS_HEARD, *job) as process:
         process.stdout.read(1)
         process.send_signal(signal.SIGINT)
-        time.sleep(0.3)
+        read_until(process.stderr, "heard")
+        assert process.poll() is None
         process.send_signal(signal.SIGINT)
-        assert process.wait(10) == -signal.SIGINT
+        assert process.wait(60) == -signal.SIGINT
 
 
-def test_during_the_first_imports():
-    started = time.monotonic()
-    run("--version")
-    seconds = time.monotonic() - started
-    for share in (0.5, 0.65, 0.8, 1):  # before these, Python itself is still starting
-        with start("decode-tokens", "-m", CHAT) as process:
-            time.sleep(share * seconds)
-            process.send_signal(signal.SIGINT)
-            assert (process.wait(20), process.stderr.read()) == (-signal.SIGINT, b"")
+@pytest.mark.parametrize(
+    "step", ["typer", "streamgen.signals", "streamgen.tokens.reader", "tokenizer.json"]
+)
+def test_during_the_first_imports(step):
+    with start_after(CTRL_C_AT_A_STEP.format(step=step), *DECODE) as process:
+        assert (process.wait(60), process.stderr.read()) == (-signal.SIGINT, b"")
 
 
 def test_ctrl_c_finishes_the_live_audio_that_was_taken_in(tmp_path, whisper_folder, both_ways):

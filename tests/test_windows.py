@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from support.running import ROOT
 
-from streamers import Interrupt, Interrupted
+from streamers import Interrupt, Interrupted, text_files
 from streamers.errors import OutputError
 from streamgen import signals
 from streamgen.terminal import streams
@@ -18,7 +18,7 @@ from streamgen.terminal import streams
 
 @pytest.fixture
 def on_windows(monkeypatch):
-    for module in (signals, streams):
+    for module in (signals, streams, text_files):
         monkeypatch.setattr(module, "sys", SimpleNamespace(platform="win32"))
 
 
@@ -54,7 +54,7 @@ def test_a_console_is_not_handed_bare_bytes(on_windows, monkeypatch):
     screen, terminal = os.openpty()
     with monkeypatch.context() as patch:
         patch.setattr(os, "write", failing_with(errno.EILSEQ))
-        streams.write_all(terminal, "déjà 🦊")
+        text_files.write_all(terminal, "déjà 🦊")
     assert os.read(screen, 99).decode() == "déjà 🦊"
     os.close(screen)
     os.close(terminal)  # which fails if the write has closed it
@@ -64,7 +64,7 @@ def test_a_console_is_not_handed_bare_bytes(on_windows, monkeypatch):
     ("number", "raised"), [(errno.EINVAL, streams.ReaderGone), (errno.ENOSPC, OutputError)]
 )
 def test_a_closed_pipe_is_no_error(number, raised, on_windows, monkeypatch):
-    monkeypatch.setattr(streams, "_write_some", failing_with(number))
+    monkeypatch.setattr(text_files, "_write_some", failing_with(number))
     with pytest.raises(raised):
         streams.write_stdout("text")
 

@@ -1,1 +1,1 @@
-"""The options of the commands, in groups that check themselves and make requests."""
+"""How an option is declared, and where its value comes from: flags, variables and settings."""

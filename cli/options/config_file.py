@@ -1,4 +1,4 @@
-"""Finds and reads the TOML file that holds the user's defaults and presets."""
+"""Reads the TOML file of the user's defaults and presets, and turns its keys into options."""
 
 import os
 import re
@@ -60,7 +60,7 @@ class ConfigFile:
 
 def config_path() -> Path:
     folder = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
-    return Path(with_home(os.environ.get("STREAMGEN_CONFIG") or f"{folder}/streamgen/config.toml"))
+    return Path(_with_home(os.environ.get("STREAMGEN_CONFIG") or f"{folder}/streamgen/config.toml"))
 
 
 def read_config() -> ConfigFile:
@@ -91,7 +91,7 @@ def nearest(mistyped: str, names: Collection[str]) -> str:
     return get_close_matches(mistyped.lower().replace("_", "-"), names, n=1, cutoff=0)[0]
 
 
-def with_home(path: str) -> str:
+def _with_home(path: str) -> str:
     """Expand a leading ~, as a shell would have. Path's own method raises for an unknown user."""
     return os.path.expanduser(path)  # noqa: PTH111
 
@@ -179,7 +179,7 @@ class Key:
             raise UsageError(f"{self.name} takes one value, written as it is after the flag.")
         text = str(written)
         if _PATH_METAVARS.intersection(wanted.split("|")):
-            text = with_home(text)
+            text = _with_home(text)
         if kind.name == "path":
             return Path(text)
         try:

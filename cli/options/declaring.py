@@ -7,6 +7,7 @@ A command is a function whose parameters are groups. Typer wants one parameter f
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 import typer
@@ -21,63 +22,13 @@ Sections = dict[str, str]
 """For each heading, the long names of its options in order, with spaces between them."""
 
 _NAME_COLUMNS = 24
-
-
-def command_with_help(sections: Sections, unlisted: set[str]) -> type[TyperCommand]:
-    """The class for a command with these sections. Options that none names come last."""
-
-    class Command(TyperCommand):
-        def format_options(self, ctx: Any, formatter: Any) -> None:
-            for heading, parameters in _arranged(self.get_params(ctx), sections).items():
-                if parameters:
-                    rows = [
-                        (_spelling(each, unlisted).ljust(_NAME_COLUMNS), each.help)
-                        for each in parameters
-                    ]
-                    with formatter.section(heading):
-                        formatter.write_dl(rows, col_max=_NAME_COLUMNS)
-
-    return Command
-
-
-def _arranged(parameters: list[Any], sections: Sections) -> dict[str, list[Any]]:
-    options = [each for each in parameters if each.param_type_name == "option"]
-    by_name = {name: each for each in options for name in each.opts}
-    arranged = {"Arguments": [each for each in parameters if each not in options]}
-    for heading, names in sections.items():
-        arranged[heading] = [by_name[name] for name in names.split()]
-    placed = [each for section in arranged.values() for each in section]
-    last_heading = "Other options" if sections else "Options"
-    arranged[last_heading] = [each for each in options if each not in placed]
-    return arranged
-
-
-def _spelling(parameter: Any, unlisted: set[str]) -> str:
-    """Such as `-m, --model MODEL` or `--panel / --no-panel`."""
-    if parameter.param_type_name == "argument":
-        return str(parameter.metavar)
-    names = ", ".join(sorted(parameter.opts, key=len))
-    if parameter.is_flag:
-        opposites = [flag for flag in parameter.secondary_opts if flag not in unlisted]
-        return " / ".join([names, *opposites])
-    return f"{names} {parameter.metavar or '|'.join(parameter.type.choices)}"
-
-
-@dataclass(frozen=True)
-class _Declaration:
-    """The call that makes a field's `typer.Option` or `typer.Argument`."""
-
-    make: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
-    unlisted: str | None = None
-    """A flag that the help leaves out."""
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 def option(*names: str, help: str, default: Any = None, **more: Any) -> Any:
     """A field that is an option. The field's name also names its environment variable."""
-    declaration = _Declaration(typer.Option, (default, *names), {"help": help, **more})
-    return field(default=default, metadata={"declaration": declaration})
+    declare = partial(typer.Option, default, *names, help=help, **more)
+    return field(default=default, metadata={"declare": declare})
 
 
 def switch(*names: str, help: str, default: bool | None = False, **more: Any) -> Any:
@@ -92,8 +43,8 @@ def switch(*names: str, help: str, default: bool | None = False, **more: Any) ->
         long_name = max(names, key=len)
         unlisted = _opposite(long_name)
         flags[names.index(long_name)] = f"{long_name}/{unlisted}"
-    declaration = _Declaration(typer.Option, (default, *flags), {"help": help, **more}, unlisted)
-    return field(default=default, metadata={"declaration": declaration})
+    declare = partial(typer.Option, default, *flags, help=help, **more)
+    return field(default=default, metadata={"declare": declare, "unlisted": unlisted})
 
 
 def _opposite(flag: str) -> str:
@@ -104,9 +55,8 @@ def _opposite(flag: str) -> str:
 
 def argument(metavar: str, help: str, required: bool = False) -> Any:
     """A field that is a positional argument."""
-    default = ... if required else None
-    declaration = _Declaration(typer.Argument, (default,), {"metavar": metavar, "help": help})
-    return field(default=None, metadata={"declaration": declaration})
+    declare = partial(typer.Argument, ... if required else None, metavar=metavar, help=help)
+    return field(default=None, metadata={"declare": declare})
 
 
 def typed_names() -> Any:
@@ -170,31 +120,20 @@ def add_command(
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {}
     run.__doc__ = function.__doc__
-    command = command_with_help(sections, set(_unlisted_flags(groups)))
+    unlisted = {each.metadata.get("unlisted") for group in groups for each in fields(group)}
+    command = _command_with_help(sections, unlisted)
     app.command(name, cls=command, context_settings=settings)(run)
-
-
-def _unlisted_flags(groups: list[Any]) -> Iterator[str]:
-    for group in groups:
-        for each in fields(group):
-            declared = each.metadata.get("declaration")
-            if declared and declared.unlisted:
-                yield declared.unlisted
-
-
-_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 def _parameters(group: Any, command: str, fallback: str | None) -> Iterator[inspect.Parameter]:
     for each in fields(group):
-        declared = each.metadata.get("declaration")
-        if declared is None:
+        declare = each.metadata.get("declare")
+        if declare is None:
             continue
-        keywords = dict(declared.keywords)
-        if fallback and keywords.get("allow_from_autoenv", True):
-            keywords["envvar"] = [f"STREAMGEN_{c}_{each.name}".upper() for c in (command, fallback)]
-        default = declared.make(*declared.arguments, **keywords)
-        yield inspect.Parameter(each.name, _KEYWORD, default=default, annotation=each.type)
+        if fallback and declare.keywords.get("allow_from_autoenv", True):
+            variables = [f"STREAMGEN_{name}_{each.name}".upper() for name in (command, fallback)]
+            declare = partial(declare, envvar=variables)
+        yield inspect.Parameter(each.name, _KEYWORD, default=declare(), annotation=each.type)
 
 
 def _call(function: Callable[..., None], groups: list[Any], values: OptionValues) -> None:
@@ -215,7 +154,7 @@ def _filled(group: Any, values: OptionValues) -> Any:
     sources = values.sources()
     chosen: dict[str, Any] = {}
     for each in fields(group):
-        if "declaration" in each.metadata:
+        if "declare" in each.metadata:
             chosen[each.name] = values[each.name]
         elif "sources" in each.metadata:
             chosen[each.name] = sources
@@ -224,3 +163,43 @@ def _filled(group: Any, values: OptionValues) -> Any:
                 name for name in sources if sources[name] == ValueSource.FLAG
             )
     return group(**chosen)
+
+
+def _command_with_help(sections: Sections, unlisted: set[str | None]) -> type[TyperCommand]:
+    """The class for a command with these sections. Options that none names come last."""
+
+    class Command(TyperCommand):
+        def format_options(self, ctx: Any, formatter: Any) -> None:
+            for heading, parameters in _arranged(self.get_params(ctx), sections).items():
+                if parameters:
+                    rows = [
+                        (_spelling(each, unlisted).ljust(_NAME_COLUMNS), each.help)
+                        for each in parameters
+                    ]
+                    with formatter.section(heading):
+                        formatter.write_dl(rows, col_max=_NAME_COLUMNS)
+
+    return Command
+
+
+def _arranged(parameters: list[Any], sections: Sections) -> dict[str, list[Any]]:
+    options = [each for each in parameters if each.param_type_name == "option"]
+    by_name = {name: each for each in options for name in each.opts}
+    arranged = {"Arguments": [each for each in parameters if each not in options]}
+    for heading, names in sections.items():
+        arranged[heading] = [by_name[name] for name in names.split()]
+    placed = [each for section in arranged.values() for each in section]
+    last_heading = "Other options" if sections else "Options"
+    arranged[last_heading] = [each for each in options if each not in placed]
+    return arranged
+
+
+def _spelling(parameter: Any, unlisted: set[str | None]) -> str:
+    """Such as `-m, --model MODEL` or `--panel / --no-panel`."""
+    if parameter.param_type_name == "argument":
+        return str(parameter.metavar)
+    names = ", ".join(sorted(parameter.opts, key=len))
+    if parameter.is_flag:
+        opposites = [flag for flag in parameter.secondary_opts if flag not in unlisted]
+        return " / ".join([names, *opposites])
+    return f"{names} {parameter.metavar or '|'.join(parameter.type.choices)}"

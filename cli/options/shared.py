@@ -24,18 +24,6 @@ def offline_switch() -> Any:
     return switch("--offline", help="Fail rather than download a model.")
 
 
-def tokenizer_option(default: str | None, default_in_words: str) -> Any:
-    return option(
-        "-m",
-        "--model",
-        "--tokenizer",
-        metavar="MODEL",
-        default=default,
-        help="Whose tokens they are: a tokenizer.json, a GGUF file, a folder, a Hugging Face repo "
-        f"or a Whisper size. Default: {default_in_words}.",
-    )
-
-
 @dataclass(frozen=True)
 class HardwareOptions:
     """What a model runs on."""

@@ -16,6 +16,8 @@ from streamers import (
 from streamers.backends.models import DEFAULT_CHAT_MODEL
 from streamers.events import Error, Event, EventListener, Start, Token
 
+from ..options.declaring import option, refuse_together, switch
+from ..options.shared import OutputOptions
 from .items import ChunkStarts, Ids, Item, ModelNamed, RowEnd
 
 _REPLACEMENT = "\ufffd"
@@ -23,22 +25,37 @@ _TICK_SECONDS = 0.02  # from one of Whisper's timestamp tokens to the next
 
 
 @dataclass(frozen=True)
-class DecodingRequest:
-    """What `decode-tokens` is asked to do with its ids."""
+class DecodingOptions(OutputOptions):
+    """The tokenizer, and what is written for the ids."""
 
-    model: str | None
-    """Without one, the input's own events may name it."""
-    unknown: Literal["error", "skip", "replace"]
-    inspect: bool
-    timestamps: bool
-    with_tokens: bool
-    """Whether each event is to carry just its own ids, which then go in one at a time."""
-    chunk: Any
-    special: bool
+    model: str | None = option(
+        "-m",
+        "--model",
+        "--tokenizer",
+        metavar="MODEL",
+        help="Whose tokens they are: a tokenizer.json, a GGUF file, a folder, a Hugging Face repo "
+        "or a Whisper size. Default: SmolLM2, or the model that our own events name.",
+    )
+    inspect: bool = switch("--inspect", help="Show a table with each token's id, bytes and text.")
+    timestamps: bool = switch("--timestamps", help="Write Whisper's ids as lines with times.")
+    unknown: Literal["error", "skip", "replace"] = option(
+        "--unknown",
+        default="error",
+        help="What to do with an id that the tokenizer lacks. Default: error.",
+    )
+    special: bool = switch(
+        "--special/--no-special",
+        default=True,
+        help="Write special tokens, such as the end-of-text marker. Default: on.",
+    )
+
+    def __post_init__(self) -> None:
+        refuse_together("--inspect", self.inspect, timestamps=self.timestamps)
+        _ = self.chunking  # a wrong --chunk is reported before any input is waited for
 
 
 def decode(
-    request: DecodingRequest,
+    options: DecodingOptions,
     items: Iterator[Item],
     load: Callable[[str], Any],
     read_so_far: Callable[[], tuple[int, int | None]],
@@ -47,19 +64,19 @@ def decode(
 
     `load` gives a tokenizer by its name. `read_so_far` gives the bytes read, and the bytes in all.
     """
-    model = request.model or DEFAULT_CHAT_MODEL
-    if request.model:
+    model = options.model or DEFAULT_CHAT_MODEL
+    if options.model:
         load(model)  # so that a wrong name is reported before any input is waited for
-    row_class = _InspectedRow if request.inspect else _TextRow
+    row_class = _InspectedRow if options.inspect else _TextRow
     row: _InspectedRow | _TextRow | None = None
     index = 0
     try:
         for item in items:
             if isinstance(item, ModelNamed):
-                model = request.model or item.name
+                model = options.model or item.name
                 continue
             if row is None:
-                row = row_class(request, load(model), EventListener(index))
+                row = row_class(options, load(model), EventListener(index))
                 row.events.add(Start, model)
             events = row.events
             if isinstance(item, ChunkStarts):
@@ -95,36 +112,36 @@ def _end_early(events: EventListener, error: StreamersError | Interrupted) -> li
 class _TextRow:
     """Turns one row's ids into `Text` events, and under `--timestamps` into timed chunks."""
 
-    def __init__(self, request: DecodingRequest, tokenizer: Any, events: EventListener) -> None:
+    def __init__(self, options: DecodingOptions, tokenizer: Any, events: EventListener) -> None:
         self.events = events
         self.chunk_start: float | None = None
-        self._request = request
+        self._options = options
         self._inside_chunk = False
         self._texts: list[str] = []  # the words of one run of ids, which make one event
         self._streamer = self._make_streamer(tokenizer)
         self._streamer.put([])  # a streamer takes its first call for the prompt
 
     def _make_streamer(self, tokenizer: Any) -> TextStreamer:
-        request = self._request
-        options: dict[str, Any] = {"echo": False, "chunk": request.chunk}
-        if request.with_tokens or request.timestamps:
-            options["listener"] = self.events
-            options["token_callback_function"] = self.events.on_tokens
+        options = self._options
+        keywords: dict[str, Any] = {"echo": False, "chunk": options.chunking}
+        if options.format == "jsonl" or options.timestamps:
+            keywords["listener"] = self.events
+            keywords["token_callback_function"] = self.events.on_tokens
         else:
-            options["callback_function"] = self._texts.append
-        if request.timestamps:
-            options["on_chunk_start"] = self.events.on_chunk_start
-            return WhisperTextStreamer(tokenizer, skip_special_tokens=True, **options)
-        return TextStreamer(tokenizer, skip_special_tokens=not request.special, **options)
+            keywords["callback_function"] = self._texts.append
+        if options.timestamps:
+            keywords["on_chunk_start"] = self.events.on_chunk_start
+            return WhisperTextStreamer(tokenizer, skip_special_tokens=True, **keywords)
+        return TextStreamer(tokenizer, skip_special_tokens=not options.special, **keywords)
 
     def put(self, ids: Ids) -> None:
-        if self._request.unknown == "error":
+        if self._options.unknown == "error":
             self._put_known(ids)  # the streamer raises at an unknown id
         else:
             for are_known, run in self._runs(ids):
                 if are_known:
                     self._put_known(run)
-                elif self._request.unknown == "replace":
+                elif self._options.unknown == "replace":
                     self._streamer.flush()
                     self._texts.append(_REPLACEMENT * len(run))
                     self._send_text()
@@ -150,7 +167,7 @@ class _TextRow:
 
         known_ids = list(filter(knows, np.unique(ids).tolist()))
         is_known = np.isin(ids, known_ids)
-        if self._request.unknown == "skip" or is_known.all():
+        if self._options.unknown == "skip" or is_known.all():
             yield True, ids[is_known]
             return
         run_starts = np.flatnonzero(np.diff(is_known)) + 1
@@ -163,7 +180,7 @@ class _TextRow:
             for token_id in map(int, ids):
                 offset = self._offset(token_id - first_stamp) if token_id >= first_stamp else None
                 streamer.put([token_id], offset=offset)
-        elif self._request.with_tokens:
+        elif self._options.format == "jsonl":  # so that each event carries just its own ids
             for token_id in map(int, ids):
                 streamer.put([token_id])
         else:
@@ -183,12 +200,12 @@ class _TextRow:
 class _InspectedRow:
     """Makes a `Token` event of each id. Its `text` is what it completes, so the texts join up."""
 
-    def __init__(self, request: DecodingRequest, tokenizer: Any, events: EventListener) -> None:
+    def __init__(self, options: DecodingOptions, tokenizer: Any, events: EventListener) -> None:
         self.events = events
         self.chunk_start: float | None = None
-        self._unknown = request.unknown
+        self._unknown = options.unknown
         self._piece_of = tokenizer.id_to_token
-        self._decoder = StreamingDecoder(tokenizer, skip_special_tokens=not request.special)
+        self._decoder = StreamingDecoder(tokenizer, skip_special_tokens=not options.special)
         self._position = 0
 
     def put(self, ids: Ids) -> None:

@@ -1,7 +1,8 @@
 """`streamgen encode-tokens` turns text into token ids, or counts them."""
 
 import os
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,20 +10,30 @@ from typing import Literal
 from typer import Typer
 
 from streamers.backends.models import DEFAULT_CHAT_MODEL, Encoder
-from streamers.errors import UsageError
+from streamers.errors import StreamersError, UsageError
 from streamers.text_files import checked, text_blocks
 
+from ..errors import explain
 from ..options.declaring import add_command, argument, option, refuse_together, switch
-from ..options.shared import VerbosityOptions, offline_switch, tokenizer_option
+from ..options.shared import VerbosityOptions, offline_switch
 from ..signals import interrupt
 from ..terminal.console import Console
-from ..terminal.streams import STDOUT, open_input, stdin_has_data
-from .outputs import DType, write_counts, write_ids
+from ..terminal.streams import STDOUT, inert, open_input, stdin_has_data, write_stdout
+from .items import DType
 
 SECTIONS = {
     "Common options": "--model --input --count",
     "What is encoded": "--chat --special",
     "Output": "--format --dtype",
+}
+_STRUCT_CODES = {
+    "uint8": "B",
+    "uint16": "H",
+    "uint32": "I",
+    "uint64": "Q",
+    "int16": "h",
+    "int32": "i",
+    "int64": "q",
 }
 
 
@@ -31,7 +42,15 @@ class EncodingOptions(VerbosityOptions):
     """The text, the tokenizer, and the form of the ids."""
 
     text: str | None = argument("[TEXT]", "The text. Without it, text comes from -i or stdin.")
-    model: str = tokenizer_option(DEFAULT_CHAT_MODEL, "SmolLM2")
+    model: str = option(
+        "-m",
+        "--model",
+        "--tokenizer",
+        metavar="MODEL",
+        default=DEFAULT_CHAT_MODEL,
+        help="Whose tokens they are: a tokenizer.json, a GGUF file, a folder, a Hugging Face repo "
+        "or a Whisper size. Default: SmolLM2.",
+    )
     input: list[Path] | None = option(
         "-i", "--input", metavar="FILE", help="Read the text from this file. Can be repeated."
     )
@@ -58,7 +77,7 @@ class EncodingOptions(VerbosityOptions):
         refuse_together("--dtype", self.dtype, count=self.count, format=self.format != "text")
         refuse_together("--chat", self.chat, no_special=not self.special)
         if self.dtype and os.isatty(STDOUT):
-            raise UsageError("--dtype writes binary. Send it to a file or a pipe.")
+            raise UsageError("--dtype writes binary. Send it to a file or a pipe.", "--dtype")
         if self.text is None and not (self.input or stdin_has_data()):
             raise UsageError(
                 'there is no text. Give some, or pipe some in: streamgen encode-tokens "Hi"'
@@ -86,10 +105,10 @@ def encode_tokens(options: EncodingOptions) -> None:
         paths: list[Path | None] = list(options.input) if options.input else [None]
         sources = [(path, _ids(options, encoder, path)) for path in paths]
         if options.count:
-            write_counts(sources, console.error)
+            _write_counts(sources, console.error)
             return
         for _, ids in sources:
-            write_ids(ids, options.format, options.dtype)
+            _write_ids(ids, options.format, options.dtype)
 
 
 def _ids(options: EncodingOptions, encoder: Encoder, path: Path | None) -> Iterator[list[int]]:
@@ -106,3 +125,50 @@ def _ids(options: EncodingOptions, encoder: Encoder, path: Path | None) -> Itera
     for block in blocks:
         text = checked(text + block, name)
     yield encoder.encode_chat(text.replace("\r\n", "\n").rstrip("\n"))
+
+
+def _write_ids(blocks: Iterator[list[int]], format: str, dtype: DType | None) -> None:
+    """Write one text's ids as they come."""
+    if dtype:
+        for ids in filter(None, blocks):
+            write_stdout(_packed(ids, dtype))
+    elif format == "json":
+        _write_line(blocks, opening="[", separator=", ", closing="]")
+    else:
+        _write_line(blocks, opening="", separator=" ", closing="")
+
+
+def _write_line(blocks: Iterator[list[int]], opening: str, separator: str, closing: str) -> None:
+    """A list that an error cuts off is left open, so that it can't be taken for a whole one."""
+    has_begun = False
+    for ids in filter(None, blocks):
+        lead = separator if has_begun else opening
+        write_stdout(lead + separator.join(map(str, ids)))
+        has_begun = True
+    write_stdout(f"{closing}\n" if has_begun else f"{opening}{closing}\n")
+
+
+def _write_counts(
+    sources: list[tuple[Path | None, Iterator[list[int]]]], on_error: Callable[[str], None]
+) -> None:
+    """Write how many ids each source has, and the total, as `wc` does."""
+    total = 0
+    for path, blocks in sources:
+        try:
+            count = sum(map(len, blocks))
+        except (StreamersError, OSError) as error:
+            on_error(explain(error))
+            continue
+        total += count
+        write_stdout(f"{count} {inert(str(path))}\n" if path else f"{count}\n")
+    if len(sources) > 1:
+        write_stdout(f"{total} total\n")
+
+
+def _packed(ids: list[int], dtype: str) -> bytes:
+    try:
+        return struct.pack(f"<{len(ids)}{_STRUCT_CODES[dtype]}", *ids)
+    except struct.error:
+        raise StreamersError(
+            f"the id {max(ids)} does not fit {dtype}. Use --dtype uint32."
+        ) from None

@@ -1,11 +1,11 @@
-"""The items that every reader of ids gives: runs of ids, and the marks between them."""
+"""What every reader of ids shares: the items that it gives, and how ids are written and named."""
 
 import json
 import re
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Ids: TypeAlias = "list[int] | NDArray[Any]"
 """Some of a row's ids. Long runs are NumPy arrays, which decode faster."""
+DType = Literal["uint8", "uint16", "uint32", "uint64", "int16", "int32", "int64"]
+"""The types that raw binary ids may have."""
 
 _MAX_DIGITS = 18  # so that a number fits in 64 bits
 _MIN_CHARACTERS_FOR_NUMPY = 20_000  # a shorter run does not repay the import
@@ -38,7 +40,7 @@ _OTHER_WORDS = (
 _NAMES_SOMETHING_ELSE = re.compile(rf"(?i)mask|(?<![a-z])({_OTHER_WORDS})s?(?![a-z])")
 
 FIELDS = ("type", "model", "start", "id", "seek")
-"""The fields that these functions read."""
+"""What matters in our own events and `json` transcripts, beside their `tokens`."""
 _EVENT_TYPES = (
     "start",
     "prompt",
@@ -131,12 +133,8 @@ def may_name_ids(name: str) -> bool:
     return not _NAMES_SOMETHING_ELSE.search(name)
 
 
-# Finds what matters for decoding in streamgen's own events and `json` transcripts.
-#
-# Each function takes a record's fields as they are written, so a string still has its quotes.
-
-
 def is_event(fields: dict[str, str]) -> bool:
+    """`fields` has a record's `FIELDS` as they are written, so a string still has its quotes."""
     return _type(fields) in _EVENT_TYPES
 
 

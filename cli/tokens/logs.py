@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from streamers import StreamersError
 
 from .items import Item, RowEnd, may_name_ids
-from .literals import Literals
-from .scanner import MAX_FIELD_CHARACTERS, Scanner
+from .literals import Literals, ids_in
+from .scanner import Scanner
 
 _MAX_NAMES_LISTED = 20
 
@@ -28,10 +28,7 @@ _UNIT = r" ?(?:%|(?:[mµn]?s|sec\w*|tokens)\b(?!\s*[:=]))"
 _NUMBERS = re.compile(rf"(?P<all>{_NUMBER}(?P<more>(?:[,; \t]++{_NUMBER})*+))(?P<unit>{_UNIT})?")
 _ONLY_INTEGERS = re.compile(r"[\[(]*\s*-?\d+(?:[,\s]+-?\d+)*[\])\s,]*")
 
-# llama.cpp's pieces are matched too, so that a bracket in one is not counted.
-_BRACKET_OR_PIECE = re.compile(r"'(?:(?!, ').){0,99}?':\d|[\[\]()]")
-_END_OF_LENGTH = re.compile(r"(?<=\d)\) ?\[ ?\d")  # the `)` in `Uint32Array(2) [ 5, 6 ]`
-_TYPE_CODE = re.compile(r"^array\('\w', ")
+_TYPE_CODE = re.compile(r"\barray\('\w', ")
 _BRACED_LIST = re.compile(r"(?:\[\]\w+)?\{([-\d, ]+)\}")  # as Go and C print one
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _JSON_STRING = re.compile(r'"(?P<body>(?:[^"\\\n]++|\\.)*+)"(?P<colon>\s*:)?')
@@ -62,7 +59,7 @@ class NamedValues:
     """
 
     def __init__(self, scanner: Scanner, key: str, *, stated: bool, each_line: bool) -> None:
-        self._scanner = scanner
+        self._scanner = Scanner(self._lines(scanner), scanner.name)  # it holds one line at a time
         self._key = key
         self._stated = stated
         self._each_line = each_line
@@ -72,95 +69,63 @@ class NamedValues:
         self._had_lone_number = False
 
     def __iter__(self) -> Iterator[Item]:
+        scanner = self._scanner
         has_any = False
-        while self._scanner.peek():
-            place = self._scanner.place()
-            line = self._take_line()
-            self._check_for_other_ids(line, place)
+        while scanner.peek():
+            if not self._stated and _ONLY_INTEGERS.fullmatch(scanner.ahead()):
+                raise self._doubt(
+                    f"can't tell if these numbers, or those of {self._key}, are ids. Use --key"
+                )
             line_has_row = False
-            for value in self._values_in(line, place):
-                yield from Literals(Scanner.of_part(value, place), each_line=False)
-                has_any = line_has_row = True
+            while scanner.skip_past(self._key_pattern):
+                if value := self._value():
+                    yield from value
+                    has_any = line_has_row = True
             if self._each_line and not line_has_row:
                 yield RowEnd()
+            scanner.skip(len(scanner.ahead()))
         if not has_any:
             hint = "No list or column has that name"
             if self._names_seen:
                 hint = f"Lists are under: {', '.join(self._names_seen)}"
-            raise self._scanner.error(f"there are no ids under {self._key!r}. {hint}")
+            raise StreamersError(f"{scanner.name}: there are no ids under {self._key!r}. {hint}.")
 
-    def _check_for_other_ids(self, line: str, place: str) -> None:
-        for name in list_names(line):
-            if name not in self._names_seen and len(self._names_seen) < _MAX_NAMES_LISTED:
-                self._names_seen.append(name)
-        if self._stated:
-            return
-        if any(name != self._key for name in self._names_seen):
-            raise several_lists(self._names_seen, place)
-        if _ONLY_INTEGERS.fullmatch(line):
-            raise StreamersError(
-                f"{place}: can't tell if these numbers, or those of {self._key}, are ids. "
-                "Use --key."
-            )
+    def _lines(self, source: Scanner) -> Iterator[str]:
+        """The lines to search, each checked for lists under other names."""
+        for line in map(_tidied, source.lines()):
+            for name in list_names(line):
+                if name not in self._names_seen and len(self._names_seen) < _MAX_NAMES_LISTED:
+                    self._names_seen.append(name)
+            if not self._stated and any(name != self._key for name in self._names_seen):
+                raise several_lists(self._names_seen, source.place())
+            fields = _without_texts(line)  # a field comes before what a text merely quotes
+            yield fields if self._key_pattern.search(fields) else line
 
-    def _values_in(self, line: str, place: str) -> Iterator[str]:
-        """The text of each value. A list may go on into the scanner's next lines."""
-        fields = _without_texts(line)
-        if self._key_pattern.search(fields):  # a field comes before what a text merely quotes
-            line = fields
-        start = 0
-        while key := self._key_pattern.search(line, start):
-            start = key.end()
-            if _LIST_OPENING.match(line, start):
-                if self._had_lone_number:
-                    raise StreamersError(
-                        f"{place}: {self._key} has had lone numbers, and now a list."
-                    )
-                self._had_list = True
-                value, line, start = self._take_list(line, start)
-                yield _TYPE_CODE.sub("array(", value)
-            elif (numbers := _NUMBERS.match(line, start)) and self._are_ids(numbers, place):
-                yield numbers["all"]
+    def _value(self) -> Literals | None:
+        """The ids at the cursor, if there are any. A list may go on into the next lines."""
+        scanner = self._scanner
+        if scanner.match(_LIST_OPENING):
+            if self._had_lone_number:
+                raise self._doubt(f"{self._key} has had lone numbers, and now a list")
+            self._had_list = True
+            return Literals(scanner, one_value=True)
+        if (numbers := scanner.match(_NUMBERS)) and self._are_ids(numbers):
+            return ids_in(numbers["all"], scanner.place())
+        return None
 
-    def _are_ids(self, numbers: re.Match[str], place: str) -> bool:
+    def _are_ids(self, numbers: re.Match[str]) -> bool:
         """A lone number is a measurement if it has a unit, and a count if there have been lists."""
         if numbers["more"]:
             if numbers["unit"]:
-                raise StreamersError(
-                    f"{place}: can't tell where the ids end in {numbers[0][-40:]!r}."
-                )
+                raise self._doubt(f"can't tell where the ids end in {numbers[0][-40:]!r}")
             return True
         if numbers["unit"] or self._had_list:
             return False
         self._had_lone_number = True
         return True
 
-    def _take_list(self, line: str, start: int) -> tuple[str, str, int]:
-        """The list that opens at `start`, the line that it ends in, and where in that line."""
-        parts: list[str] = []
-        depth = size = 0
-        while True:
-            for found in _BRACKET_OR_PIECE.finditer(line, start):
-                if found[0] in ("[", "("):
-                    depth += 1
-                elif found[0] in ("]", ")"):
-                    depth -= 1
-                if depth == 0 and not _END_OF_LENGTH.match(line, found.start()):
-                    parts.append(line[start : found.end()])
-                    return "".join(parts), line, found.end()
-            parts.append(line[start:])
-            size += len(line)
-            if size > MAX_FIELD_CHARACTERS or not self._scanner.peek():
-                raise self._scanner.error(
-                    f"a list is cut off, or over the limit of {MAX_FIELD_CHARACTERS:,} characters"
-                )
-            line = self._take_line()
-            start = 0
-
-    def _take_line(self) -> str:
-        line = self._scanner.take_line()
-        self._scanner.skip()
-        return _tidied(line) + "\n"
+    def _doubt(self, what: str) -> StreamersError:
+        return StreamersError(f"{self._scanner.place()}: {what}.")
 
 
 def _without_texts(line: str) -> str:
@@ -174,5 +139,6 @@ def _without_texts(line: str) -> str:
 
 
 def _tidied(text: str) -> str:
-    """The text without colours, and with square brackets around every list."""
-    return _BRACED_LIST.sub(r"[\1]", _COLOUR.sub("", text))
+    """The text without colours or type codes, and with square brackets around every list."""
+    text = _TYPE_CODE.sub("array(", _COLOUR.sub("", text))
+    return _BRACED_LIST.sub(r"[\1]", text)

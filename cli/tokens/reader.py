@@ -1,12 +1,10 @@
-"""Looks at the start of an input, and chooses the reader for its form."""
+"""Reads binary ids, and hands text to the reader for the form that it starts in."""
 
 import io
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from streamers import StreamersError
 from streamers.text_files import text_blocks
@@ -15,7 +13,10 @@ from .items import ChunkStarts, Item, ModelNamed, RowEnd, names_ids
 from .literals import Literals
 from .logs import NamedValues, list_names, several_lists, starts_with_record
 from .scanner import Scanner
-from .tables import Table, has_numbered_lines, opens_with_header, take_header
+from .tables import IdColumn, has_numbered_lines, opens_with_header, take_header
+
+if TYPE_CHECKING:
+    from numpy import dtype as NumpyType
 
 _SAMPLE_CHARACTERS = 16_384
 _ONLY_NUMBERS = re.compile(r"(?:[\d\s,;\[\]()]|(?<!\d)-)*")
@@ -43,10 +44,9 @@ def read_ids(
     if head.startswith(_NPY_MAGIC):
         if key:
             raise StreamersError(f"{name} is a NumPy array, which has no names. Drop --key.")
-
-        return read_npy(file, name)
+        return _read_npy(file, name)
     if dtype:
-        return read_raw(file, name, dtype)
+        return _read_raw(file, name, dtype)
     for magic, what in _UNREADABLE_FORMATS.items():
         if head.startswith(magic):
             raise StreamersError(f"{name} is {what}.")
@@ -57,15 +57,15 @@ def parse_text(
     blocks: Iterator[str], name: str, each_line: bool, key: str | None = None
 ) -> Iterator[Item]:
     """The ids in text that arrives in blocks. Nothing is read until the first item is asked for."""
-    items = _choose_reader(Scanner(blocks, name), name, each_line, key)
+    items = _choose_reader(Scanner(blocks, name), each_line, key)
     if key == "labels":
         items = map(_without_masked_labels, items)
     yield from items
 
 
-def _choose_reader(scanner: Scanner, name: str, each_line: bool, key: str | None) -> Iterable[Item]:
+def _choose_reader(scanner: Scanner, each_line: bool, key: str | None) -> Iterable[Item]:
     sample = _sample(scanner, key)
-    _refuse_numbered_lines(scanner.ahead()[:_SAMPLE_CHARACTERS], name, key)
+    _refuse_numbered_lines(scanner.ahead()[:_SAMPLE_CHARACTERS], scanner.name, key)
     if not opens_with_header(sample, key):
         # Our own JSON has times beside its tokens, which only the reader of literals keeps.
         if key and not (key == "tokens" and _OUR_OWN_JSON.match(sample)):
@@ -73,10 +73,10 @@ def _choose_reader(scanner: Scanner, name: str, each_line: bool, key: str | None
         names = list_names(sample)
         if names and not _reads_as_literal(sample[:_SAMPLE_CHARACTERS], names, each_line):
             if len(names) > 1:
-                raise several_lists(names, name)
+                raise several_lists(names, scanner.name)
             return NamedValues(scanner, names[0], stated=False, each_line=each_line)
     if header := take_header(scanner, each_line):
-        return Table(scanner, header, each_line, key)
+        return IdColumn(scanner, header, each_line, key)
     return Literals(scanner, each_line)
 
 
@@ -126,19 +126,21 @@ def _without_masked_labels(item: Item) -> Item:
 
 
 def _text_blocks(file: io.BufferedReader, name: str) -> Iterator[str]:
-    for text in text_blocks(file, guess=True):
+    for text in text_blocks(file):
         if "\0" in text or _CONTROL_CHARACTER.search(text, 0, 4096):
             raise StreamersError(f"{name} is binary. For raw ids give their type: --dtype uint16")
         yield text
 
 
-def read_raw(file: io.BufferedReader, name: str, dtype: str) -> Iterator[Item]:
+def _read_raw(file: io.BufferedReader, name: str, dtype: str) -> Iterator[Item]:
     """The whole file as one row of little-endian ids."""
+    import numpy as np
+
     yield from _blocks(file, name, np.dtype(dtype).newbyteorder("<"), count=None)
     yield RowEnd()
 
 
-def read_npy(file: io.BufferedReader, name: str) -> Iterator[Item]:
+def _read_npy(file: io.BufferedReader, name: str) -> Iterator[Item]:
     """The rows of every array in the file. Saving twice to one open file leaves two in it."""
     while file.peek(1):
         shape, dtype = _read_header(file, name)
@@ -150,8 +152,10 @@ def read_npy(file: io.BufferedReader, name: str) -> Iterator[Item]:
             yield RowEnd()
 
 
-def _read_header(file: io.BufferedReader, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _read_header(file: io.BufferedReader, name: str) -> "tuple[tuple[int, ...], NumpyType[Any]]":
     """The next array's shape and type."""
+    import numpy as np
+
     try:
         if np.lib.format.read_magic(file) == (1, 0):
             shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
@@ -168,9 +172,11 @@ def _read_header(file: io.BufferedReader, name: str) -> tuple[tuple[int, ...], n
 
 
 def _blocks(
-    file: io.BufferedReader, name: str, dtype: np.dtype[Any], count: int | None
+    file: io.BufferedReader, name: str, dtype: "NumpyType[Any]", count: int | None
 ) -> Iterator[Item]:
     """`count` ids, or all that there are, as they arrive."""
+    import numpy as np
+
     block_bytes = _BLOCK_IDS * dtype.itemsize
     bytes_left = math.inf if count is None else count * dtype.itemsize
     part_of_an_id = b""

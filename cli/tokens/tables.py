@@ -10,22 +10,23 @@ from streamers import StreamersError
 from streamers.tables.csv_rows import table_rows
 
 from .items import Item, RowEnd, counts_up, may_name_ids, names_id_column, names_ids, parse_id
-from .literals import FENCE, Literals
+from .literals import FENCE, ids_in
 from .scanner import MAX_WORD_CHARACTERS, Scanner
 
-DELIMITERS = "\t;,"
+_DELIMITERS = "\t;,"
 _MAX_TITLE_LINES = 20
-MIN_NUMBERED_LINES = 3  # fewer could count up by chance
+_MIN_NUMBERED_LINES = 3  # fewer could count up by chance
 _SERIES_HEADER = ",0"  # of a pandas Series that was saved with its index
-_CELL_END = re.compile(f"[{DELIMITERS}]")
-_UP_TO_A_BRACKET = re.compile(r"[^\n\[{]+")
-_INDENT = re.compile(r" +")
+_CELL_END = re.compile(f"[{_DELIMITERS}]")
+_LINE_WITHOUT_LISTS = re.compile(r"([^\n\[{]*)\n")
+_NEXT_LINE = re.compile(r"\n.*\n")
+_INDENT = re.compile(r" {0,4096}")
+_DATA = re.compile(r" *[-0-9(\[{]")
 _BLANK = re.compile(r"[\s,;\"]*")
 _STARTS_WITH_WORD = re.compile(r"""[\s,;"'#]*+[^\W\d]""")
 _LABELLED_NUMBER = re.compile(r"[:=]\s*-?[0-9]+\s*([,; ]|$)|\(-?[0-9]")  # `ids: 5`, `tensor(5`
 _NUMBERED_LINE = re.compile(r"""\s*"?(\d+)"?[\s,;]+"?[\[(]?-?\d""")
 _NUMBERED_COLUMNS = re.compile(r"[,;\t ]+0[,;\t ]+1[,;\t \d]*")  # pandas' header: `,0,1,2`
-
 _NO_DELIMITER = "\0"
 _LIST_OPENINGS = ("[", "(", "tensor", "array")
 _ROWS_TO_JUDGE_BY = 8
@@ -49,22 +50,23 @@ def take_header(scanner: Scanner, each_line: bool) -> str | None:
     """Take the lines of words that open the input, and return the last. The rest are a title."""
     header = None
     for _ in range(_MAX_TITLE_LINES):
-        is_data = _at_data(scanner)
-        if not header and scanner.ahead().startswith(_SERIES_HEADER + "\n"):
-            scanner.take_line()
-            scanner.skip()
-            return _SERIES_HEADER
-        if is_data:  # an open pipe of ids is not waited on for its line's end
+        scanner.look(_INDENT)  # which waits for what follows it
+        if scanner.match(_DATA):  # an open pipe of ids is not waited on for its line's end
             break
-        line = scanner.take(_UP_TO_A_BRACKET, MAX_WORD_CHARACTERS, strict=False)
+        scanner.wait(MAX_WORD_CHARACTERS)
+        if not (found := scanner.match(_LINE_WITHOUT_LISTS)):
+            break
+        line = found[1]
+        if not header and line == _SERIES_HEADER:
+            scanner.skip(len(found[0]))
+            return line
         is_words = _is_words(line)
         # Under --each-line, a blank line with no header above it is an empty row.
         is_blank = _BLANK.fullmatch(line) and (header or not each_line)
         is_fence = line.startswith(FENCE) and not each_line
-        if scanner.peek() != "\n" or not (is_words or is_blank or is_fence):
-            scanner.give_back(line)
+        if not (is_words or is_blank or is_fence):
             break
-        scanner.skip()
+        scanner.skip(len(found[0]))
         if is_words and not _is_comment(line):
             header = line
     return header
@@ -79,15 +81,7 @@ def has_numbered_lines(sample: str) -> bool:
     if rows and not rows[-1] and not sample.endswith("\n"):
         del rows[-1]  # the rest of it has not arrived
     numbers = [row[1] if row else "" for row in rows]
-    return len(numbers) >= MIN_NUMBERED_LINES and numbers[0] in ("0", "1") and counts_up(numbers)
-
-
-def _at_data(scanner: Scanner) -> bool:
-    """Whether the line at the cursor starts with a number or a tuple, after any indent."""
-    indent = scanner.take(_INDENT, strict=False)
-    first = scanner.peek()
-    scanner.give_back(indent)
-    return first in "-0123456789("
+    return len(numbers) >= _MIN_NUMBERED_LINES and numbers[0] in ("0", "1") and counts_up(numbers)
 
 
 def _is_words(line: str) -> bool:
@@ -100,7 +94,7 @@ def _is_comment(line: str) -> bool:
     """numpy.savetxt writes a header as a comment, so one that names ids does not count."""
     if not line.lstrip().startswith("#"):
         return False
-    return not any(map(names_id_column, re.split(f"[#{DELIMITERS}]", line)))
+    return not any(map(names_id_column, re.split(f"[#{_DELIMITERS}]", line)))
 
 
 def _bare_cells(line: str) -> list[str]:
@@ -126,14 +120,14 @@ class _Doubt:
     """With fewer rows than this, it may be chance."""
 
 
-class Table:
+class IdColumn:
     """Gives the ids in a table's column as one row. If its cells hold lists, each is a row."""
 
     def __init__(self, scanner: Scanner, header: str, each_line: bool, key: str | None) -> None:
         self._scanner = scanner
         self._header = header
         self._each_line = each_line
-        delimiters = [each for each in DELIMITERS if each in header]
+        delimiters = [each for each in _DELIMITERS if each in header]
         self._delimiter = max(delimiters, key=header.count, default=_NO_DELIMITER)
         (names,) = csv.reader([header], delimiter=self._delimiter)
         self._names = [name.strip(" '#") for name in names]
@@ -172,7 +166,7 @@ class Table:
                 if self._each_line:
                     yield RowEnd()
             if is_list:
-                yield from Literals(Scanner.of_part(cell, row.place), each_line=False)
+                yield from ids_in(cell, row.place)
         if not (has_lone_ids or has_lists):
             raise self._scanner.error(
                 f"{self._header[:40]!r} at position 0 is not a token id, and none follow it"
@@ -197,7 +191,7 @@ class Table:
     def _rows(self) -> Iterator[_Row]:
         scanner = self._scanner
         width = len(self._names)
-        for row in table_rows(_lines(scanner), self._delimiter, width, scanner.place()):
+        for row in table_rows(scanner.lines(), self._delimiter, width, scanner.place()):
             if row.source.strip() == FENCE:
                 continue
             cells = [cell.strip() for cell in row.cells]
@@ -205,7 +199,7 @@ class Table:
                 raise scanner.error(f"this row has more cells than the header's {width}")
             cells += [""] * (width - len(cells))
             is_blank = not row.source.strip(self._delimiter + " ")
-            yield _Row(cells, is_blank, scanner.place(), scanner.has_next_line())
+            yield _Row(cells, is_blank, scanner.place(), bool(scanner.match(_NEXT_LINE)))
 
     def _choose_column(self) -> int:
         """The first of these tests that exactly one name passes decides."""
@@ -268,9 +262,9 @@ class Table:
         reason = f"{name!r} counts up by one, as row numbers do"
         is_from_the_top = int(numbers[0]) <= 1
         if is_vague and rivals:
-            return _Doubt(reason, rows_needed=1 if is_from_the_top else MIN_NUMBERED_LINES)
+            return _Doubt(reason, rows_needed=1 if is_from_the_top else _MIN_NUMBERED_LINES)
         if is_from_the_top and (is_vague or token_rivals):
-            return _Doubt(reason, rows_needed=MIN_NUMBERED_LINES)
+            return _Doubt(reason, rows_needed=_MIN_NUMBERED_LINES)
         return None
 
 
@@ -279,9 +273,3 @@ def _mostly_numbers(rows: list[_Row], column: int) -> bool:
     cells = [row.cells[column] for row in rows if row.cells[column]]
     numbers = [cell for cell in cells if _HOLDS_NUMBERS.fullmatch(cell)]
     return len(numbers) > len(cells) / 2
-
-
-def _lines(scanner: Scanner) -> Iterator[str]:
-    while scanner.peek():
-        yield scanner.take_line() + "\n"
-        scanner.skip()
