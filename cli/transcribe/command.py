@@ -229,7 +229,7 @@ class _Inputs:
     def _saved_transcript(self, request: TranscriptionRequest) -> SavedTranscript | None:
         """The input, unless it is audio."""
         if _is_transcript(request):
-            saved = read_transcript(request.audio)
+            saved = read_transcript(request.audio, request.label)
             if self.times_from:
                 return saved.with_times_from(read_transcript(self.times_from))
             return saved

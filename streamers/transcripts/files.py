@@ -71,7 +71,7 @@ def is_transcript(source: object, expects_audio: bool = False) -> bool:
 
 
 def read_transcript(
-    source: str | os.PathLike[str] | BinaryIO, name: str = "stdin"
+    source: str | os.PathLike[str] | BinaryIO, name: str = "the transcript"
 ) -> SavedTranscript:
     """Read a transcript in the format that it starts as, or else that its name says.
 
