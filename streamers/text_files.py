@@ -22,7 +22,7 @@ def open_stdin() -> io.BufferedReader:
 
 
 def text_blocks(
-    file: io.BufferedReader, exact: bool = False, encoding: str | None = None, guess: bool = False
+    file: io.BufferedReader, exact: bool = False, encoding: str | None = None
 ) -> Iterator[str]:
     """Decode a file as it arrives. This is the only place where bytes become text.
 
@@ -75,9 +75,6 @@ def read_text(file: io.BufferedReader, name: str) -> str:
         if len(text) > MAX_CHARACTERS:
             break
     return checked(text, name)
-
-
-_read = read_text
 
 
 def checked(

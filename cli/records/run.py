@@ -36,24 +36,6 @@ from .progress import JobIdentity, identity_of
 _MODEL_SUFFIXES = (".gguf", ".safetensors", ".bin", ".json", ".jinja", ".model")
 
 
-def answer_each(question, options, model, answering, output, runtime, console):  # type: ignore
-    answer_records(
-        question,
-        options,
-        model,
-        runtime,
-        console,
-        has_limit=answering.max_tokens is not None,
-        as_events=output.format == "jsonl",
-        shows_thinking=answering.thinking == "show",
-    )
-
-
-def protect_sources(prompt, batch, model, answering, tools):  # type: ignore
-    named = [prompt.messages, answering.json_schema, answering.grammar_file, tools.tools]
-    protect_inputs(batch, model, named, prompt.file or [])
-
-
 def answer_records(
     question: Question,
     options: BatchOptions,

@@ -43,13 +43,13 @@ _FONTS = {
 }
 
 
-class Span(NamedTuple):
+class Styled(NamedTuple):
     text: str
     place: Place = "line"
     is_struck: bool = False
 
 
-def written(spans: Iterable[Span]) -> str:
+def written(spans: Iterable[Styled]) -> str:
     """Such as `10^6`, `H₂O`, `1 1/2` or `[struck out: 900]`."""
     pieces = []
     for is_struck, group in groupby(spans, key=lambda span: span.is_struck):
@@ -60,7 +60,7 @@ def written(spans: Iterable[Span]) -> str:
     return "".join(pieces)
 
 
-def _placed(spans: Iterable[Span]) -> str:
+def _placed(spans: Iterable[Styled]) -> str:
     pieces: list[str] = []
     runs = _runs(spans)
     for index, (text, place, _) in enumerate(runs):
@@ -76,16 +76,16 @@ def _placed(spans: Iterable[Span]) -> str:
     return "".join(pieces)
 
 
-def _runs(spans: Iterable[Span]) -> list[Span]:
+def _runs(spans: Iterable[Styled]) -> list[Styled]:
     """Neighbours in one place are joined, and so is a fraction that was typed around a slash."""
-    runs: list[Span] = []
+    runs: list[Styled] = []
     for place, group in groupby((each for each in spans if each.text), lambda span: span.place):
         text = "".join(span.text for span in group)
         is_after_slash = len(runs) > 1 and runs[-1].text in ("/", "⁄")
         if place == "lowered" and is_after_slash and runs[-2].place == "raised":
             runs[-2:] = [fraction(runs[-2].text, text)]
         else:
-            runs.append(Span(text, place))
+            runs.append(Styled(text, place))
     return runs
 
 
@@ -100,8 +100,8 @@ def _marked(text: str, place: Place, touches_next: bool) -> str:
     return sign + (f"({text})" if touches_next else grouped(text))
 
 
-def fraction(numerator: str, denominator: str) -> Span:
-    return Span(f"{grouped(numerator)}/{grouped(denominator)}", "fraction")
+def fraction(numerator: str, denominator: str) -> Styled:
+    return Styled(f"{grouped(numerator)}/{grouped(denominator)}", "fraction")
 
 
 def grouped(text: str) -> str:

@@ -12,10 +12,10 @@ import pikepdf
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from .. import StreamersError
+from ..errors import StreamersError
 from ..text_files import MAX_CHARACTERS, Warn
 from .notation import checkbox
-from .pdf_glyphs import glyphs_of, rules_of
+from .pdf_glyphs import annotations_of, glyphs_of, rules_of
 from .pdf_layout import page_text
 from .pdf_streams import check_streams, damaged_page
 
@@ -75,7 +75,7 @@ def _read_pages(document: pdfium.PdfDocument) -> list[str | None]:
     for page in document:
         with closing(page), closing(page.get_textpage()) as characters:
             glyphs = glyphs_of(characters)
-            body = page_text(glyphs, rules_of(page)) if glyphs else ""
+            body = page_text(glyphs, rules_of(page)) if glyphs.text else ""
             if len(_NO_LETTER.findall(body)) > len("".join(body.split())) / 2:
                 pages.append(None)  # its font does not say which letters its shapes are
                 continue
@@ -92,8 +92,7 @@ def _has_picture(page: pdfium.PdfPage) -> bool:
 
 def _annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage) -> Iterator[str]:
     """What was typed into a form or onto the page, which is no part of the page's text."""
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
+    for annotation in annotations_of(page):
         kind = raw.FPDFAnnot_GetSubtype(annotation)
         if raw.FPDFAnnot_GetFlags(annotation) & raw.FPDF_ANNOT_FLAG_HIDDEN:
             text = ""
@@ -105,7 +104,6 @@ def _annotations(document: pdfium.PdfDocument, page: pdfium.PdfPage) -> Iterator
             text = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
             if text and kind != raw.FPDF_ANNOT_FREETEXT:
                 text = f"[comment] {text}"
-        raw.FPDFPage_CloseAnnot(annotation)
         if text:
             yield "\n".join(text.splitlines())
 

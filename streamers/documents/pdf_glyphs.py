@@ -1,15 +1,16 @@
-"""Asks PDFium what is drawn on a page: its characters, and the thin lines among them."""
+"""Asks PDFium for a page's characters in reading order, and for the thin lines among them."""
 
 import copy
 import ctypes
 import math
 import re
+import sys
 import unicodedata
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
@@ -17,7 +18,12 @@ from pypdfium2 import raw
 from .notation import in_font
 
 _THICKEST_RULE = 2.5  # points
-_SYMBOL_CODES = range(0xF020, 0xF100)
+_SPECIAL = re.compile("[\0\r\x02\ufffe0\uf020-\uf0ff]")
+# These are called for every character. Cast so, they neither check their arguments' types nor let
+# go of the GIL, which would take longer than the call itself.
+_UNCHECKED: Any = ctypes.PYFUNCTYPE(ctypes.c_uint)
+_get_unicode: Any = ctypes.cast(raw.FPDFText_GetUnicode, _UNCHECKED)
+_get_origin: Any = ctypes.cast(raw.FPDFText_GetCharOrigin, _UNCHECKED)
 
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _WORD_GAP = 0.15  # of the font's size
@@ -42,13 +48,18 @@ class Rule(NamedTuple):
 class Glyph:
     """One character of a page. What few characters need is looked up only when it is asked for."""
 
-    def __init__(self, page: pdfium.PdfTextPage, index: int, text: str, x: float, y: float) -> None:
+    def __init__(self, page: Any, index: int, text: str, y: float = 0) -> None:
         self._page = page
         self._index = index
         self.text = text
-        self.x = x
         self.y = y
         """The baseline. It is higher towards the top of the page."""
+
+    @cached_property
+    def x(self) -> float:
+        x = ctypes.c_double()
+        raw.FPDFText_GetCharOrigin(self._page, self._index, x, ctypes.c_double())
+        return x.value
 
     @cached_property
     def _matrix(self) -> raw.FS_MATRIX:
@@ -83,26 +94,49 @@ class Glyph:
         return name.value.decode("latin-1")
 
 
-def glyphs_of(page: pdfium.PdfTextPage) -> list[Glyph]:
+Cluster = list[Glyph]  # a letter or a ligature, with its marks
+
+
+def text_of(glyphs: Iterable[Glyph]) -> str:
+    return "".join(glyph.text for glyph in glyphs)
+
+
+class Glyphs(NamedTuple):
+    """A page's characters. Most need no more than a baseline, so a `Glyph` is made on demand."""
+
+    text: str
+    baselines: list[float]
+    at: Callable[[int], Glyph]
+
+
+def glyphs_of(page: pdfium.PdfTextPage) -> Glyphs:
     """In the order in which they were written, with the spaces and line ends that PDFium adds."""
-    glyphs: list[Glyph] = []
-    x, y = ctypes.c_double(), ctypes.c_double()
     handle = page.raw
-    for index in range(page.count_chars()):
-        code = raw.FPDFText_GetUnicode(handle, index)
-        if code in (0, ord("\r")):
-            continue
-        raw.FPDFText_GetCharOrigin(handle, index, x, y)
-        glyph = Glyph(page, index, chr(min(code, 0x10FFFF)), x.value, y.value)
-        if code in _SYMBOL_CODES:
-            glyph.text = in_font(glyph.text, glyph.font)
-        elif glyph.text == "0" and "CMSY" in glyph.font:  # TeX's symbols, which have no digits
-            glyph.text = "′"
-        glyphs.append(glyph)
-        if code in (2, 0xFFFE):  # PDFium's marks for a hyphen that ends a line
-            glyph.text = "-"
-            glyphs.append(Glyph(page, index, "\n", x.value, y.value))
-    return glyphs
+    codes = [_get_unicode(handle, index) for index in range(page.count_chars())]
+    shown = [chr(code if code < sys.maxunicode else sys.maxunicode) for code in codes]
+    for found in _SPECIAL.finditer("".join(shown)):
+        shown[found.start()] = _shown(Glyph(handle, found.start(), found[0]))
+    indexes = [index for index, characters in enumerate(shown) for _ in characters]
+    text = "".join(shown)
+
+    y = ctypes.c_double()
+    x_pointer, y_pointer = ctypes.byref(ctypes.c_double()), ctypes.byref(y)
+    baselines = []
+    for index in indexes:
+        _get_origin(handle, index, x_pointer, y_pointer)
+        baselines.append(y.value)
+    return Glyphs(text, baselines, lambda at: Glyph(handle, indexes[at], text[at], baselines[at]))
+
+
+def _shown(glyph: Glyph) -> str:
+    """What one of the `_SPECIAL` characters stands for."""
+    if glyph.text in "\0\r":
+        return ""
+    if glyph.text in "\x02\ufffe":  # PDFium's marks for a hyphen that ends a line
+        return "-\n"
+    if glyph.text == "0":
+        return "′" if "CMSY" in glyph.font else "0"  # TeX's symbols, which have no digits
+    return in_font(glyph.text, glyph.font)
 
 
 def rules_of(page: pdfium.PdfPage) -> list[Rule]:
@@ -123,41 +157,41 @@ def _drawn_rules(page: pdfium.PdfPage) -> Iterator[Rule]:
 
 
 def _struck_by_a_reader(page: pdfium.PdfPage) -> Iterator[Rule]:
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        quads = []
+    for annotation in annotations_of(page):
         if raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_STRIKEOUT:
             for number in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
-                quads.append(raw.FS_QUADPOINTSF())
-                raw.FPDFAnnot_GetAttachmentPoints(annotation, number, quads[-1])
+                quad = raw.FS_QUADPOINTSF()
+                raw.FPDFAnnot_GetAttachmentPoints(annotation, number, quad)
+                yield Rule((quad.y1 + quad.y3) / 2, min(quad.x1, quad.x2), max(quad.x1, quad.x2))
+
+
+def annotations_of(page: pdfium.PdfPage) -> Iterator[Any]:
+    """Each is closed when the next is asked for."""
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        yield annotation
         raw.FPDFPage_CloseAnnot(annotation)
-        for quad in quads:
-            yield Rule((quad.y1 + quad.y3) / 2, min(quad.x1, quad.x2), max(quad.x1, quad.x2))
 
 
-# Puts Arabic and Hebrew into the order in which they are read.
-#
-# Programs write such text into a PDF in any order, and PDFium reverses some of it. So this goes by
-# where the characters stand. It sorts each line from left to right, and undoes the bidirectional
-# algorithm, for one level of embedding.
+def in_reading_order(page: Glyphs) -> Glyphs:
+    """Put Arabic and Hebrew into the order in which they are read.
 
-Cluster = list[Glyph]  # a letter or a ligature, with its marks
-
-
-def has_right_to_left(glyphs: list[Glyph]) -> bool:
-    return bool(_RIGHT_TO_LEFT.search("".join([glyph.text for glyph in glyphs])))
-
-
-def in_reading_order(glyphs: list[Glyph]) -> list[Glyph]:
+    Programs write such text into a PDF in any order, and PDFium reverses some of it. So this goes
+    by where the characters stand. It sorts each line from left to right, and undoes the
+    bidirectional algorithm, for one level of embedding.
+    """
+    if not _RIGHT_TO_LEFT.search(page.text):
+        return page
+    glyphs = [page.at(index) for index in range(len(page.text))]
     ordered = []
     is_page_right_to_left = _is_mostly_right_to_left("".join(_kind(each) for each in glyphs))
     for line in _lines(glyphs):
-        if has_right_to_left(line) and line[0].is_level:
+        if _RIGHT_TO_LEFT.search(text_of(line)) and line[0].is_level:
             clusters = _reordered(_left_to_right(line), is_page_right_to_left)
             line = [glyph for cluster in clusters for glyph in cluster]
             _turn_brackets(line)
         ordered += [*line, _like(line[-1], "\n")]
-    return ordered
+    return Glyphs(text_of(ordered), [glyph.y for glyph in ordered], ordered.__getitem__)
 
 
 def _lines(glyphs: list[Glyph]) -> Iterator[list[Glyph]]:
@@ -214,7 +248,7 @@ def _middle(cluster: Cluster) -> float:
 def _ligature(shape: Cluster) -> Cluster:
     """PDFium gives the letters of one shape backwards, unless Unicode has a code for the shape."""
     letters = [each for each in shape if not _is_mark(each)]
-    text = "".join(each.text for each in letters)
+    text = text_of(letters)
     if _RIGHT_TO_LEFT.match(text) and text not in _CODED_LIGATURES:
         letters.reverse()
     return letters + [each for each in shape if _is_mark(each)]
@@ -243,7 +277,7 @@ def _read_from_the_right(clusters: list[Cluster], kinds: str) -> list[Cluster]:
 
 def _turn_brackets(line: list[Glyph]) -> None:
     """A bracket may have been mirrored any number of times, so go by the side that has a word."""
-    text = f" {''.join(glyph.text[0] for glyph in line)} "
+    text = f" {text_of(line)} "
     for index, glyph in enumerate(line):
         before, after = text[index], text[index + 2]
         if glyph.text in _CLOSERS and before == " " and after.isalnum():
@@ -258,11 +292,11 @@ def _is_mostly_right_to_left(kinds: str) -> bool:
 
 def _kind(glyph: Glyph) -> str:
     """R or L for a letter, 1 for a digit, `.`, `-` or `$` for what may be part of a number."""
-    return _KINDS.get(unicodedata.bidirectional(glyph.text[0]), " ")
+    return _KINDS.get(unicodedata.bidirectional(glyph.text), " ")
 
 
 def _is_mark(glyph: Glyph) -> bool:
-    return unicodedata.category(glyph.text[0]) == "Mn"
+    return unicodedata.category(glyph.text) == "Mn"
 
 
 def _like(glyph: Glyph, text: str) -> Glyph:

@@ -3,87 +3,80 @@
 Distances are in ems, which are multiples of the font's size.
 """
 
+import re
 from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 
-from .notation import Place, Span, fraction, written
-from .pdf_glyphs import Glyph, Rule, has_right_to_left, in_reading_order
+from .notation import Place, Styled, fraction, written
+from .pdf_glyphs import Glyph, Glyphs, Rule, in_reading_order, text_of
 
 _SAME_BASELINE = 0.3  # points
+_LINE = re.compile(r"\S.*")
 _SMALLER = 0.9
 _MAX_RULES_TRIED = 200  # at one height, where a chart may have thousands
 
 
-@dataclass
-class _Run:
-    """Characters that follow one another on one baseline."""
+class _TextRun:
+    """Characters that follow one another on one baseline. The first and last are no spaces."""
 
-    glyphs: list[Glyph]
-    gap: str
-    """The white space before them."""
-    ink: list[Glyph] = field(default_factory=list)
-    """Those that are no spaces."""
-    place: Place = "line"
-    replacement: Span | None = None
+    def __init__(self, page: Glyphs, start: int, end: int, gap: str) -> None:
+        self.text = page.text[start:end]
+        self.gap = gap
+        """The white space before them."""
+        self.first, self.last = page.at(start), page.at(end - 1)
+        self.y = self.first.y
+        self.place: Place = "line"
+        self.replacement: Styled | None = None
+        self._page = page
+        self._indexes = range(start, end)
 
-    @property
-    def y(self) -> float:
-        return self.ink[0].y
+    def glyphs(self) -> list[Glyph]:
+        return [self._page.at(index) for index in self._indexes]
 
     @property
     def size(self) -> float:
-        return self.ink[0].size
+        return self.first.size
 
     @property
     def left(self) -> float:
-        return min(self.ink[0].extent[0], self.ink[-1].extent[0])
+        return min(self.first.extent[0], self.last.extent[0])
 
     @property
     def right(self) -> float:
-        return max(self.ink[0].extent[1], self.ink[-1].extent[1])
-
-    @property
-    def text(self) -> str:
-        return "".join(glyph.text for glyph in self.glyphs)
+        return max(self.first.extent[1], self.last.extent[1])
 
 
-def page_text(glyphs: list[Glyph], rules: list[Rule]) -> str:
-    if has_right_to_left(glyphs):
-        glyphs = in_reading_order(glyphs)
-    runs = _runs(glyphs)
+def page_text(glyphs: Glyphs, rules: list[Rule]) -> str:
+    runs = _runs(in_reading_order(glyphs))
     _place_scripts(runs)
     runs = _with_fractions(runs, rules)
     spans = []
     for run in runs:
-        spans.append(Span(run.gap))
+        spans.append(Styled(run.gap))
         spans += [run.replacement] if run.replacement else _spans(run, rules)
     text = written(spans)
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins the pairs
 
 
-def _runs(glyphs: list[Glyph]) -> list[_Run]:
-    runs: list[_Run] = []
-    spaces: list[Glyph] = []
-    y = 0.0
-    for glyph in glyphs:
-        if glyph.text.isspace():
-            spaces.append(glyph)
-            continue
-        gap = "".join(each.text for each in spaces) if spaces else ""
-        if not runs or abs(glyph.y - y) > _SAME_BASELINE or "\n" in gap:
-            runs.append(_Run([], gap))
-            y = glyph.y
-        else:
-            runs[-1].glyphs += spaces
-        runs[-1].glyphs.append(glyph)
-        runs[-1].ink.append(glyph)
-        spaces = []
+def _runs(page: Glyphs) -> list[_TextRun]:
+    starts = []
+    for line in _LINE.finditer(page.text):
+        starts.append(line.start())
+        y = page.baselines[line.start()]
+        for index in range(*line.span()):
+            if abs(page.baselines[index] - y) > _SAME_BASELINE and not page.text[index].isspace():
+                starts.append(index)
+                y = page.baselines[index]
+    runs = []
+    end = 0
+    for start, following in pairwise([*starts, len(page.text)]):
+        gap = page.text[end:start]
+        end = start + len(page.text[start:following].rstrip())
+        runs.append(_TextRun(page, start, end, gap))
     return runs
 
 
-def _place_scripts(runs: list[_Run]) -> None:
+def _place_scripts(runs: list[_TextRun]) -> None:
     """Find the runs that are raised or lowered beside the text before them, or else after them."""
     base = None
     for index, run in enumerate(runs):
@@ -104,32 +97,32 @@ def _place_scripts(runs: list[_Run]) -> None:
             base = run
 
 
-def _place(run: _Run, base: _Run, distance: float, overlap: float) -> Place:
+def _place(run: _TextRun, base: _TextRun, distance: float, overlap: float) -> Place:
     """`overlap` lets a power stand above the index that was written just before it."""
     rise = run.y - base.y
     if abs(rise) <= _SAME_BASELINE:
         return "line"
-    em = max(base.ink[0].size, base.ink[-1].size)
+    em = max(base.first.size, base.last.size)
     is_beside = -min(overlap, 2 * em) - 0.3 * em < distance < 0.5 * em
-    if not is_beside or run.size > _SMALLER * em or not run.ink[0].is_level:
+    if not is_beside or run.size > _SMALLER * em or not run.first.is_level:
         return "line"
     if 0.15 * em < rise < 0.7 * em:
         return "raised"
     return "lowered" if -0.45 * em < rise < -0.05 * em else "line"
 
 
-def _is_below(run: _Run, other: _Run) -> bool:
-    is_lower = other.y - run.y > 0.7 * other.size and run.ink[0].is_level
+def _is_below(run: _TextRun, other: _TextRun) -> bool:
+    is_lower = other.y - run.y > 0.7 * other.size and run.first.is_level
     return is_lower and run.left < other.right and other.left < run.right
 
 
-def _space_between(before: _Run, after: _Run) -> str:
+def _space_between(before: _TextRun, after: _TextRun) -> str:
     return " " if after.left - before.right > 0.15 * max(before.size, after.size) else ""
 
 
-def _with_fractions(runs: list[_Run], rules: list[Rule]) -> list[_Run]:
+def _with_fractions(runs: list[_TextRun], rules: list[Rule]) -> list[_TextRun]:
     """Join what stands above a bar to what stands below it."""
-    joined: list[_Run] = []
+    joined: list[_TextRun] = []
     index = 0
     while index < len(runs):
         count = _join_fraction(runs, index, rules) if rules else 0
@@ -138,7 +131,7 @@ def _with_fractions(runs: list[_Run], rules: list[Rule]) -> list[_Run]:
     return joined
 
 
-def _join_fraction(runs: list[_Run], start: int, rules: list[Rule]) -> int:
+def _join_fraction(runs: list[_TextRun], start: int, rules: list[Rule]) -> int:
     """If a fraction starts here, put it in its first run, and give the number of its runs."""
     first = runs[start]
     em = first.size
@@ -169,34 +162,38 @@ def _join_fraction(runs: list[_Run], start: int, rules: list[Rule]) -> int:
     return 0
 
 
-def _is_at_bar(run: _Run, bar: Rule, em: float) -> bool:
+def _is_at_bar(run: _TextRun, bar: Rule, em: float) -> bool:
     is_within = bar.left - 0.2 * em < run.left and run.right < bar.right + 0.2 * em
     return is_within and abs(run.y - bar.y) < 1.5 * em
 
 
-def _side(runs: list[_Run]) -> str:
+def _side(runs: list[_TextRun]) -> str:
     """A numerator or a denominator. Its small type is no power of the text around it."""
-    spans = [Span(runs[0].text)]
+    spans = [Styled(runs[0].text)]
     for run in runs[1:]:
-        spans.append(Span(run.gap.replace("\n", " ")))
-        spans.append(Span(run.text, _place(run, runs[0], 0, 0)))
+        spans.append(Styled(run.gap.replace("\n", " ")))
+        spans.append(Styled(run.text, _place(run, runs[0], 0, 0)))
     return written(spans)
 
 
-def _spans(run: _Run, rules: list[Rule]) -> Iterator[Span]:
+def _spans(run: _TextRun, rules: list[Rule]) -> list[Styled]:
+    if not rules:
+        return [Styled(run.text, run.place)]
+    strokes = _rules_between(rules, run.y + 0.15 * run.size, run.y + 0.5 * run.size)
+    strokes = [rule for rule in strokes if rule.right >= run.left and rule.left <= run.right]
+    if not strokes:
+        return [Styled(run.text, run.place)]
+    glyphs = run.glyphs()
     struck: set[Glyph] = set()
-    em = run.size
-    for rule in _rules_between(rules, run.y + 0.15 * em, run.y + 0.5 * em):
-        if rule.right < run.left or rule.left > run.right:
-            continue
-        crossed = [glyph for glyph in run.glyphs if rule.left < glyph.middle < rule.right]
+    for rule in strokes:
+        crossed = [glyph for glyph in glyphs if rule.left < glyph.middle < rule.right]
         if not crossed or not crossed[0].is_level:
             continue
         width = max(each.extent[1] for each in crossed) - min(each.extent[0] for each in crossed)
-        if rule.right - rule.left < width + em:  # a longer one is part of a drawing
+        if rule.right - rule.left < width + run.size:  # a longer one is part of a drawing
             struck.update(crossed)
-    for is_struck, glyphs in groupby(run.glyphs, key=struck.__contains__):
-        yield Span("".join(glyph.text for glyph in glyphs), run.place, is_struck)
+    parts = groupby(glyphs, key=struck.__contains__)
+    return [Styled(text_of(part), run.place, is_struck) for is_struck, part in parts]
 
 
 def _rules_between(rules: list[Rule], bottom: float, top: float) -> list[Rule]:

@@ -14,7 +14,7 @@ import pikepdf
 from pikepdf import Dictionary, Stream
 from pikepdf.settings import set_qpdf_limits
 
-from .. import StreamersError
+from ..errors import StreamersError
 
 MAX_PAGES = 10_000
 MAX_STREAM_BYTES = 50_000_000  # a whole font may be nearly that large

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from .. import StreamersError
+from ..errors import StreamersError
 from ..text_files import MAX_CHARACTERS, text_blocks
 from .reading import READERS, kind_of
 
@@ -45,14 +45,14 @@ _JUNCTION_TAG = 0xA0000003  # a link to a folder on Windows, which `is_symlink` 
 
 
 @dataclass(frozen=True)
-class IgnoreRules:
+class _IgnoreRules:
     """The rules that hold in one folder. All paths are absolute."""
 
     specs: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
     """Each .gitignore with its folder, the deepest first."""
 
     @classmethod
-    def above(cls, folder: Path) -> "IgnoreRules":
+    def above(cls, folder: Path) -> "_IgnoreRules":
         """The rules that a repository around `folder` passes down to it."""
         ancestors = []
         for each in [folder, *folder.parents]:
@@ -68,7 +68,7 @@ class IgnoreRules:
             return cls()
         return rules
 
-    def within(self, folder: Path) -> "IgnoreRules":
+    def within(self, folder: Path) -> "_IgnoreRules":
         """These rules, and those of the folder's own .gitignore."""
         file = folder / ".gitignore"
         if not file.is_file():
@@ -76,7 +76,7 @@ class IgnoreRules:
         with file.open("rb") as opened:
             lines = "".join(text_blocks(opened)).splitlines()
         spec = GitIgnoreSpec.from_lines(line for line in lines if _is_pattern(line))
-        return IgnoreRules(((folder, spec), *self.specs))
+        return _IgnoreRules(((folder, spec), *self.specs))
 
     def ignores(self, path: Path, is_folder: bool) -> bool:
         for folder, spec in self.specs:
@@ -96,21 +96,21 @@ def _is_pattern(line: str) -> bool:
     return True
 
 
-def is_secret(name: str, content: bytes) -> bool:
+def _is_secret(name: str, content: bytes) -> bool:
     if _SECRET_NAME.fullmatch(name.lower()):
         return True
     content = content.replace(b"\0", b"")  # which makes ASCII of UTF-16
     return any(key.search(content) for key in _PRIVATE_KEYS)
 
 
-def is_generated(name: str, content: bytes) -> bool:
+def _is_generated(name: str, content: bytes) -> bool:
     if _GENERATED_NAME.fullmatch(name.lower()):
         return True
     has_long_lines = len(content) > _MINIFIED_LINE_BYTES * (content.count(b"\n") + 1)
     return has_long_lines and Path(name).suffix.lower() in _MINIFIED_SUFFIXES
 
 
-def is_generated_folder(folder: Path) -> bool:
+def _is_generated_folder(folder: Path) -> bool:
     return folder.name in _GENERATED_FOLDERS or (folder / "pyvenv.cfg").exists()
 
 
@@ -119,7 +119,7 @@ class _Found(NamedTuple):
     """The path below the top."""
     path: Path
     absolute: Path
-    rules: IgnoreRules
+    rules: _IgnoreRules
     """Those of the folder that it is in."""
     is_folder: bool
 
@@ -136,7 +136,7 @@ class Selection:
         self._top, self._pattern = _split(given)
         if self._top.is_dir():
             self._real_top = self._top.resolve()
-            self._rules_above = IgnoreRules.above(self._real_top)
+            self._rules_above = _IgnoreRules.above(self._real_top)
             self._walk()
 
     def left_out(self) -> str:
@@ -193,7 +193,7 @@ class Selection:
             return "in .gitignore"
         if _is_link(found.path) and not self._may_follow(found.path):
             return "linked or special"
-        if found.is_folder and is_generated_folder(found.path):
+        if found.is_folder and _is_generated_folder(found.path):
             return "generated"
         return None
 
@@ -228,9 +228,9 @@ class Selection:
             with path.open("rb") as file:
                 content = file.read(min(path.stat().st_size, _MAX_TEXT_BYTES + 1))
             name = path.resolve().name if path.is_symlink() else path.name
-            if is_generated(name, content):
+            if _is_generated(name, content):
                 return "generated"
-            if is_secret(name, content) or is_secret(path.name, b""):
+            if _is_secret(name, content) or _is_secret(path.name, b""):
                 return "secret"
             self._text_bytes += len(content)
         self.files.append(path)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import StreamersError
+from ..errors import StreamersError
 from ..text_files import Warn
 from .notation import table_row
 from .word_package import (
@@ -23,11 +23,12 @@ from .word_package import (
     Package,
     W,
     attribute,
+    by_id,
     html_in_mime,
     html_lines,
     name_of,
 )
-from .word_runs import NOT_SHOWN, PAGE_MARKS, Paragraph, Styles
+from .word_runs import NOT_SHOWN, PAGE_MARKS, Styles, WordParagraph
 
 _DAMAGE = (
     EOFError, LookupError, OverflowError, RuntimeError, SyntaxError, ValueError,
@@ -73,9 +74,8 @@ class _Document:
         top_parts = {link.kind: link.target for link in package.links("").values()}
         self._main = top_parts["officeDocument"]
         self._main_links = self._links = package.links(self._main)
-        styles = list(self._parts("styles"))
-        self._styles = Styles(styles)
-        self._labels = ListLabels(list(self._parts("numbering")), styles)
+        self._styles = Styles(list(self._parts("styles")))
+        self._labels = _ListLabels(list(self._parts("numbering")), self._styles)
         self._cited_notes: set[str] = set()
 
     def lines(self) -> list[str]:
@@ -124,7 +124,7 @@ class _Document:
         if len(element) == 0:
             yield ""
             return
-        paragraph = Paragraph(element, self._styles, self._describe)
+        paragraph = WordParagraph(element, self._styles, self._describe)
         text = paragraph.text()
         if text or paragraph.is_mark_shown():
             line = self._labels.next_label(element) + text
@@ -210,13 +210,13 @@ def _columns(count: Any) -> int:
     return min(int(attribute(count, default="0")), MAX_COLUMNS)
 
 
-class ListLabels:
+class _ListLabels:
     """Gives each paragraph, taken in order, the label that Word draws before it."""
 
-    def __init__(self, numbering: list[Any], styles: list[Any]) -> None:
-        self._lists = _by_id(numbering, "num", "numId")
-        self._rules = _by_id(numbering, "abstractNum", "abstractNumId")
-        self._styles = _by_id(styles, "style", "styleId")
+    def __init__(self, numbering: list[Any], styles: Styles) -> None:
+        self._lists = by_id(numbering, "num", "numId")
+        self._rules = by_id(numbering, "abstractNum", "abstractNumId")
+        self._styles = styles
         self._counts: dict[str, dict[int, int]] = {}  # by rule, and then by level
         self._begun: set[tuple[str, int]] = set()
 
@@ -240,16 +240,9 @@ class ListLabels:
 
     def _setting(self, paragraph: Any, name: str) -> str:
         """A numbering property of the paragraph, or else of its style or that style's parents."""
-        path = f"w:pPr/w:numPr/{name}"
-        value = _value(paragraph, path)
-        style_id = _value(paragraph, "w:pPr/w:pStyle")
-        seen = set()
-        while not value and style_id in self._styles and style_id not in seen:
-            seen.add(style_id)
-            style = self._styles[style_id]
-            value = _value(style, path)
-            style_id = _value(style, "w:basedOn")
-        return value
+        holders = [paragraph, *self._styles.lineage(paragraph.find(f"{W}pPr/{W}pStyle"))]
+        values = (_value(each, f"w:pPr/w:numPr/{name}") for each in holders)
+        return next(filter(None, values), "")
 
 
 def _label(rule: Any, level: int, counts: dict[int, int]) -> str:
@@ -289,9 +282,4 @@ def _level_value(rule: Any, level: int, name: str) -> str:
 
 
 def _value(element: Any, path: str) -> str:
-    found = None if element is None else element.find(path, _NAMESPACES)
-    return "" if found is None else str(found.get(f"{W}val", ""))
-
-
-def _by_id(parts: list[Any], tag: str, attribute: str) -> dict[str, Any]:
-    return {each.get(W + attribute): each for part in parts for each in part.findall(W + tag)}
+    return "" if element is None else attribute(element.find(path, _NAMESPACES))

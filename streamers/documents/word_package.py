@@ -1,4 +1,4 @@
-"""Opens the parts of a Word file, and refuses one that would swell in memory."""
+"""Opens the parts of a Word file, web pages among them, and refuses one that would swell."""
 
 import email
 import email.policy
@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from .. import StreamersError
+from ..errors import StreamersError
 from ..text_files import MAX_CHARACTERS
-from .notation import Place, Span, checkbox, table_row, written
+from .notation import Place, Styled, checkbox, table_row, written
 
 MAX_XML_BYTES = 50_000_000
 MAX_NODES = 2_000_000  # elements and attributes, each of which takes about 200 bytes once parsed
@@ -124,6 +124,10 @@ def attribute(element: Any, name: str = "val", default: str = "") -> str:
     return default
 
 
+def by_id(parts: list[Any], tag: str, key: str) -> dict[str, Any]:
+    return {each.get(W + key): each for part in parts for each in part.findall(W + tag)}
+
+
 def is_on(switch: Any) -> bool:
     """A property such as `<w:strike/>` is on unless it is missing, or its value says otherwise."""
     return switch is not None and attribute(switch) not in ("0", "false", "off")
@@ -143,39 +147,39 @@ def html_lines(data: bytes, encoding: str | None, budget: Budget) -> list[str]:
     root = etree.fromstring(data, parser)
     if any(error.level_name == "FATAL" for error in parser.error_log):
         raise ValueError("a page that was read only in part")
-    text = "" if root is None else written(_spans(root, Span(""), budget))
+    text = "" if root is None else written(_spans(root, Styled(""), budget))
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
-def _spans(element: Any, look: Span, budget: Budget) -> Iterator[Span]:
+def _spans(element: Any, look: Styled, budget: Budget) -> Iterator[Styled]:
     """`look` has the place and the stroke that the element's parents give it."""
     tag, style = element.tag, element.get("style", "")
     if tag in _NOT_SHOWN or "hidden" in element.attrib or _HIDING_STYLE.search(style):
         return
     is_struck = look.is_struck or tag in ("s", "strike", "del") or "line-through" in style
-    look = Span("", _PLACES.get(tag, look.place), is_struck)
+    look = Styled("", _PLACES.get(tag, look.place), is_struck)
 
-    def words(text: str | None) -> Span:
+    def words(text: str | None) -> Styled:
         return look._replace(text=(text or "") if tag == "pre" else re.sub(r"\s+", " ", text or ""))
 
     if tag == "table":
-        yield Span("\n".join(["", *_rows(element, look, budget), ""]))
+        yield Styled("\n".join(["", *_rows(element, look, budget), ""]))
         return
     if tag in _BLOCKS:
-        yield Span("\n")
+        yield Styled("\n")
     if tag == "li":
-        yield Span("- ")
+        yield Styled("- ")
     if tag == "input" and element.get("type") in ("checkbox", "radio"):
-        yield Span(checkbox("checked" in element.attrib))
+        yield Styled(checkbox("checked" in element.attrib))
     yield words(element.text)
     for child in element:
         yield from _spans(child, look, budget)
         yield words(child.tail)
     if tag in _BLOCKS:
-        yield Span("\n")
+        yield Styled("\n")
 
 
-def _rows(table: Any, look: Span, budget: Budget) -> Iterator[str]:
+def _rows(table: Any, look: Styled, budget: Budget) -> Iterator[str]:
     for caption in table.iterfind("caption"):
         yield written(_spans(caption, look, budget))
     reaching_down: dict[int, tuple[int, list[str]]] = {}  # by column: its last row, and its cells

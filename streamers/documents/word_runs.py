@@ -1,12 +1,12 @@
-"""Reads what is within a Word paragraph: its runs as they look, and its fields."""
+"""Reads what is within a Word paragraph: its runs as they look, its fields and its equations."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .notation import Place, Span, checkbox, fraction, grouped, in_font, written
-from .word_package import W, attribute, is_on, name_of
+from .notation import Place, Styled, checkbox, fraction, grouped, in_font, written
+from .word_package import W, attribute, by_id, is_on, name_of
 
 # Deleted text, properties, and the second copy of a drawing that is kept for old readers.
 NOT_SHOWN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "Fallback"}
@@ -28,28 +28,31 @@ Properties = dict[str, Any]  # the children of a `w:rPr`, by name
 
 _BRACKETED = re.compile(r"\([^()]*\)")
 _SCRIPTS = {"sSup", "sSub", "sSubSup", "limLow", "limUpp"}
-STRUCTURES = {"f", "rad", "d", "nary", "func", "sPre", "acc", "bar", "m", "eqArr", *_SCRIPTS}
+_EQUATIONS = {"f", "rad", "d", "nary", "func", "sPre", "acc", "bar", "m", "eqArr", *_SCRIPTS}
 
 
 class Styles:
+    """A document's styles, each of which may be based on another."""
+
     def __init__(self, parts: list[Any]) -> None:
-        self._styles = {
-            attribute(style, "styleId"): style for part in parts for style in part.iter(f"{W}style")
-        }
+        self._styles = by_id(parts, "style", "styleId")
         self._known: dict[str, Properties] = {}
 
+    def lineage(self, reference: Any) -> list[Any]:
+        """The style that a `w:pStyle` or `w:rStyle` names, and then its parents."""
+        styles: dict[str, Any] = {}
+        style_id = attribute(reference)
+        while style_id in self._styles and style_id not in styles:
+            styles[style_id] = self._styles[style_id]
+            style_id = attribute(styles[style_id].find(f"{W}basedOn"))
+        return list(styles.values())
+
     def run_properties(self, reference: Any) -> Properties:
-        """What the style that a `w:pStyle` or `w:rStyle` names gives a run, with its parents."""
         wanted = attribute(reference)
         if wanted not in self._known:
-            properties: Properties = {}
-            style_id, seen = wanted, set()
-            while style_id in self._styles and style_id not in seen:
-                seen.add(style_id)
-                style = self._styles[style_id]
-                properties = _own_properties(style) | properties
-                style_id = attribute(style.find(f"{W}basedOn"))
-            self._known[wanted] = properties
+            self._known[wanted] = {}
+            for style in reversed(self.lineage(reference)):
+                self._known[wanted] |= _own_properties(style)
         return self._known[wanted]
 
 
@@ -62,7 +65,7 @@ class _Field:
     has_result: bool = False
 
 
-class Paragraph:
+class WordParagraph:
     def __init__(self, element: Any, styles: Styles, describe: Callable[[Any], str]) -> None:
         """`describe` gives the text for a note's mark, a drawing or an embedded object."""
         self._element = element
@@ -79,21 +82,21 @@ class Paragraph:
         mark = self._inherited | _own_properties(self._element.find(f"{W}pPr"))
         return not any(is_on(mark.get(name)) for name in ("del", "moveFrom", "vanish"))
 
-    def _spans(self, container: Any) -> Iterator[Span]:
+    def _spans(self, container: Any) -> Iterator[Styled]:
         for element in container:
             name = name_of(element)
             if name == "r":
                 yield from self._run_spans(element)
-            elif name in STRUCTURES:
-                yield from structure_spans(element, self._spans)
+            elif name in _EQUATIONS:
+                yield from _equation_spans(element, self._spans)
             elif name == "oMath" and name_of(container) == "oMathPara":
-                yield from [*self._spans(element), Span("\n")]
+                yield from [*self._spans(element), Styled("\n")]
             elif name == "fldSimple" and (text := _field_text(attribute(element, "instr"))):
-                yield Span(text)
+                yield Styled(text)
             elif name not in NOT_SHOWN:
                 yield from self._spans(element)
 
-    def _run_spans(self, run: Any) -> Iterator[Span]:
+    def _run_spans(self, run: Any) -> Iterator[Styled]:
         own = _own_properties(run)
         properties = self._inherited | self._styles.run_properties(own.get("rStyle")) | own
         spans = self._content(run, properties)
@@ -101,35 +104,35 @@ class Paragraph:
             spans = (span._replace(is_struck=True) for span in spans)
         return spans
 
-    def _content(self, container: Any, properties: Properties) -> Iterator[Span]:
+    def _content(self, container: Any, properties: Properties) -> Iterator[Styled]:
         is_hidden = is_on(properties.get("vanish"))
         for element in container:
             name = name_of(element)
             if name == "fldChar":
                 text = self._step_field(element)
-                yield Span("" if is_hidden else text)
+                yield Styled("" if is_hidden else text)
             elif name == "instrText" and self._open_fields:
                 self._open_fields[-1].code += element.text or ""
             elif not (name in NOT_SHOWN or is_hidden or self._is_in_replaced_result()):
                 yield from self._shown(element, name, properties)
 
-    def _shown(self, element: Any, name: str, properties: Properties) -> Iterator[Span]:
+    def _shown(self, element: Any, name: str, properties: Properties) -> Iterator[Styled]:
         place = _PLACES.get(attribute(properties.get("vertAlign")), "line")
         if name == "t":
             if place == "line" and "position" in properties:
                 place = _shifted_place(element.text or "", attribute(properties["position"]))
             font = attribute(properties.get("rFonts"), "ascii")
-            yield Span(in_font(element.text or "", font) if font else element.text or "", place)
+            yield Styled(in_font(element.text or "", font) if font else element.text or "", place)
         elif name in ("sym", "symEx"):
             character = chr(int(attribute(element, "char", "FFFD"), 16))
-            yield Span(in_font(character, attribute(element, "font")), place)
+            yield Styled(in_font(character, attribute(element, "font")), place)
         elif name in _CHARACTERS:
-            yield Span(_CHARACTERS[name])
+            yield Styled(_CHARACTERS[name])
         elif name in _REFERENCES:
-            yield Span(self._describe(element))
+            yield Styled(self._describe(element))
         elif name == "ruby":  # a word, with its reading in small letters above it
             yield from self._spans(element.iterfind(f"{W}rubyBase"))
-            yield Span(f"({written(self._spans(element.iterfind(f'{W}rt')))})")
+            yield Styled(f"({written(self._spans(element.iterfind(f'{W}rt')))})")
         elif name == "ins":
             yield from self._content(element, properties | _own_properties(element))
         else:
@@ -192,8 +195,8 @@ def _own_properties(element: Any) -> Properties:
     return {name_of(each): each for holder in element.iterchildren(f"{W}rPr") for each in holder}
 
 
-def structure_spans(element: Any, read: Callable[[Any], Iterator[Span]]) -> list[Span]:
-    """One of the `STRUCTURES`. `read` gives the spans within any of its arguments."""
+def _equation_spans(element: Any, read: Callable[[Any], Iterator[Styled]]) -> list[Styled]:
+    """One of the `_EQUATIONS`. `read` gives the spans within any of its arguments."""
     name = name_of(element)
 
     def arguments(tag: str, parent: Any = element) -> list[str]:
@@ -205,45 +208,45 @@ def structure_spans(element: Any, read: Callable[[Any], Iterator[Span]]) -> list
     def setting(tag: str, default: str) -> str:
         return attribute(element.find(f"{{*}}{name}Pr/{{*}}{tag}"), default=default)
 
-    def scripts() -> list[Span]:
-        return [Span(argument("sub"), "lowered"), Span(argument("sup"), "raised")]
+    def scripts() -> list[Styled]:
+        return [Styled(argument("sub"), "lowered"), Styled(argument("sup"), "raised")]
 
     if element.find(f"{{*}}{name}Pr/{{*}}ctrlPr/{{*}}del") is not None:  # a tracked deletion
         return list(read(element))
     match name:
         case "f" if setting("type", "bar") == "noBar":
-            return [Span(f"{grouped(argument('num'))} choose {grouped(argument('den'))}")]
+            return [Styled(f"{grouped(argument('num'))} choose {grouped(argument('den'))}")]
         case "f":
             return [fraction(argument("num"), argument("den"))]
         case "rad":
             degree = "" if is_on(element.find("{*}radPr/{*}degHide")) else argument("deg")
             base = argument("e")
-            return [Span(f"({base})^(1/{grouped(degree)})" if degree else f"√({base})")]
+            return [Styled(f"({base})^(1/{grouped(degree)})" if degree else f"√({base})")]
         case "d":
             inner = setting("sepChr", "|").join(arguments("e"))
-            return [Span(setting("begChr", "(") + inner + setting("endChr", ")"))]
+            return [Styled(setting("begChr", "(") + inner + setting("endChr", ")"))]
         case "nary":
-            return [Span(setting("chr", "∫")), *scripts(), Span(f" {grouped(argument('e'))}")]
+            return [Styled(setting("chr", "∫")), *scripts(), Styled(f" {grouped(argument('e'))}")]
         case "func":
-            return [Span(argument("fName") + _bracketed(argument("e")))]
+            return [Styled(argument("fName") + _bracketed(argument("e")))]
         case "sPre":
-            return [Span(" "), *scripts(), Span(argument("e"))]
+            return [Styled(" "), *scripts(), Styled(argument("e"))]
         case "acc":
-            return [Span(grouped(argument("e")) + setting("chr", "\u0302"))]
+            return [Styled(grouped(argument("e")) + setting("chr", "\u0302"))]
         case "bar":
-            return [Span(f"bar({argument('e')})")]
+            return [Styled(f"bar({argument('e')})")]
         case "m":
             rows = (", ".join(arguments("e", row)) for row in element.iterfind("{*}mr"))
-            return [Span(f"[{'; '.join(rows)}]")]
+            return [Styled(f"[{'; '.join(rows)}]")]
         case "eqArr":
-            return [Span("; ".join(arguments("e")))]
+            return [Styled("; ".join(arguments("e")))]
         case "limLow":
-            return [Span(argument("e")), Span(argument("lim"), "lowered")]
+            return [Styled(argument("e")), Styled(argument("lim"), "lowered")]
         case "limUpp":
-            return [Span(argument("e")), Span(argument("lim"), "raised")]
+            return [Styled(argument("e")), Styled(argument("lim"), "raised")]
     base = argument("e")
     is_whole = not base or _BRACKETED.fullmatch(base)
-    return [Span(base if is_whole else grouped(base)), *scripts()]
+    return [Styled(base if is_whole else grouped(base)), *scripts()]
 
 
 def _bracketed(text: str) -> str:

@@ -198,7 +198,7 @@ class _LineForm(Form[Record]):
             if isinstance(event, Text | Prompt):
                 line += event.text
             elif isinstance(event, ToolCall):
-                line = _call_line(event)
+                line = event.line()
         return line.translate(_ESCAPED_LINE_ENDS) + "\n"
 
 

@@ -106,7 +106,8 @@ class TableInput:
         return hashlib.file_digest(self._file, "sha256").hexdigest()
 
     def close(self) -> None:
-        self._file.close()
+        if self.is_file:  # a thread may be waiting on a pipe, and closing it would wait too
+            self._file.close()
 
 
 def line_end_of(line: str) -> str:

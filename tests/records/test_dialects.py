@@ -157,3 +157,24 @@ def test_a_first_record_without_the_field_fails_alone(generate):
     assert done.out == '{"id": 1, "answer": ""}\n{"review": "a", "answer": "A"}\n'
     assert "record 1: it has no field 'review'" in done.err
     assert "{id}, {text}" in generate(*JSON, given='{"id": 1}\n{"text": "a"}\n', status=2).err
+
+
+def test_a_lone_cr_ends_a_line(generate):
+    assert generate("--each-line", given="a\rb\nc\r\nd\r").asked == ["a", "b", "c", "d"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("block", [1, 7, 1000])
+def test_no_row_is_lost_past_the_limit_of_one_line(generate, monkeypatch, ending, block):
+    monkeypatch.setattr(text_files, "MAX_CHARACTERS", 50)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", block)
+    rows = ['0,"a\nb",', *(f"{number},x," for number in range(40))]
+    done = generate(*CSV, given=ending.join(["id,pad,review", *rows]))
+    assert done.out == ending.join(["id,pad,review,answer", *(row + "," for row in rows), ""])
+
+
+def test_a_line_past_the_limit_fails_alone(generate, monkeypatch):
+    monkeypatch.setattr(text_files, "MAX_CHARACTERS", 50)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", 7)
+    done = generate("--each-line", given=f"a\r\n{'x' * 200}\r\nb", status=1)
+    assert done.out == "A\n\nB\n" and "line 2: the line is over the limit" in done.err

@@ -17,7 +17,14 @@ from support.documents import PICTURE, text_at, word_run, write_pdf, write_word
 from support.running import CHAT, refusal, run
 
 from streamers import StreamersError
-from streamers.documents import attached, pdf_streams, read_document, selection, word_package
+from streamers.documents import (
+    attached,
+    pdf_streams,
+    read_document,
+    read_documents,
+    selection,
+    word_package,
+)
 
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
 
@@ -327,3 +334,12 @@ def test_a_second_name_that_became_the_prompt_is_pointed_out(toy):
 
 def test_a_piped_document_gets_the_advice_to_name_it():
     assert "--file" in refusal("generate", "Why?", stdin=b"%PDF-1.7\n%\xe2\xe3")
+
+
+def test_a_program_reads_a_folder_and_is_warned_of_the_rest():
+    make({"notes/a.txt": "Plain words", "notes/.env": "x"})
+    write_pdf(Path("notes/b.pdf"), text_at(50, 700, "On a page"))
+    assert read_document("notes/b.pdf") == "On a page"
+    with pytest.warns(UserWarning, match="1 hidden"):
+        found = dict(read_documents("notes"))
+    assert found == {Path("notes/a.txt"): "Plain words", Path("notes/b.pdf"): "On a page"}
