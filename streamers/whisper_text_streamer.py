@@ -11,6 +11,8 @@ from .errors import StreamersError, UnknownTokenError
 from .generation_listener import TranscriptionListener
 from .text_streamer import TextStreamer
 
+TICK_SECONDS = 0.02
+"""From one timestamp id to the next."""
 WINDOW_TICKS = 1500
 """The highest timestamp: the end of a window of 30 s, in ticks of `time_precision`."""
 
@@ -35,7 +37,7 @@ class WhisperTextStreamer(TextStreamer):
         on_chunk_start: Callable[[float], object] | None = None,
         on_chunk_end: Callable[[float], object] | None = None,
         on_finalize: Callable[[], object] | None = None,
-        time_precision: float = 0.02,
+        time_precision: float = TICK_SECONDS,
         **options: Any,
     ) -> None:
         super().__init__(tokenizer, skip_prompt, **options)
