@@ -41,7 +41,7 @@ class PlainText:
                 self._add(self._separator + text)
             case ToolCall():
                 line_end = "\n" if self._line_open else ""
-                self._add(f"{line_end}{self._separator}{_call_line(event)}\n")
+                self._add(f"{line_end}{self._separator}{event.line()}\n")
             case End() if self._line_open:
                 self._add("\n")
 
@@ -69,15 +69,9 @@ class MarkdownText:
             case Prompt(text):
                 self.write_plain(text.removesuffix("\n") + "\n")
             case ToolCall():
-                self.write_plain(_call_line(event) + "\n")
+                self.write_plain(event.line() + "\n")
             case End():
                 self.write_plain("")
-
-
-def _call_line(call: ToolCall) -> str:
-    from streamers.tables.form import _call_line  # few answers have a call
-
-    return _call_line(call)
 
 
 @dataclass

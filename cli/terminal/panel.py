@@ -149,6 +149,3 @@ def counted(count: int, noun: str) -> Fact:
 def model_title(start: Start) -> str:
     name = start.model.rstrip("/").rpartition("/")[2]
     return f"{name} on {start.device}"
-
-
-_counted, _model_title, minutes = counted, model_title, short_clock

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, get_character_cell_size
 
-from .streams import MARKDOWN, paint, speaker_style  # noqa: F401
+from .streams import paint
 
 _TAB_COLUMNS = 8
 _NEVER_FIRST_IN_A_ROW = "、。，．：；！？）」』】》"

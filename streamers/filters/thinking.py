@@ -77,13 +77,13 @@ _WHOLE_HEADERS = (
     Headers("<|think|>", "<|end|><|begin|>assistant", "<|content|>"),
     Headers("<|open|>think<|sep|>", "<|close|>think<|sep|>", "<|open|>response<|sep|>"),
 )
-HEADERS = (_HARMONY, _RECIPIENT_HEADERS, *_WHOLE_HEADERS)
-HEADER_ENDS = (
+_HEADERS = (_HARMONY, _RECIPIENT_HEADERS, *_WHOLE_HEADERS)
+_HEADER_ENDS = (
     "<|message|>",
     *(end for each in _WHOLE_HEADERS for end in (each.reasoning, each.answer)),
 )
-MESSAGE_ENDS = ("<|end|>", "<|return|>", "<|call|>", "<|eom|>", "<|end_message|>", "<|close|>")
-_HEADER_STARTS = ("<|channel|>", "<|start|>", "<|begin|>", "<|message_model|>", *HEADER_ENDS)
+_MESSAGE_ENDS = ("<|end|>", "<|return|>", "<|call|>", "<|eom|>", "<|end_message|>", "<|close|>")
+_HEADER_STARTS = ("<|channel|>", "<|start|>", "<|begin|>", "<|message_model|>", *_HEADER_ENDS)
 _RECIPIENTS = ("to=self", "to=user", "to=commentary")
 _REASONING_CHANNEL = re.compile(
     r"<\|channel\|>\s*(analysis|commentary)(?!.*<\|channel\|>)", re.DOTALL
@@ -144,7 +144,7 @@ class Dialect:
         """The headers that the template knows of, unless it knows of a span."""
         if self.span:
             return None
-        return next((each for each in HEADERS if each.reasoning in self.template), None)
+        return next((each for each in _HEADERS if each.reasoning in self.template), None)
 
     @property
     def span(self) -> tuple[str, str] | None:
@@ -159,12 +159,12 @@ class Dialect:
         return None
 
 
-def headers_of(header: str) -> Headers | None:
+def _headers_of(header: str) -> Headers | None:
     """The convention of a header that leads reasoning. None for one that leads the answer."""
     if "<|channel|>" in header:
         return _HARMONY if _REASONING_CHANNEL.search(header) else None
     header = header.replace("to=commentary", "to=self")
-    return next((each for each in HEADERS if each.reasoning in header), None)
+    return next((each for each in _HEADERS if each.reasoning in header), None)
 
 
 def closing(closer: str) -> str:
@@ -245,8 +245,8 @@ class ThinkingSplitter:
             if prompt.rstrip().endswith(tag):
                 self._enter_span(closer)
                 return
-        if prompt.endswith(HEADER_ENDS):
-            last_end = max(prompt.rfind(marker) for marker in MESSAGE_ENDS)
+        if prompt.endswith(_HEADER_ENDS):
+            last_end = max(prompt.rfind(marker) for marker in _MESSAGE_ENDS)
             self._enter_message(prompt[last_end + 1 :])
 
     def _is_marker(self, special: str) -> bool:
@@ -265,10 +265,10 @@ class ThinkingSplitter:
                 self.addresses_tool = True
                 self._enter("answer")
                 return parts + self._release(text[found.start :])
-            if found.marker in HEADER_ENDS:
+            if found.marker in _HEADER_ENDS:
                 self._enter_message(text[: found.end])
-            elif found.marker in MESSAGE_ENDS:
-                self._enter("header", *HEADER_ENDS, *self._recipients)
+            elif found.marker in _MESSAGE_ENDS:
+                self._enter("header", *_HEADER_ENDS, *self._recipients)
             else:
                 self._enter("answer", *self._wrappers)
             text = text[found.end :]
@@ -286,7 +286,7 @@ class ThinkingSplitter:
             self._enter_span(self._spans[opener])
             return self._scan(body.removeprefix(opener))
         if opener:
-            self._enter("header", *HEADER_ENDS, *self._recipients)
+            self._enter("header", *_HEADER_ENDS, *self._recipients)
             return self._scan(body)
         if len(text) < MAX_HELD_CHARACTERS and any(tag.startswith(body) for tag in self._openers):
             self._held = text
@@ -313,6 +313,6 @@ class ThinkingSplitter:
         self._way_out = closing(closer)
 
     def _enter_message(self, header: str) -> None:
-        headers = headers_of(header)
-        self._enter("thinking" if headers else "answer", *MESSAGE_ENDS)
+        headers = _headers_of(header)
+        self._enter("thinking" if headers else "answer", *_MESSAGE_ENDS)
         self._way_out = headers.between + headers.answer if headers else ""

@@ -12,8 +12,7 @@ from support.running import start, wait_for
 from support.serving import RESPONSES_PATH, Client, Scripted, error_of, serve, serve_here, upload
 
 from streamers import Generator, Interrupt
-from streamers.backends.llama import scheduler
-from streamers.backends.llama.native import api
+from streamers.backends.llama import native, scheduler
 from streamers.events import Error, Gap
 from streamers.protocols import ChatInfo, SpeechInfo
 from streamgen.server import replies
@@ -146,7 +145,7 @@ def test_sigterm_ends_every_stream_with_an_error(toy):
 
 def test_a_failure_of_the_engine_is_a_500(toy, monkeypatch):
     with Generator(toy, threads=1, cache=False) as generator:
-        monkeypatch.setattr(api.llama, "llama_decode", lambda context, batch: -3)
+        monkeypatch.setattr(native.library.llama, "llama_decode", lambda context, batch: -3)
         with serve_here([generator]) as client:
             status, _, message = error_of(client.ask(ASK))
     assert (status, "llama.cpp failed" in message) == (500, True)

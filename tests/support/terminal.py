@@ -14,6 +14,11 @@ from pathlib import Path
 
 import pyte
 
+from .running import CHAT
+
+RECITE = f"python -P {Path(__file__).with_name('reciting.py')} generate -m {CHAT}"
+"""`generate`, with the scripted model of reciting.py."""
+
 
 class Terminal:
     """Runs a command. `lines` is what a person would see, and `raw` every byte that was sent."""

@@ -5,12 +5,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support.running import CHAT
-from support.terminal import Terminal
+from support.terminal import RECITE, Terminal
 
 from streamers.events import End, Prompt, Start, Text, ToolCall
 from streamgen.generate.answer import AnswerOptions
 from streamgen.terminal.answers import MarkdownText
+
+ASK = f"{RECITE} --markdown Hi"
 
 
 @pytest.mark.parametrize(
@@ -46,25 +47,19 @@ def test_prompts_and_calls_are_not_markdown_and_each_answer_is_a_document(window
     assert shown.close().lines == ["# p", "*a*", "", "b", call_line]
 
 
-def saying(tmp_path, text, then=""):
-    """The command for a real model that a grammar makes say this."""
-    (tmp_path / "grammar").write_text(f'root ::= {json.dumps(text)} {then}\nmore ::= "on " more\n')
-    return f"streamgen generate -m {CHAT} --grammar-file grammar --markdown Hi"
-
-
 def test_only_a_terminal_gets_it_even_with_no_panel(gguf, tmp_path):
     text = "# Hi\n- **a**\n```sh\n# b\n```\n"
-    ask = saying(tmp_path, text)
-    command = f"{ask} -q; {ask} -x 2>err; {ask} >out"
-    terminal = Terminal(command, columns=200, cwd=tmp_path).finish()
+    command = f"{ASK} -q; {ASK} -x 2>err; {ASK} >out"
+    script = {"RECITE": json.dumps([*text])}
+    terminal = Terminal(command, columns=200, env=script, cwd=tmp_path).finish()
     assert terminal.lines[:5] == ["Hi", "• a", "", "# b", "# b"]
     assert terminal.screen.buffer[1][2].bold and not terminal.screen.cursor.hidden
     assert ((tmp_path / "out").read_text(), (tmp_path / "err").read_text()) == (text, "")
 
 
 def test_ctrl_c_keeps_the_open_block(gguf, tmp_path):
-    ask = saying(tmp_path, "a|b\n-|-\n1|", "more")
-    terminal = Terminal(f"exec {ask}", cwd=tmp_path).wait_for("1 │ on on")
+    script = {"RECITE": json.dumps(["a|b\n-|-\n1|", *["on "] * 20]), "PAUSE": "never"}
+    terminal = Terminal(f"exec {ASK}", env=script, cwd=tmp_path).wait_for("1 │ on on")
     terminal.type("\x03")
     assert terminal.finish().status == -2 and not terminal.screen.cursor.hidden
     assert terminal.text.count("a │ b") == terminal.text.count("1 │ on on") == 1

@@ -1,5 +1,0 @@
-"""Moved to `markers.py`."""
-
-from .markers import StopStrings
-
-__all__ = ["StopStrings"]
