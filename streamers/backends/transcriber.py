@@ -19,11 +19,10 @@ from ..subtitles import CueRules
 from ..whisper_text_streamer import take_words
 from .call import Call, Events, EventStream, Outcome, Steps, ending_on_error
 from .hardware import Device, check_device, usable_cores
-from .models.catalog import SPEECH_KINDS, resolve_name
-from .models.checkpoint import is_parakeet
-from .models.locate import speaker_model, speech_model
+from .models.locate import resolve_name, speaker_model, speech_model
 from .models.names import check_translates
-from .models.progress import ModelProgress
+from .models.parakeet_files import is_parakeet
+from .models.store import SPEECH_KINDS, ModelProgress
 from .parakeet.limits import check_request
 
 if TYPE_CHECKING:

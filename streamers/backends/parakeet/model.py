@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...errors import StreamersError
 from ..hardware import check_fits
-from ..models.checkpoint import ENCODER, JOINT, PREDICTOR, read_settings, size_of_graphs
+from ..models.parakeet_files import ENCODER, JOINT, PREDICTOR, read_settings, size_of_graphs
 from ..models.tokenizer_files import load_tokenizer
 from ..speech.audio.samples import Samples, mel_filters
 from ..speech.onnx_session import onnx_session
@@ -169,9 +169,8 @@ class GreedySearch:
                 duration = max(duration, 1)
             else:
                 start, end = frame * FRAME_SECONDS, (frame + duration) * FRAME_SECONDS
-                tokens.append(
-                    TimedToken(token_id, start, end, _probability(token_logits, token_id))
-                )
+                probability = _probability(token_logits, token_id)
+                tokens.append(TimedToken(token_id, start, end, probability))
                 context = model.extended(context, token_id)
                 tokens_here += 1
                 if tokens_here == _MOST_TOKENS_A_FRAME:

@@ -19,7 +19,8 @@ from ...errors import EngineError, StreamersError
 from ...interrupt import in_background
 from ..hardware import check_fits
 from ..models.int8_copy import load_as_graphs
-from ..models.tokenizer_files import VOCABULARY_FILES, load_tokenizer
+from ..models.names import VOCABULARY_FILES
+from ..models.tokenizer_files import load_tokenizer
 from ..speech.audio.samples import RATE, Samples, silence
 from ..speech.audio.windows import Window
 from ..speech.words import compression_ratio

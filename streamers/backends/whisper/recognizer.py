@@ -16,7 +16,7 @@ from ...requests import TranscriptionRequest
 from ..hardware import Device
 from ..models.locate import whisper_model
 from ..models.names import check_translates
-from ..models.progress import ModelProgress
+from ..models.store import ModelProgress
 from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
 from ..speech.recognizer import (

@@ -101,7 +101,7 @@ def test_whisper_leaves_no_gap_in_clear_speech(transcriber):
 
 
 def test_decode_tokens_knows_every_event_that_is_written():
-    for name in json_formats._WRITTEN_TYPES:
+    for name in json_formats.WRITTEN_TYPES:
         assert is_event({"type": f'"{name}"'}), name
 
 

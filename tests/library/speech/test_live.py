@@ -1,11 +1,15 @@
+import io
 import os
 import signal
 import struct
 import subprocess
 import sys
-import time
+import threading
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -25,12 +29,14 @@ from support.running import (
 from support.sound import GARDEN_WORDS, HARBOUR_WORDS, RATE, heard, pcm, samples_of, silence, write
 from support.toys import Recorder
 
-from streamers import Scores, StreamersError
+from streamers import Scores, StreamersError, TranscriptionRequest
 from streamers.backends.speech.audio.microphone import Microphone
+from streamers.backends.speech.audio.samples import Audio
+from streamers.backends.speech.live import transcription as live
 from streamers.backends.speech.live.transcription import Inbox
 from streamers.backends.whisper.model import WhisperModel
 
-pytestmark = pytest.mark.usefixtures("whisper_folder")
+pytestmark = pytest.mark.usefixtures("whisper_folder", "remembered")
 GO = ("transcribe", "-m", "tiny", "-l", "en", "-t", 1)
 SPEECH, LONG = samples_of(GARDEN), samples_of(HARBOUR)
 
@@ -47,14 +53,23 @@ def far_behind(monkeypatch):
     monkeypatch.setattr(Inbox, "take", take_after_reading)
 
 
-def test_paced_samples_in_odd_writes_give_each_word_once():
-    data, size = pcm(LONG), 3201
-    with start(*GO, "--live", "--pcm", RATE, "-f", "jsonl", "--word-timestamps", "-") as process:
-        for at in range(0, len(data), size):
-            process.stdin.write(data[at : at + size])
-            time.sleep(size / 2 / RATE / 4)  # at four times the speed of speech
-        early = read_until(process.stdout, "village")
-        found = events(early + process.communicate(timeout=120)[0].decode())
+class OddPipe(io.BytesIO):
+    """Each read ends within a sample."""
+
+    def seekable(self):
+        return False
+
+    def read1(self, size):
+        return self.read(min(size, 3201))
+
+
+@pytest.mark.usefixtures("far_behind")
+def test_samples_in_odd_writes_and_small_steps_give_each_word_once(transcriber, monkeypatch):
+    monkeypatch.setattr(live, "_MAX_STEP_SECONDS", 1)
+    result = transcriber.transcribe(
+        OddPipe(pcm(LONG)), live=True, pcm_rate=RATE, language="en", word_timestamps=True
+    )
+    found = events(result.format("jsonl"))
     text = "".join(event["text"] for event in found if event["type"] == "text")
     assert heard(text, HARBOUR_WORDS) == HARBOUR_WORDS
     chunks = [event for event in found if event["type"] == "chunk_end"]
@@ -62,11 +77,7 @@ def test_paced_samples_in_odd_writes_give_each_word_once():
     times = [time for chunk in chunks for time in (chunk["start"], chunk["end"])]
     assert times == sorted(times)
     assert any(event["type"] == "partial" and event["text"] for event in found)
-    assert (process.returncode, found[0]["duration"], found[-1]["finish_reason"]) == (
-        0,
-        None,
-        "stop",
-    )
+    assert (found[0]["duration"], found[-1]["finish_reason"]) == (None, "stop")
 
 
 def streamed(kind, tmp_path):
@@ -108,32 +119,82 @@ def test_ctrl_c_flushes_the_last_words():
     ]
 
 
-def test_a_stalled_pipe_gets_its_last_words():
+class Stalling(Audio):
+    """Gives `before`, then nothing until it `goes_on`, and then `after`."""
+
+    def __init__(self, before, after):
+        self.parts = before, after
+        self.has_stalled, self.goes_on = threading.Event(), threading.Event()
+
+    def blocks(self, warn):
+        yield self.parts[0]
+        self.has_stalled.set()
+        self.goes_on.wait()
+        yield from np.array_split(self.parts[1], 20)
+
+
+@pytest.fixture
+def stalling(monkeypatch):
+    """Makes such audio. The clock moves only when a step finds no audio, by half a second."""
+    clock, made, take = SimpleNamespace(now=0.0), [], Inbox.take
+
+    def take_or_tick(inbox):
+        (audio,) = made
+        assert audio.has_stalled.wait(60)
+        if audio.goes_on.is_set():
+            inbox.reading.result()
+        arrival = take(inbox)
+        if not len(arrival.samples):
+            clock.now += 0.5
+        return arrival
+
+    def make(before, after):
+        made.append(Stalling(before, after))
+        return made[0]
+
+    monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(live, "_LOOK_SECONDS", 0.001)
+    monkeypatch.setattr(Inbox, "take", take_or_tick)
+    yield make
+    made[0].goes_on.set()
+
+
+def test_a_stalled_pipe_gets_its_last_words(transcriber, stalling):
     last = np.flatnonzero(np.abs(SPEECH) > 0.02)[-1]
-    with start(*GO, "--live", "--pcm", RATE, "-") as process:
-        process.stdin.write(pcm(SPEECH[: last + RATE // 10]))
-        assert heard(read_until(process.stdout, "\n"), GARDEN_WORDS) == GARDEN_WORDS
-        assert heard(process.communicate(pcm(LONG))[0].decode(), HARBOUR_WORDS) == HARBOUR_WORDS
+    audio = stalling(SPEECH[: last + RATE // 10], after=LONG)
+    found = transcriber.events(TranscriptionRequest(audio, live=True, language="en"))
+    chunks = (event.text for event in found if event.type == "chunk_end")
+    assert heard(next(chunks), GARDEN_WORDS) == GARDEN_WORDS
+    audio.goes_on.set()
+    assert heard("".join(chunks), HARBOUR_WORDS) == HARBOUR_WORDS
 
 
-@pytest.mark.parametrize("after", [np.r_[silence(2), LONG], silence(0.1)], ids=["quiet", "stall"])
-def test_quiet_after_speech_ends_a_dictation(after):
-    audio = np.r_[silence(5), SPEECH, silence(0.5), SPEECH, after]
+DICTATION = np.r_[silence(5), SPEECH, silence(0.5), SPEECH]
+
+
+def test_quiet_after_speech_ends_a_dictation():
     with start(*GO, "--live", "--pcm", RATE, "--until-silence", 2, "-") as process:
         with suppress(BrokenPipeError):
-            process.stdin.write(pcm(audio))
+            process.stdin.write(pcm(np.r_[DICTATION, silence(2), LONG]))
         assert process.wait(60) == 0
         text = process.stdout.read().decode()
     assert heard(text, GARDEN_WORDS + HARBOUR_WORDS) == GARDEN_WORDS * 2
 
 
-def test_falling_behind_is_said_and_drops_nothing():
-    done = run(*GO, "--live", "--pcm", RATE, "-f", "srt", "-", stdin=pcm(np.tile(LONG, 2)))
-    assert (
-        heard(" ".join(cue.content for cue in srt.parse(done.out)), HARBOUR_WORDS)
-        == HARBOUR_WORDS * 2
-    )
-    assert done.err.count("larger steps") == 1
+def test_a_stall_after_speech_ends_a_dictation(transcriber, stalling):
+    audio = stalling(np.r_[DICTATION, silence(0.1)], after=LONG)
+    text = transcriber.transcribe(audio, live=True, language="en", until_silence=2).text
+    assert heard(text, GARDEN_WORDS + HARBOUR_WORDS) == GARDEN_WORDS * 2
+
+
+@pytest.mark.usefixtures("far_behind")
+def test_falling_behind_is_said_once_and_drops_nothing(transcriber, monkeypatch):
+    monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    recorder = Recorder()
+    result = transcriber.transcribe(np.tile(LONG, 2), None, recorder, live=True, language="en")
+    cues = srt.parse(result.format("srt"))
+    assert heard(" ".join(cue.content for cue in cues), HARBOUR_WORDS) == HARBOUR_WORDS * 2
+    assert ["larger steps" in each for each in recorder.of("warning")] == [True]
 
 
 def test_silence_never_reaches_the_model_and_the_language_is_found(transcriber, monkeypatch):
@@ -150,6 +211,7 @@ def test_silence_never_reaches_the_model_and_the_language_is_found(transcriber, 
     assert recorder.of("chunk")[0].start == pytest.approx(600, abs=0.5)
 
 
+@pytest.mark.usefixtures("far_behind")
 def test_speech_that_a_forced_prefix_hides_is_not_lost(transcriber, monkeypatch):
     decode = WhisperModel.decode
 
@@ -209,12 +271,16 @@ def pulse(tmp_path_factory, monkeypatch):
         server.terminate()
 
 
+def is_recording():
+    return b"Corked: no" in subprocess.check_output(["pactl", "list", "source-outputs"])
+
+
 def test_a_real_microphone(pulse, tmp_path):
     assert "pulse" in run("info").out
     assert "streamgen info" in refusal(*GO, "--mic-device", "no such thing")
     with start(*GO, "--mic-device", "pulse") as process:
         try:
-            assert "silent" in read_until(process.stderr, "\n")
+            wait_for(is_recording)
             subprocess.run(
                 ["paplay", write(tmp_path / "a.wav", np.r_[silence(3), SPEECH])], check=True
             )
@@ -223,17 +289,45 @@ def test_a_real_microphone(pulse, tmp_path):
             process.send_signal(signal.SIGINT)
 
 
-def test_a_microphone_that_is_not_read_drops_audio_aloud_and_keeps_its_clock(pulse, monkeypatch):
+@pytest.fixture
+def microphone(monkeypatch):
+    """One whose `record` stands for PortAudio, which calls back with each 50 ms."""
+    sounddevice = mock.Mock()
+    device = {"index": 0, "default_samplerate": 44_100, "max_input_channels": 2}
+    sounddevice.query_devices.return_value = device
+    monkeypatch.setitem(sys.modules, "sounddevice", sounddevice)
+    microphone = Microphone()
+    callback = sounddevice.InputStream.call_args.kwargs["callback"]
+
+    def record(count):
+        for _ in range(count):
+            block = np.zeros((2205, 2), np.float32)
+            callback(block, len(block), None, SimpleNamespace(input_overflow=False))
+
+    warnings = []
+    blocks = microphone.blocks(warnings.append)
+    return SimpleNamespace(record=record, blocks=blocks, warnings=warnings)
+
+
+def test_a_silent_microphone_is_warned_of_once(microphone):
+    microphone.record(300)
+    list(islice(microphone.blocks, 90))
+    assert microphone.warnings == []
+    list(islice(microphone.blocks, 210))
+    assert ["silent" in each for each in microphone.warnings] == [True]
+
+
+def test_a_microphone_that_is_not_read_drops_audio_aloud_and_keeps_its_clock(
+    microphone, monkeypatch
+):
     monkeypatch.setattr("streamers.backends.speech.audio.microphone._MAX_WAITING_BLOCKS", 2)
-    microphone, warnings = Microphone("pulse"), []
-    try:
-        blocks = microphone.blocks(warnings.append)
-        next(blocks)
-        wait_for(lambda: microphone._dropped > microphone._rate)
-        assert microphone._heard.qsize() == 2
-        assert sum(len(next(blocks)) for _ in range(4)) > RATE and "dropped" in warnings[0]
-    finally:
-        microphone.close()
+    microphone.record(22)
+    blocks = list(islice(microphone.blocks, 2))
+    assert microphone.warnings == []
+    microphone.record(1)
+    blocks += islice(microphone.blocks, 2)  # silence for what was dropped, and the last block
+    assert sum(map(len, blocks)) / RATE == pytest.approx(23 * 0.05, abs=0.005)
+    assert "dropped" in microphone.warnings[0]
 
 
 @pytest.mark.usefixtures("far_behind")

@@ -16,6 +16,7 @@ from streamers.backends.speech.batches import BatchPlan
 from streamers.backends.speech.journal import Journal
 from streamers.backends.whisper.model import WhisperModel
 
+pytestmark = pytest.mark.usefixtures("remembered")
 TALK = np.tile(np.r_[samples_of(HARBOUR), samples_of(MARKET)], 2)
 
 

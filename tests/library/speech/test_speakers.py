@@ -25,6 +25,7 @@ from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.engine import Shape
 from streamers.backends.whisper.recognizer import WhisperRecognizer
 
+pytestmark = pytest.mark.usefixtures("remembered")
 HER, HIM, HER_AGAIN = map(samples_of, (HARBOUR, MARKET, GARDEN))
 TALK = np.concatenate([HIM, HER, HIM, HER_AGAIN])
 WORDS = [*HARBOUR_WORDS, *MARKET_WORDS, *GARDEN_WORDS]

@@ -34,8 +34,10 @@ from streamers.backends.speech.audio.samples import Audio
 from streamers.backends.speech.audio.voice import VoiceDetector
 from streamers.backends.speech.audio.windows import WindowCutter
 from streamers.backends.whisper import Transcriber, devices, search
-from streamers.backends.whisper.model import Guess, WhisperModel
+from streamers.backends.whisper.engine import Guess
+from streamers.backends.whisper.model import WhisperModel
 
+pytestmark = pytest.mark.usefixtures("remembered")
 SPEECH, LONG = samples_of(GARDEN), samples_of(HARBOUR)
 
 
@@ -97,6 +99,20 @@ def test_the_initial_prompt_holds_for_every_window(transcriber, monkeypatch):
     listen(transcriber, SPEECH, silence(9), SPEECH, language="en", initial_prompt="Zebedee")
     assert [beam for _, beam in prompts].count(2) == 2  # any others are second tries
     assert all("Zebedee" in transcriber.tokenizer.decode(prompt) for prompt, _ in prompts)
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("tokens", [200, 201])
+def test_an_initial_prompt_that_is_cut_is_warned_of(transcriber, tokens, live):
+    result, recorder = listen(
+        transcriber, silence(1), language="en", initial_prompt="and " * tokens, live=live
+    )
+    warning = (
+        "the initial prompt has 201 tokens, and only its last 200 are used. "
+        "Shorten it, or put what matters last"
+    )
+    assert recorder.of("warning") == ([warning] if tokens == 201 else [])
+    assert result.input_tokens == 200 + 5
 
 
 def spoil_first_guess(monkeypatch, spoil):

@@ -2,13 +2,14 @@ from itertools import groupby
 
 import numpy as np
 import pytest
-from support.running import GARDEN, GERMAN, HARBOUR, MARKET, events, run
-from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, silence, write
+from support.running import GARDEN, GERMAN, HARBOUR, MARKET, events
+from support.sound import GARDEN_WORDS, HARBOUR_WORDS, heard, samples_of, silence
 
 from streamers.backends.speech.audio.voice import FRAME, VoiceDetector
 from streamers.backends.speech.audio.windows import WindowCutter
 from streamers.backends.whisper.model import WhisperModel
 
+pytestmark = pytest.mark.usefixtures("remembered")
 MIXED = np.concatenate(list(map(samples_of, (HARBOUR, GERMAN, GARDEN))))
 
 
@@ -66,9 +67,9 @@ def test_a_mistaken_glance_costs_no_second_encoding(transcriber, monkeypatch):
     assert sum(map(len, encoded)) <= len(audio) + FRAME
 
 
-def test_events_say_the_language(tmp_path, whisper_folder):
-    done = run("transcribe", "-m", "tiny", "-f", "jsonl", write(tmp_path / "a.wav", MIXED))
-    found = [event["language"] for event in events(done.out, "start", "chunk_end")]
+def test_events_say_the_language(transcriber):
+    lines = transcriber.transcribe(MIXED).format("jsonl")
+    found = [event["language"] for event in events(lines, "start", "chunk_end")]
     assert [code for code, _ in groupby(found)] == ["en", "de", "en"]
 
 

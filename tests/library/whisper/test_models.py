@@ -13,7 +13,7 @@ from streamers import Scores, StreamersError
 from streamers.backends.models import catalog, locate
 from streamers.backends.models.tokenizer_files import load_tokenizer
 from streamers.backends.whisper import Transcriber, devices, model
-from streamers.backends.whisper.engine import Shape, read_shape
+from streamers.backends.whisper.engine import Guess, Shape, read_shape
 
 LARGE, TURBO = Shape(32, 32, 1280, 0), Shape(32, 4, 1280, 0)
 
@@ -23,13 +23,16 @@ def folder(whisper_folder, tmp_path):
     return shutil.copytree(whisper_folder, tmp_path / "turbo-fast")
 
 
-@pytest.mark.parametrize("heads", [[[25, 0]], [[1, 99]], []])
-def test_alignment_heads_that_the_model_lacks(folder, heads):
+@pytest.mark.parametrize(
+    ("heads", "compute_type"),
+    [([[25, 0]], None), ([[25, 0]], "int8"), ([[1, 99]], "int8"), ([], "int8")],
+)
+def test_alignment_heads_that_the_model_lacks(folder, heads, compute_type):
     config = json.dumps(
         json.loads((folder / "config.json").read_text()) | {"alignment_heads": heads}
     )
     (folder / "config.json").write_text(config)
-    assert "garden" in run("transcribe", "-m", folder, GARDEN).out
+    assert "garden" in Transcriber(folder, compute_type=compute_type).transcribe(GARDEN).text
     assert (folder / "config.json").read_text() == config
 
 
@@ -40,7 +43,8 @@ def test_a_folder_without_tokenizer_json(folder, whisper_tokenizer, as_text):
         tokens = json.loads((folder / "vocabulary.json").read_text())
         (folder / "vocabulary.txt").write_text("\n".join(tokens) + "\n")
         (folder / "vocabulary.json").unlink()
-    made = run("transcribe", "-m", folder, "-f", "jsonl", "--initial-prompt", "Zoë", GARDEN).out
+    options = ("--compute-type", "int8", "-l", "en", "--initial-prompt", "Zoë")  # builds no graphs
+    made = run("transcribe", "-m", folder, "-f", "jsonl", *options, GARDEN).out
     assert "garden" in run("decode-tokens", "--timestamps", stdin=made).out
     rebuilt = load_tokenizer(next(folder.glob("vocabulary.*")))
     assert (
@@ -50,10 +54,14 @@ def test_a_folder_without_tokenizer_json(folder, whisper_tokenizer, as_text):
 
 def test_translation_goes_by_the_shape_and_not_the_name(folder, monkeypatch):
     assert read_shape(folder / "model.bin").width == 384
-    assert "garden" in run("transcribe", "-m", folder, "--task", "translate", GARDEN).out
+
+    def translate():
+        return Transcriber(folder, compute_type="int8").transcribe(GARDEN, task="translate").text
+
+    assert "garden" in translate()
     monkeypatch.setattr(model, "read_shape", lambda path: Shape(32, 4, 384, 0))
     with pytest.raises(StreamersError, match="can't translate"):
-        Transcriber(folder).transcribe(GARDEN, task="translate")
+        translate()
 
 
 def test_batches_follow_the_model_and_the_memory():
@@ -81,7 +89,7 @@ def test_a_model_that_never_reports_silence_gives_noise_no_text(whisper_folder, 
     assert "garden" in transcriber.transcribe(GARDEN).text
 
     def invents(self, *arguments, **options):
-        return [model.Guess([370], Scores(avg_logprob=-0.5)) for _ in decode(self, *arguments)]
+        return [Guess([370], Scores(avg_logprob=-0.5)) for _ in decode(self, *arguments)]
 
     monkeypatch.setattr(model.WhisperModel, "decode", invents)
     assert transcriber.transcribe(noise(20), vad=False).text == ""

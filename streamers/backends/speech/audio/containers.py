@@ -78,7 +78,8 @@ def open_container(
         if pcm_rate:
             forced_format = "s16le"
             options = options | {"sample_rate": str(pcm_rate)}
-        return cleanup.enter_context(av.open(target, "r", forced_format, options, **_LENIENT_TAGS))
+        container: InputContainer = av.open(target, "r", forced_format, options, **_LENIENT_TAGS)
+        return cleanup.enter_context(container)
 
     if not isinstance(source, str | os.PathLike):
         file = source

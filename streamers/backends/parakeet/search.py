@@ -1,1 +1,0 @@
-from .model import GreedySearch as Search  # noqa: F401

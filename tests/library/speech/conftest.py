@@ -1,0 +1,1 @@
+from support.remembering import remembered  # noqa: F401
