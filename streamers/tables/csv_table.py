@@ -183,6 +183,8 @@ class CsvRecords(Records[CsvRecord]):
             self.head = "".join(opening.seen[: header.start]) + header.source
             self.delimiter = header.delimiter
             self.line_end = line_end_of(opening.seen[header.end - 1])
+            if first_block.startswith(self.head + "\r\r\n"):  # from Python's csv on Windows
+                self.line_end = "\r\n"
             spaces = header.source.count(self.delimiter + " ")
             self._is_padded = spaces > 0 and spaces == len(self.names) - 1
             self._lines = chain(opening.seen[header.end :], lines)

@@ -17,8 +17,6 @@ Kind = TypeVar("Kind", bound=Record)
 _DEFAULT_FIELD = "answer"
 _LINE_ENDS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # all that `str.splitlines` splits at
 _ESCAPED_LINE_ENDS = {ord(end): end.encode("unicode_escape").decode() for end in _LINE_ENDS}
-# JSON may have these as they are, but they would break a line or be changed for a terminal.
-_ESCAPED_IN_JSON = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
 
 
 @dataclass(frozen=True)
@@ -200,8 +198,3 @@ class _LineForm(Form[Record]):
             elif isinstance(event, ToolCall):
                 line = event.line()
         return line.translate(_ESCAPED_LINE_ENDS) + "\n"
-
-
-def _call_line(call: ToolCall) -> str:
-    fields = {"id": call.id, "name": call.name, "arguments": call.arguments}
-    return json.dumps(fields, ensure_ascii=False).translate(_ESCAPED_IN_JSON)

@@ -15,14 +15,15 @@ from streamgen.signals import interrupt
 
 
 class Pretender:
-    """Answers with the prompt in capitals, or as `answers` says.
+    """Answers with the prompt in capitals, or with what it always `says`, or from `answers`.
 
     It fails at the prompts in `fails`, gets Ctrl-C at `stops_at`, and breaks at `breaks_at`.
     """
 
     info = ChatInfo("pretender", 1000, 1000)
 
-    def __init__(self, answers=None, fails=(), stops_at=None, breaks_at=None, ends="stop"):
+    def __init__(self, answers=None, fails=(), stops_at=None, breaks_at=None, ends="stop", says=""):
+        self._says = says
         self.asked = []
         self._answers, self._fails, self._ends = answers or {}, fails, ends
         self._stops_at, self._breaks_at = stops_at, breaks_at
@@ -37,7 +38,7 @@ class Pretender:
             return [End.empty("interrupted", answer="", index=index)]
         if prompt in self._fails:
             return [Error("it is too long", index=index), End.empty("error", index=index)]
-        answer = self._answers.get(prompt, prompt.upper())
+        answer = self._answers.get(prompt, self._says or prompt.upper())
         end = replace(End.empty(self._ends, answer=answer, index=index), generated_tokens=2)
         if request.choices:
             answer = request.choices[0]

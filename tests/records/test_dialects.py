@@ -178,3 +178,8 @@ def test_a_line_past_the_limit_fails_alone(generate, monkeypatch):
     monkeypatch.setattr(text_files, "_BLOCK_BYTES", 7)
     done = generate("--each-line", given=f"a\r\n{'x' * 200}\r\nb", status=1)
     assert done.out == "A\n\nB\n" and "line 2: the line is over the limit" in done.err
+
+
+def test_a_table_with_doubled_crs_is_written_with_crlf(generate):
+    done = generate(*CSV, given="id,review\r\r\n1,a\r\r\n2,b\r\r\n")
+    assert done.out == "id,review,answer\r\n1,a,A\r\n2,b,B\r\n"

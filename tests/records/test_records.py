@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from support.ggufs import write_gguf
-from support.running import events, read_until, refusal, run, start
+from support.running import events, read_until, run, start
 
 TABLE = 'id,text\n007,"two\nlines, ""quoted"""\n8,café\n'
 
@@ -41,10 +41,9 @@ def test_every_field_is_unchanged_and_a_formula_stays_text(label, encoding, endi
         ("jsonl", '{"text": [1], "n": 1.50 }\n\n', '{"text": [1], "n": 1.50, "to": "=1+1"}\n'),
     ],
 )
-def test_as_programs_save_them(label, kind, given, written):
-    assert run(*label, kind, "--into", "to", "{text}", stdin=given).out == written.replace(
-        "!", "'=1+1"
-    )
+def test_as_programs_save_them(generate, kind, given, written):
+    done = generate("--records", kind, "--into", "to", "{text}", given=given, says="=1+1")
+    assert done.out == written.replace("!", "'=1+1")
 
 
 def test_the_prompt_is_filled_once_and_its_lead_is_shared(toy):
@@ -107,18 +106,25 @@ def test_rows_come_while_stdin_is_open(label):
         assert read_until(process.stdout, "1\n") == "text,answer\na,'=1+1\n"
 
 
-def test_mistakes(label):
-    assert "{id}, {text}" in refusal(*label, "csv", "{txet}", stdin=TABLE, status=2)
-    assert "--into" in refusal(*label, "csv", "{answer}", stdin="answer\n", status=2)
-    assert "not closed" in refusal(*label, "csv", "{text}", stdin='text\n"a\nb\n')
-    assert "UTF-8" in refusal(*label, "csv", "{text}", stdin="café,text\n".encode("cp1252"))
-    assert "'1,\"a'" in refusal(*label, "csv", "{text}", stdin='id,text\n1,"a\n2,b\n3,"c"\n')
+@pytest.mark.parametrize(
+    ("prompt", "given", "status", "words"),
+    [
+        ("{txet}", TABLE, 2, "{id}, {text}"),
+        ("{answer}", "answer\n", 2, "--into"),
+        ("{text}", 'text\n"a\nb\n', 1, "not closed"),
+        ("{text}", "café,text\n".encode("cp1252"), 1, "UTF-8"),
+        ("{text}", 'id,text\n1,"a\n2,b\n3,"c"\n', 1, "'1,\"a'"),
+    ],
+)
+def test_mistakes(generate, prompt, given, status, words):
+    err = generate("--records", "csv", prompt, given=given, status=status).err
+    assert err.startswith("streamgen: error: ") and err.count("\n") <= 2 and words in err
 
 
-def test_a_later_record_keeps_its_own_answer(label):
+def test_a_later_record_keeps_its_own_answer(generate):
     given = '{"text": "a"}\n{"text": "b", "answer": "gold"}\n'
-    done = run(*label, "jsonl", "{text}", stdin=given, status=1)
-    assert [row["answer"] for row in events(done.out)] == ["=1+1", "gold"] and "--into" in done.err
+    done = generate("--records", "jsonl", "{text}", given=given, status=1)
+    assert [row["answer"] for row in events(done.out)] == ["A", "gold"] and "--into" in done.err
 
 
 def test_a_table_gets_only_the_keys_that_have_columns(gguf):
