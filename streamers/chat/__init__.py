@@ -1,4 +1,4 @@
-"""Messages, conversations, lists of fields, and jobs over many rows or a long text.
+"""Messages, conversations, lists of fields and long texts.
 
 A job turns a `Question` into requests for any `ChatBackend`, such as a `Generator`.
 """

@@ -10,7 +10,7 @@ from support.terminal import Terminal
 
 from streamers import Generator, Message
 from streamers.backends import models
-from streamers.backends.llama.native import api
+from streamers.backends.llama import native
 from streamers.events import End
 from streamgen.generate import history
 from streamgen.generate.history import KeptConversation
@@ -40,7 +40,7 @@ def readable(generator):
     """Which of the two texts the cache has, once the generator has stored all that it holds."""
     generator.close()
     files = models.cache_dir().glob("prompts/v1/*")
-    text = "".join(generator.tokenizer.decode(api.saved_tokens(file)) for file in files)
+    text = "".join(generator.tokenizer.decode(native.saved_tokens(file)) for file in files)
     return [each for each in (SECRET, OTHER) if each[:40] in text]
 
 

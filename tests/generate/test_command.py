@@ -1,12 +1,13 @@
 import json
 import signal
+import sys
+from subprocess import PIPE
 
 import pytest
-from support.running import CHAT, events, read_until, refusal, run, start
+from support.running import CHAT, Process, events, read_until, refusal, run, start
 
 from streamers import GenerationRequest
-from streamers.backends.llama import Generator, loading
-from streamers.backends.llama.native import api
+from streamers.backends.llama import Generator, loading, native
 from streamers.backends.llama.native.library import Gpu
 from streamers.chat.long_text import cut_to_fit
 
@@ -15,6 +16,13 @@ BOTH_WAYS = pytest.mark.usefixtures("both_ways")  # for whatever passes through 
 GO = ("generate", "-m", CHAT, "--temp", 0)
 FOREVER = (*GO, "--raw", "--no-stdin", "1, 2, 3, 4,")
 SHOW = (*GO, "--show-prompt", "-n", 0)
+WITH_INSTANT_TIMERS = """
+import threading
+from streamgen.__main__ import main
+timer = threading.Timer
+threading.Timer = lambda seconds, *rest: timer(0, *rest)
+main()
+"""
 
 
 @BOTH_WAYS
@@ -43,7 +51,7 @@ def test_piped_text_comes_first_however_it_was_saved(encoding):
 
 
 @BOTH_WAYS
-def test_messages(tmp_path):
+def test_messages(tmp_path, command):
     turns = [
         {"role": "user", "content": "A"},
         {"role": "assistant", "content": [{"type": "text", "text": "B"}]},
@@ -57,14 +65,15 @@ def test_messages(tmp_path):
         file.write_text(text, "utf-8-sig")
         assert (
             "A<|im_end|>\n<|im_start|>assistant\nB<|im_end|>\n<|im_start|>user\nC"
-            in run(*SHOW, "--messages", file, "C").out
+            in command(*SHOW, "--messages", file, "C").out
         )
     file.write_text('[{"role": "user"}]')
-    assert "message 1" in refusal(*GO, "--messages", file)
+    assert "message 1" in command(*GO, "--messages", file, status=1).err
 
 
 def test_an_open_stdin_is_waited_for_aloud_and_not_dropped():
-    with start(*SHOW, "Why?") as process:
+    program = [sys.executable, "-c", WITH_INSTANT_TIMERS, *map(str, SHOW), "Why?"]
+    with Process(program, stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
         assert "--no-stdin" in read_until(process.stderr, "\n")
         assert b"late\n\nWhy?" in process.communicate(b"late")[0]
     with start(*SHOW, "--no-stdin", "Why?") as process:
@@ -73,9 +82,9 @@ def test_an_open_stdin_is_waited_for_aloud_and_not_dropped():
 
 
 @BOTH_WAYS
-def test_seeds(toy):
+def test_seeds(toy, command):
     def story(*flags):
-        return run("generate", "-m", toy, "--temp", 1, "-n", 24, "--raw", "Once", *flags).out
+        return command("generate", "-m", toy, "--temp", 1, "-n", 24, "--raw", "Once", *flags).out
 
     assert len({story() for _ in range(5)}) > 1
     assert story("--seed", 0) == story("--seed", 0)
@@ -148,15 +157,12 @@ def test_each_line_answers_while_stdin_is_open_and_escapes_newlines():
 
 
 @BOTH_WAYS
-def test_split_answers_every_piece():
+def test_split_answers_every_piece(toy):
     text = "".join(f"Boat {number} came home. " for number in range(90))
-    found = events(
-        run(
-            *GO, "--split", "-c", 256, "-n", 2, "--show-prompt", "-f", "jsonl", "Sum up", stdin=text
-        ).out
-    )
+    flags = ("--split", "-c", 256, "-n", 2, "--show-prompt", "-f", "jsonl")
+    found = events(run("generate", "-m", toy, *flags, "Sum up", stdin=text).out)
     pieces = [
-        e["text"].split("user\n")[1].split("\n\nSum up")[0] for e in found if e["type"] == "prompt"
+        e["text"].split("[user] ")[1].split("\n\nSum up")[0] for e in found if e["type"] == "prompt"
     ]
     assert "".join(pieces) == text and all(piece.endswith("home. ") for piece in pieces)
     assert [e["index"] for e in found if e["type"] == "end"] == list(range(len(pieces))) != [0]
@@ -170,17 +176,26 @@ def test_pieces_fit_and_lose_nothing(text):
 
 
 @BOTH_WAYS
-def test_schemas_and_grammars(tmp_path):
+def test_schemas_and_grammars(tmp_path, command):
     (tmp_path / "g.gbnf").write_text('root ::= "yes" | "no"\r\n', "utf-8-sig")
-    assert run(*GO, "--grammar-file", tmp_path / "g.gbnf", "Is snow cold?").out in ("yes\n", "no\n")
-    (tmp_path / "s.json").write_text('{"type": "string", "minLength": 300}')
-    assert "cut short by -n 3" in refusal(*GO, "--json-schema", tmp_path / "s.json", "-n", 3, "Hi")
-    assert "uniqueItems" in refusal(
-        *GO, "--json-schema", '{"type": "array", "uniqueItems": true}', "Hi"
+    assert command(*GO, "--grammar-file", tmp_path / "g.gbnf", "Is snow cold?").out in (
+        "yes\n",
+        "no\n",
     )
-    assert "schema" in refusal(*GO, "--json-schema", '{"type": ', "Hi")
+    (tmp_path / "s.json").write_text('{"type": "string", "minLength": 300}')
+    assert (
+        "cut short by -n 3"
+        in command(*GO, "--json-schema", tmp_path / "s.json", "-n", 3, "Hi", status=1).err
+    )
+    assert (
+        "uniqueItems"
+        in command(
+            *GO, "--json-schema", '{"type": "array", "uniqueItems": true}', "Hi", status=1
+        ).err
+    )
+    assert "schema" in command(*GO, "--json-schema", '{"type": ', "Hi", status=1).err
     (tmp_path / "g.gbnf").write_text("root ::= missing")
-    assert "missing" in refusal(*GO, "--grammar-file", tmp_path / "g.gbnf", "Hi")
+    assert "missing" in command(*GO, "--grammar-file", tmp_path / "g.gbnf", "Hi", status=1).err
 
 
 @BOTH_WAYS
@@ -207,8 +222,8 @@ def test_a_mistyped_flag_gets_no_traceback():
         (["--nope"], "--nope"),
     ],
 )
-def test_wrong_usage(flags, words):
-    assert words in refusal(*GO, *flags, status=2)
+def test_wrong_usage(flags, words, command):
+    assert words in command(*GO, *flags, status=2).err
 
 
 @BOTH_WAYS
@@ -222,7 +237,7 @@ def test_ctrl_c_keeps_the_answers_that_wait_behind_a_long_one():
     flags = ("--raw", "--each-line", "-n", -1, "--stop", "Thursday", "-f", "jsonl")
     with start(*GO, *flags) as process:
         process.stdin.write(b"1, 2, 3, 4,\nMonday, Tuesday,\n")
-        before = read_until(process.stdout, "15,")
+        before = read_until(process.stdout, "10,")
         process.send_signal(signal.SIGINT)
         ends = events(before + process.stdout.read().decode(), "end")
     assert [end["finish_reason"] for end in ends] == ["interrupted", "stop"]
@@ -237,29 +252,31 @@ def test_input_that_is_too_large_or_not_text():
 
 @BOTH_WAYS
 def test_devices(monkeypatch):
-    absent = "vulkan" if any(gpu.name.startswith("CUDA") for gpu in api.gpus()) else "cuda"
+    absent = "vulkan" if any(gpu.name.startswith("CUDA") for gpu in native.gpus()) else "cuda"
     assert f"make install GPU={absent}" in refusal(*GO, "--device", absent, "Hi")
     cards, built_in = [Gpu("CUDA0", ""), Gpu("CUDA1", "")], [Gpu("Vulkan0", "", integrated=True)]
-    monkeypatch.setattr(api, "gpus", lambda: built_in + cards)
+    monkeypatch.setattr(native, "gpus", lambda: built_in + cards)
     chosen = [loading.choose_gpus(name) for name in ("auto", "cuda", "vulkan", "cpu")]
     assert chosen == [cards, cards, built_in, []]
-    monkeypatch.setattr(api, "gpus", lambda: built_in)
+    monkeypatch.setattr(native, "gpus", lambda: built_in)
     assert loading.choose_gpus("auto") == built_in
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])
 def test_a_context_that_does_not_fit_the_gpu(toy, monkeypatch, caplog, device):
-    load, make, on_gpu = api.LlamaModel.__init__, api.llama.llama_init_from_model, {}
+    load, make, on_gpu = native.LlamaModel.__init__, native.library.llama.llama_init_from_model, {}
 
     def pretend(self, path, gpus=(), *rest, **options):
         load(self, path, **options)
         on_gpu[self.pointer] = bool(gpus)
 
-    monkeypatch.setattr(api, "gpus", lambda: [Gpu("CUDA0", "")])
+    monkeypatch.setattr(native, "gpus", lambda: [Gpu("CUDA0", "")])
     monkeypatch.setattr(Gpu, "free_bytes", lambda self: 1 << 40)
-    monkeypatch.setattr(api.LlamaModel, "__init__", pretend)
+    monkeypatch.setattr(native.LlamaModel, "__init__", pretend)
     monkeypatch.setattr(
-        api.llama, "llama_init_from_model", lambda m, p: None if on_gpu[m] else make(m, p)
+        native.library.llama,
+        "llama_init_from_model",
+        lambda m, p: None if on_gpu[m] else make(m, p),
     )
     with Generator(toy, device=device) as generator:
         *_, last, end = generator.events(GenerationRequest("1, 2,", raw=True, max_tokens=2))

@@ -11,21 +11,9 @@ from support.running import CHAT, GARDEN, ROOT, events, read_until, refusal, run
 from support.terminal import Terminal
 
 
-def say(model, *arguments, **options):
-    done = run(
-        "generate",
-        "-m",
-        model,
-        "--temp",
-        0,
-        "-n",
-        30,
-        "-f",
-        "jsonl",
-        "--show-prompt",
-        *arguments,
-        **options,
-    )
+def say(command, model, *arguments):
+    flags = ("-t", 1, "--temp", 0, "-n", 30, "-f", "jsonl", "--show-prompt")
+    done = command("generate", "-m", model, *flags, *arguments)
     found = events(done.out)
     return found[-1] | {"prompt": found[1]["text"], "err": done.err}
 
@@ -35,31 +23,34 @@ def lines(path):
 
 
 @pytest.mark.parametrize("kind", ["full", "sliding", "hybrid"])
-def test_each_turn_reads_only_its_new_tokens(cache, tmp_path, both_ways, kind):
+def test_each_turn_reads_only_its_new_tokens(cache, tmp_path, both_ways, kind, command):
     model, file = write_gguf(tmp_path / "toy.gguf", kind), tmp_path / "talk.jsonl"
     ends = [
-        say(model, "--conversation", file, "--system", "S", f"Question{n}" * 5) for n in range(3)
+        say(command, model, "--conversation", file, "--system", "S", f"Question{n}" * 5)
+        for n in range(3)
     ]
     assert [end["input_tokens"] - end["cached_input_tokens"] < 72 for end in ends[1:]] == [True] * 2
     assert [line["role"] for line in lines(file)] == ["system", *["user", "assistant"] * 3]
     assert lines(file)[2] == {"role": "assistant", "content": ends[0]["answer"]}
-    assert say(model, "--messages", file, "More")["prompt"].startswith(ends[2]["prompt"])
+    assert say(command, model, "--messages", file, "More")["prompt"].startswith(ends[2]["prompt"])
 
 
-def test_a_real_model_remembers(gguf, cache, tmp_path):
+def test_a_real_model_remembers(gguf, cache, tmp_path, command):
     file = tmp_path / "talk.jsonl"
-    say(gguf, "--conversation", file, "The gate code is 4172. Say OK.")
-    assert "4172" in say(gguf, "--conversation", file, "What is the gate code?")["answer"]
+    say(command, gguf, "--conversation", file, "The gate code is 4172. Say OK.")
+    assert "4172" in say(command, gguf, "--conversation", file, "What is the gate code?")["answer"]
 
 
-def test_reasoning_is_not_fed_back_and_a_new_system_prompt_replaces(cache, tmp_path):
+def test_reasoning_is_not_fed_back_and_a_new_system_prompt_replaces(cache, tmp_path, command):
     model, file = (
         write_gguf(tmp_path / "t.gguf", template=TEMPLATE + "<think>"),
         tmp_path / "c.jsonl",
     )
     file.write_text('{"role": "system", "content": "Old"}', "utf-8-sig")
-    first = say(model, "--conversation", file, "--thinking-budget", 5, "--system", "New", "A")
-    second = say(model, "--conversation", file, "--thinking-budget", 5, "B")
+    first = say(
+        command, model, "--conversation", file, "--thinking-budget", 5, "--system", "New", "A"
+    )
+    second = say(command, model, "--conversation", file, "--thinking-budget", 5, "B")
     assert second["prompt"].startswith(
         f"<s>[system] New\n[user] A\n[assistant] {first['answer']}\n[user] B"
     )
@@ -67,7 +58,7 @@ def test_reasoning_is_not_fed_back_and_a_new_system_prompt_replaces(cache, tmp_p
 
 def test_an_exchange_is_appended_whole_or_not_at_all(toy, tmp_path):
     file = tmp_path / "talk.jsonl"
-    ask = ("generate", "-m", toy, "-n", 200, "--no-stdin", "--conversation", file)
+    ask = ("generate", "-m", toy, "-t", 1, "-n", 200, "--no-stdin", "--conversation", file)
     writers = [start(*ask, f"Q{n}") for n in range(4)]
     assert [each.communicate()[1] for each in writers] == [b""] * 4
     assert [line["role"] for line in lines(file)] == ["user", "assistant"] * 4
@@ -112,10 +103,10 @@ def grammar(folder):
     return folder / "endless.gbnf"
 
 
-def test_the_oldest_exchanges_go_many_at_once(toy, tmp_path, resident):
+def test_the_oldest_exchanges_go_many_at_once(toy, tmp_path, resident, command):
     file = tmp_path / "talk.jsonl"
     ends = [
-        say(toy, "-c", 700, "--conversation", file, "--system", "Rule", f"Q{n:02}" * 6)
+        say(command, toy, "-c", 700, "--conversation", file, "--system", "Rule", f"Q{n:02}" * 6)
         for n in range(16)
     ]
     dropping = [end for end in ends if "outgrown" in end["err"]]
@@ -126,9 +117,9 @@ def test_the_oldest_exchanges_go_many_at_once(toy, tmp_path, resident):
     assert len(lines(file)) == 33
 
 
-def test_continue_goes_on_from_the_last_exchange_by_hand(toy, cache):
-    say(toy, "Scripted")
-    assert "no conversation" in refusal("generate", "--continue", "B")
+def test_continue_goes_on_from_the_last_exchange_by_hand(toy, cache, command):
+    say(command, toy, "Scripted")
+    assert "no conversation" in command("generate", "--continue", "B", status=1).err
     Terminal("streamgen generate -m toy.gguf -n 3 --system Rule First", cwd=toy.parent).finish()
     Terminal(
         "streamgen generate --continue -n 3 Second", env={"STREAMGEN_GENERATE_MODEL": CHAT}
@@ -136,7 +127,7 @@ def test_continue_goes_on_from_the_last_exchange_by_hand(toy, cache):
     Terminal(
         "streamgen generate --continue -n 3 Secret", env={"STREAMGEN_NO_HISTORY": "1"}
     ).finish()
-    prompt = run("generate", "--continue", "-n", 0, "--show-prompt", "Third").out
+    prompt = command("generate", "--continue", "-n", 0, "--show-prompt", "Third").out
     assert [line[:11] for line in prompt.splitlines()[:6:2]] == [
         "<s>[system]",
         *["[assistant]"] * 2,
@@ -149,16 +140,16 @@ def test_continue_goes_on_from_the_last_exchange_by_hand(toy, cache):
     assert [line["content"] for line in lines(kept)[1::2]] == ["First", "Second"]
 
 
-def test_the_first_formats_of_conversations_open(toy, cache):
+def test_the_first_formats_of_conversations_open(toy, cache, command):
     samples = ROOT / "tests/data/conversations-1"
     shutil.copytree(samples, cache / "conversations")
     for flags in (["--continue"], ["--messages", samples / "talk.jsonl"]):
-        assert say(toy, *flags, "C")["prompt"].startswith(
+        assert say(command, toy, *flags, "C")["prompt"].startswith(
             "<s>[system] S\n[user] A\n[assistant] B\n[user] C"
         )
 
 
-def test_chat_on_a_terminal(gguf, cache, tmp_path):
+def test_chat_on_a_terminal(gguf, cache, tmp_path, command):
     (tmp_path / "note.txt").write_text("The code is 4172.")
     terminal = Terminal(
         f"exec streamgen chat -m {gguf} --temp 0 -n 12",
@@ -185,7 +176,7 @@ def test_chat_on_a_terminal(gguf, cache, tmp_path):
     terminal.wait_until(lambda: terminal.lines[-1] == ">")
     terminal.type("\x04")
     assert terminal.finish().status == 0
-    prompt = say(gguf, "--messages", tmp_path / "talk.jsonl", "More")["prompt"]
+    prompt = say(command, gguf, "--messages", tmp_path / "talk.jsonl", "More")["prompt"]
     assert prompt.count("Two lines:\nWhat is") == prompt.count("note.txt\n\nThe code is 4172.") == 1
 
 
@@ -206,20 +197,24 @@ def test_ctrl_c_stops_the_answer_and_not_the_chat(gguf, cache, tmp_path, both_wa
     assert terminal.finish().status == -signal.SIGTERM, terminal.text
 
 
-def test_files_lead_the_question_and_are_cached(toy, tmp_path):
+def test_files_lead_the_question_and_are_cached(toy, tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for name in "ab":
         (tmp_path / name).write_text(name * 200, "utf-16")
     first, second = (
-        say(toy, "--file", "a", "--file", "b", each, cwd=tmp_path) for each in ("Why?", "How?")
+        say(command, toy, "--file", "a", "--file", "b", each) for each in ("Why?", "How?")
     )
     assert f"File: a\n\n{'a' * 200}\n\nFile: b\n\n{'b' * 200}\n\nWhy?" in first["prompt"]
     assert second["input_tokens"] - second["cached_input_tokens"] < 25
-    assert "toy.gguf has NUL" in refusal("generate", "--file", toy, "Why?")
-    assert f"streamgen transcribe {GARDEN} |" in refusal("generate", "--file", GARDEN, "Why?")
+    assert "toy.gguf has NUL" in command("generate", "--file", toy, "Why?", status=1).err
+    assert (
+        f"streamgen transcribe {GARDEN} |"
+        in command("generate", "--file", GARDEN, "Why?", status=1).err
+    )
 
 
 def test_merge_gives_one_answer_after_as_many_rounds_as_it_takes(toy):
-    merge = ("generate", "-m", toy, "--split", "--merge", "-c", 640, "-n", 60, "Sum")
+    merge = ("generate", "-m", toy, "-t", 1, "--split", "--merge", "-c", 640, "-n", 60, "Sum")
     done = run(*merge, "--stats", stdin="Boats came home. " * 400)
     assert len(done.out) == 61 and "round 2, piece 2" in done.err
     found = run(*merge, "-f", "jsonl", "--choice", "yes", "--choice", "no", stdin="Boats. " * 300)
@@ -249,7 +244,7 @@ def test_chat_falls_back_on_the_variables_of_generate(toy):
     assert "toy.gguf. /help" in chat.text and "4 generated" in chat.text
 
 
-def test_a_conversation_can_be_read_back_however_long_it_grows(toy, tmp_path):
+def test_a_conversation_can_be_read_back_however_long_it_grows(toy, tmp_path, command):
     file = tmp_path / "talk.jsonl"
     exchanges = [
         [{"role": "user", "content": f"Q{n}"}, {"role": "assistant", "content": "A"}]
@@ -257,7 +252,7 @@ def test_a_conversation_can_be_read_back_however_long_it_grows(toy, tmp_path):
     ]
     exchanges[0][0]["content"] = "x" * 7_999_999  # so that the file is past the limit of a text
     file.write_text("".join(json.dumps(each) + "\n" for pair in exchanges for each in pair))
-    end = say(toy, "-c", 256, "--conversation", file, "Last")
+    end = say(command, toy, "-c", 256, "--conversation", file, "Last")
     assert "[user] Q5000\n[assistant] A\n[user] Last" in end["prompt"]
     assert "outgrown" in end["err"]
     assert len(lines(file)) == 10_004
