@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("support", "generate")
+pytest.register_assert_rewrite("support", "library")
 
 from support.environment import isolate  # noqa: E402
 

@@ -1,8 +1,8 @@
 """No trick changes an answer on a GPU either. These are the CPU's tests, against its logits."""
 
 import pytest
-from generate import test_memory_kinds as memory_kinds
-from generate.test_memory_kinds import (  # noqa: F401
+from library.llama import test_memory_kinds as memory_kinds
+from library.llama.test_memory_kinds import (  # noqa: F401
     check,
     model,
     test_a_long_conversation_keeps_to_a_small_context,

@@ -256,12 +256,15 @@ def _add_tensors(writer, toy, vocabulary_size):
             writer.add_tensor(f"{name}.weight", values.astype(np.float32))
 
 
-def logits_alone(model, tokens):
-    """The logits after each token, from a context that holds nothing else."""
+def logits_alone(model, tokens, first=0):
+    """The logits after each token from `first` on, from a context that holds nothing else."""
     with closing(native.Context(native.LlamaModel(model), 1, 256, 1)) as context:
         context.grow(len(tokens))
+        for start in range(0, first, context.batch):
+            part = tokens[start : min(first, start + context.batch)]
+            assert context.decode([native.BatchPart(0, start, part, 0)])
         rows = []
-        for start in range(0, len(tokens), native.MAX_OUTPUTS):
+        for start in range(first, len(tokens), native.MAX_OUTPUTS):
             part = tokens[start : start + native.MAX_OUTPUTS]
             assert context.decode([native.BatchPart(0, start, part, len(part))])
             rows += [np.array(context.logits(row)) for row in range(len(part))]

@@ -1,22 +1,17 @@
-"""Holds one answer in the making: its state, drafts and thinking budget, and its reports."""
+"""Holds one answer in the making: its state, what guides its tokens, and its reports."""
 
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
 
 from ...events import FinishReason
 from ...filters.thinking import ThinkingSplitter
 from ...streaming_decoder import StreamingDecoder
 from ..models.stored_prompts import Origin
-from .native import GgufTokenizer, Sampler, TokenScore
+from .native import GgufTokenizer, Logits, Sampler, TokenScore
 from .prefix_cache import StoredPrefix
-
-if TYPE_CHECKING:
-    from .constraints import Constraint
-
 
 _MATCH_TOKENS = 3
 MAX_DRAFT = 15
@@ -75,6 +70,26 @@ class Drafter:
         for end in range(self._indexed, len(tokens)):
             self._after[tuple(tokens[end - _MATCH_TOKENS : end])] = end
         self._indexed = max(self._indexed, len(tokens))
+
+
+class Constraint:
+    """Limits an answer's tokens. This one allows all, and each kind overrides what it needs."""
+
+    def mask(self, logits: Logits) -> int | None:
+        """Rule out, in place, the tokens that can't come next, or return the one that must."""
+        return None
+
+    def accept(self, token_id: int) -> None:
+        """Move on past the token that was chosen."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing more can follow."""
+        return False
+
+    def certain_tokens(self) -> list[int]:
+        """Return tokens that are known to come next, which can then be computed in one batch."""
+        return []
 
 
 class ThinkingBudget:
@@ -156,7 +171,7 @@ class Answer:
     sampler: Sampler
     limit: int
     """The most that `tokens` may grow to."""
-    constraint: "Constraint | None" = None
+    constraint: Constraint | None = None
     drafter: Drafter | None = None
     budget: ThinkingBudget | None = None
     script: list[int] | None = None

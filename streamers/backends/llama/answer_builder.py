@@ -13,14 +13,14 @@ from ...filters.call_formats import CallDialect
 from ...filters.thinking import PROMPT_TAIL_IDS, SPANS, Dialect, ThinkingSplitter
 from ...requests import GenerationRequest
 from ..models.stored_prompts import Origin
-from .answer import Answer, Drafter, ThinkingBudget
+from .answer import Answer, Constraint, Drafter, ThinkingBudget
 from .native import GgufTokenizer, LlamaModel, Sampler
 from .prefix_cache import PrefixCache, shared_length
 from .scheduler import Scheduler
 from .templates.turn_forms import SYSTEM_ROLES
 
 if TYPE_CHECKING:
-    from .constraints import Constraint, ConstraintMaker
+    from .constraints import ConstraintMaker
     from .templates.chat_encoder import ChatEncoder
 
 
@@ -231,12 +231,13 @@ class AnswerBuilder:
             copy_at=set(),
         )
 
-    def _constraint(self, request: GenerationRequest, ids: list[int]) -> "Constraint | None":
+    def _constraint(self, request: GenerationRequest, ids: list[int]) -> Constraint | None:
         if request.may_call_tools:
-            from .call_constraints import CallConstraintMaker
+            from .call_constraints import call_constraint
 
-            maker = CallConstraintMaker(self.model, self.tokenizer, self._constraints.vocabulary)
-            return maker.make(request, self.prompts.dialect(request), ids)
+            dialect, tail = self.prompts.dialect(request), self._tail(ids)
+            vocabulary = self._constraints.vocabulary
+            return call_constraint(request, dialect, tail, self.model, self.tokenizer, vocabulary)
         if request.constrained:
             return self._constraints.make(request)
         if request.tools and not request.raw and (opener := self.prompts.call_opener()) is not None:
@@ -254,9 +255,11 @@ class AnswerBuilder:
             tokens = 0
         if tokens is None:
             return None
-        prompt_tail = self.tokenizer.decode(ids[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
-        splitter = ThinkingSplitter(prompt_tail, dialect)
-        return ThinkingBudget(tokens, splitter, self.tokenizer)
+        return ThinkingBudget(tokens, ThinkingSplitter(self._tail(ids), dialect), self.tokenizer)
+
+    def _tail(self, prompt: list[int]) -> str:
+        """The end of a prompt, which shows whether the answer starts within its reasoning."""
+        return self.tokenizer.decode(prompt[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
 
     @cached_property
     def _constraints(self) -> "ConstraintMaker":

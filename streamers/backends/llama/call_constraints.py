@@ -16,18 +16,19 @@ import numpy as np
 from ...chat.messages import Tool
 from ...errors import StreamersError
 from ...filters.call_formats import ID, NAME, CallDialect
-from ...filters.thinking import PROMPT_TAIL_IDS, Dialect, ThinkingSplitter
+from ...filters.thinking import Dialect, ThinkingSplitter
 from ...filters.tool_calls import CallSplitter
 from ...requests import GenerationRequest
 from ...schemas import literals
 from ...streaming_decoder import StreamingDecoder
+from .answer import Constraint
 from .argument_grammars import GemmaArguments, XmlArguments, check_beyond_json
 from .call_schemas import check_whole, enforceable
-from .constraints import Constraint, JsonConstraint, LlguidanceConstraint, compile_grammar
+from .constraints import JsonConstraint, LlguidanceConstraint, compile_grammar
 from .lark import NOTHING, LarkWriter, literal
 from .native import GgufTokenizer, LlamaModel, Logits
 
-MAX_CALLS = 64  # in one answer, so that a model that repeats itself comes to an end
+_MAX_CALLS = 64  # in one answer, so that a model that repeats itself comes to an end
 _ID_PATTERN = "/[a-zA-Z0-9]{9}/"
 
 _LAYOUT_AFTER_REASONING = r"/\n{1,2}/?"
@@ -62,7 +63,7 @@ def _calls_rule(lark: LarkWriter, calls: CallDialect, parallel: bool) -> str:
     call = lark.rule(f"{lark.one_of(options)} {_with_id(lark, call_format.tail)}")
     more = NOTHING
     if parallel and call_format.between is not None:
-        more = f"({lark.markup(call_format.between)} {call}){{0,{MAX_CALLS - 1}}}"
+        more = f"({lark.markup(call_format.between)} {call}){{0,{_MAX_CALLS - 1}}}"
     start, end = lark.markup(call_format.start), lark.markup(call_format.end)
     return lark.rule(f"{start} {call} {more} {end}")
 
@@ -79,7 +80,7 @@ def _arguments(lark: LarkWriter, calls: CallDialect, schema: dict[str, Any]) -> 
     return lark.json(schema)
 
 
-class OptionalCalls:
+class _OptionalCalls(Constraint):
     """Leaves the answer free until a call opens. From there on it can only be calls."""
 
     def __init__(
@@ -112,7 +113,7 @@ class OptionalCalls:
         return self._grammar.certain_tokens() if self._is_open else []
 
 
-class AfterReasoning:
+class _AfterReasoning(Constraint):
     """Lets the model reason if it wants to, and holds it to the grammar for the rest."""
 
     def __init__(
@@ -164,7 +165,7 @@ class AfterReasoning:
         return bool(self._opening) or self._splitter.is_reasoning
 
 
-class CallsOrAnswer:
+class _CallsOrAnswer(Constraint):
     """Allows calls or an answer that follows a schema, and calls only if the model wants one.
 
     A model that wants to answer in words may like the start of a call better than that of JSON.
@@ -195,10 +196,8 @@ class CallsOrAnswer:
         return self._grammar.certain_tokens()
 
 
-class NoCalls:
+class NoCalls(Constraint):
     """Rules out the token that opens a call, which earlier turns may tempt the model to write."""
-
-    is_complete = False
 
     def __init__(self, opener: int) -> None:
         self._opener = opener
@@ -206,12 +205,6 @@ class NoCalls:
     def mask(self, logits: Logits) -> int | None:
         logits[self._opener] = -np.inf
         return None
-
-    def accept(self, token_id: int) -> None:
-        pass
-
-    def certain_tokens(self) -> list[int]:
-        return []
 
 
 class _TokenReader:
@@ -228,47 +221,43 @@ class _TokenReader:
         return text, self._vocabulary.bytes_of(token_id).decode(errors="replace").strip()
 
 
-class CallConstraintMaker:
-    """Makes the constraints for one model's answers that may call tools."""
+def call_constraint(
+    request: GenerationRequest,
+    dialect: Dialect | None,
+    prompt_tail: str,
+    model: LlamaModel,
+    tokenizer: GgufTokenizer,
+    vocabulary: llguidance.LLTokenizer,
+) -> Constraint:
+    """Make the constraint for an answer that may call tools."""
+    assert dialect and dialect.calls
+    calls = dialect.calls
+    _check_strict_tools(request.tools, calls)
+    lark = LarkWriter(tokenizer.token_to_id)
 
-    def __init__(
-        self, model: LlamaModel, tokenizer: GgufTokenizer, vocabulary: llguidance.LLTokenizer
-    ) -> None:
-        self._model = model
-        self._tokenizer = tokenizer
-        self._vocabulary = vocabulary
+    def matcher(start: str) -> JsonConstraint:
+        return JsonConstraint(vocabulary, lark.grammar(start))
 
-    def make(
-        self, request: GenerationRequest, dialect: Dialect | None, prompt: list[int]
-    ) -> Constraint:
-        assert dialect and dialect.calls
-        calls = dialect.calls
-        _check_strict_tools(request.tools, calls)
-        lark = LarkWriter(self._tokenizer.token_to_id)
-        is_named = request.tool_choice not in ("auto", "required")
-        rule = _calls_rule(lark, calls, request.parallel_tool_calls and not is_named)
-        tail = self._tokenizer.decode(prompt[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
-        thinking = ThinkingSplitter(tail, dialect)
-        if not calls.required and not request.constrained:
-            splitter = CallSplitter(calls, thinking)
-            return OptionalCalls(self._matcher(lark, rule), splitter, self._tokenizer)
-        rule = f"{lark.markup(calls.format.header)} {rule}"
-        if not calls.required:
-            answer = _answer_rule(lark, request, dialect, calls)
-            either = self._matcher(lark, f"{rule} | {answer}")
-            return CallsOrAnswer(either, self._matcher(lark, answer))
-        if not (thinking.is_reasoning or dialect.opening):
-            return self._matcher(lark, rule)
-        layout = _LAYOUT_AFTER_REASONING
-        if dialect.headers and calls.format.header:
-            layout = f"({lark.markup(dialect.headers.message_start)})?"
-        elif dialect.headers:
-            layout = lark.markup(dialect.headers.message_start + dialect.headers.answer)
-        grammar = self._matcher(lark, f"{layout} {rule}")
-        return AfterReasoning(grammar, thinking, dialect.opening, self._model, self._tokenizer)
-
-    def _matcher(self, lark: LarkWriter, start: str) -> LlguidanceConstraint:
-        return JsonConstraint(self._vocabulary, lark.grammar(start))
+    is_named = request.tool_choice not in ("auto", "required")
+    rule = _calls_rule(lark, calls, request.parallel_tool_calls and not is_named)
+    thinking = ThinkingSplitter(prompt_tail, dialect)
+    if not calls.required and not request.constrained:
+        splitter = CallSplitter(calls, thinking)
+        return _OptionalCalls(matcher(rule), splitter, tokenizer)
+    rule = f"{lark.markup(calls.format.header)} {rule}"
+    if not calls.required:
+        answer = _answer_rule(lark, request, dialect, calls)
+        either = matcher(f"{rule} | {answer}")
+        return _CallsOrAnswer(either, matcher(answer))
+    if not (thinking.is_reasoning or dialect.opening):
+        return matcher(rule)
+    layout = _LAYOUT_AFTER_REASONING
+    if dialect.headers and calls.format.header:
+        layout = f"({lark.markup(dialect.headers.message_start)})?"
+    elif dialect.headers:
+        layout = lark.markup(dialect.headers.message_start + dialect.headers.answer)
+    grammar = matcher(f"{layout} {rule}")
+    return _AfterReasoning(grammar, thinking, dialect.opening, model, tokenizer)
 
 
 def _answer_rule(

@@ -9,7 +9,7 @@ import re
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import llguidance
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from ...errors import StreamersError
 from ...requests import GenerationRequest
 from ...schemas import literals, read_schema
+from .answer import Constraint
 from .gbnf import GbnfConstraint, checked_gbnf, conversion_steps, is_gbnf
 from .native import LlamaModel, Logits
 
@@ -92,7 +93,7 @@ def _validated(compiled: str) -> CompiledGrammar:
     return CompiledGrammar("llguidance", compiled)
 
 
-class LlguidanceConstraint:
+class LlguidanceConstraint(Constraint):
     """Follows one answer through a grammar that llguidance has compiled."""
 
     def __init__(self, tokenizer: llguidance.LLTokenizer, grammar: str) -> None:
@@ -100,7 +101,6 @@ class LlguidanceConstraint:
         self._check()
 
     def mask(self, logits: Logits) -> int | None:
-        """Rule out, in place, the tokens that can't come next."""
         scores = np.frombuffer(memoryview(logits), np.float32)
         mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         self._check()
@@ -113,7 +113,6 @@ class LlguidanceConstraint:
 
     @property
     def is_complete(self) -> bool:
-        """Whether nothing more can follow."""
         return self._matcher.is_stopped()
 
     def allows(self, token_id: int) -> bool:
@@ -188,21 +187,6 @@ class JsonConstraint(LlguidanceConstraint):
     def _fits(self, matcher: llguidance.LLMatcher, text: str) -> bool:
         tokens = self._tokenizer.tokenize_str(text)
         return matcher.validate_tokens(tokens) == len(tokens)
-
-
-class Constraint(Protocol):
-    """Says what the scheduler needs from anything that limits an answer's tokens."""
-
-    def mask(self, logits: Logits) -> int | None:
-        """Rule out, in place, the tokens that can't come next, or return the one that must."""
-
-    def accept(self, token_id: int) -> None: ...
-
-    @property
-    def is_complete(self) -> bool: ...
-
-    def certain_tokens(self) -> list[int]:
-        """Return tokens that are known to come next, which can then be computed in one batch."""
 
 
 class ConstraintMaker:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import StreamersError
+from .answer import Constraint
 from .native import Grammar, LlamaModel, Logits
 
 _MAX_CHARACTERS = 1_000_000
@@ -135,8 +136,8 @@ def _bounds(count: str) -> tuple[int, int | None]:
     return int(fewest), int(most)
 
 
-class GbnfConstraint:
-    """Follows one answer through a GBNF grammar."""
+class GbnfConstraint(Constraint):
+    """Follows one answer through a GBNF grammar. Its end shows only when no other token fits."""
 
     def __init__(self, model: LlamaModel, grammar: str) -> None:
         self._model = model
@@ -144,7 +145,6 @@ class GbnfConstraint:
         self._grammar = Grammar(model, grammar)
 
     def mask(self, logits: Logits) -> int | None:
-        """Rule out, in place, the tokens that can't come next. Return the end if only that can."""
         scores = np.frombuffer(memoryview(logits), np.float32)
         likely = np.argpartition(-scores, min(_LIKELY_TOKENS, len(scores) - 1))[:_LIKELY_TOKENS]
         allowed = self._allowed(likely) or self._allowed(np.arange(len(scores)))
@@ -159,14 +159,6 @@ class GbnfConstraint:
 
     def accept(self, token_id: int) -> None:
         self._grammar.accept(token_id)
-
-    @property
-    def is_complete(self) -> bool:
-        """Always False: the end shows at the next token, which can then only end the answer."""
-        return False
-
-    def certain_tokens(self) -> list[int]:
-        return []
 
     def _allowed(self, ids: NDArray[np.intp]) -> list[int]:
         return [token_id for token_id in self._grammar.allowed(ids) if self._is_wanted(token_id)]

@@ -148,7 +148,7 @@ class Builder:
             return
         files = weight_files(source.folder)
         size = source.measure(files)
-        converted = converted_size(size.whole, read_config(source), quant)
+        converted = _converted_size(size.whole, read_config(source), quant)
         on_disk = size.missing + converted
         if is_chat:
             _check_chat_memory(model, converted)
@@ -226,7 +226,7 @@ def _as_vocabulary_only(head: bytes) -> bytes:
     return bytes(data)
 
 
-def converted_size(checkpoint_bytes: int, config: dict[str, Any], quant: str) -> int:
+def _converted_size(checkpoint_bytes: int, config: dict[str, Any], quant: str) -> int:
     """The least that a checkpoint comes to as `quant`, whose first number is a weight's bits."""
     dtype = config.get("dtype") or config.get("torch_dtype")
     stored_bits = 16 if dtype in ("float16", "bfloat16") else 32

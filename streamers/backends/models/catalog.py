@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ...errors import StreamersError
 from . import store
-from .locate import names_with_part, resolve_name  # noqa: F401
+from .locate import names_with_part
 from .names import DEFAULT_QUANT, SPEAKER_MODEL, SPEECH_REPOS, parse_name
-from .store import MODEL_KINDS, SPEECH_KINDS, Entry  # noqa: F401
+from .store import MODEL_KINDS, Entry
 from .stored_prompts import forget_all_prompts, prompt_files
 
 _REPOS_BY_SHORT_NAME = SPEECH_REPOS | {"speakers": SPEAKER_MODEL}

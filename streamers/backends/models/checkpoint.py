@@ -82,11 +82,3 @@ def chat_templates(folder: Path) -> dict[str, str]:
         if (folder / file).is_file():
             templates[name] = read_file(folder / file)
     return templates
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from . import parakeet_files
-
-    return getattr(parakeet_files, name)

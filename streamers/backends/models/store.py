@@ -72,7 +72,7 @@ def write_manifest(entry: Entry, folder: Path) -> None:
     (folder / MANIFEST).write_text(json.dumps(fields))
 
 
-def read_manifest(folder: Path) -> Entry | None:
+def _read_manifest(folder: Path) -> Entry | None:
     """The entry in `folder`, or None if the folder is not ours."""
     if not (folder / MANIFEST).exists():
         return None
@@ -163,7 +163,7 @@ def find(name: str, kind: Kind, version: str = "") -> Entry | None:
 
 def entries() -> list[Entry]:
     """Every entry, including those that are damaged or of a later format."""
-    found = map(read_manifest, sorted(_models_dir().glob("[!.]*")))
+    found = map(_read_manifest, sorted(_models_dir().glob("[!.]*")))
     return [entry for entry in found if entry]
 
 
@@ -237,7 +237,7 @@ def _folder(name: str, kind: Kind, version: str) -> Path:
 
 
 def _usable_entry(folder: Path) -> Entry | None:
-    entry = read_manifest(folder)
+    entry = _read_manifest(folder)
     if entry is None or entry.kind == "damaged":
         return None
     _check_format(entry)

@@ -9,9 +9,8 @@ from typing import Any
 from ...decoding.chain import Chain, chain_of
 from ...decoding.vocabulary import Vocabulary
 from ...errors import StreamersError
-from ...whisper_text_streamer import WINDOW_TICKS
+from ...whisper_text_streamer import TICK_SECONDS, WINDOW_TICKS
 from .names import CTRANSLATE2_VOCABULARIES
-from .names import VOCABULARY_FILES as VOCABULARY_FILES  # TEMPORARY
 
 _PARAKEETS_LAST_TOKEN = "<blank>"
 _MAX_JSON_BYTES = 256 << 20  # the largest tokenizer.json files have 35 MB
@@ -52,7 +51,8 @@ def load_tokenizer(path: Path) -> Any:
             return _whisper_tokenizer(json.loads(text))
         tokenizer = Tokenizer.from_str(text)
         if tokenizer.id_to_token(tokenizer.get_vocab_size() - 1) == _PARAKEETS_LAST_TOKEN:
-            tokenizer.add_special_tokens(_timestamp_tokens())
+            # It has no timestamps. With Whisper's, its transcripts suit the same streamers.
+            tokenizer.add_special_tokens(["<|notimestamps|>", *timestamp_tokens(WINDOW_TICKS + 1)])
         return tokenizer
 
 
@@ -89,9 +89,8 @@ def _load_token_list(path: Path) -> TokenList | None:
     return None
 
 
-def _timestamp_tokens() -> list[str]:
-    """Parakeet has none of its own. With Whisper's, its transcripts suit the same streamers."""
-    return ["<|notimestamps|>", *(f"<|{ticks / 50:.2f}|>" for ticks in range(WINDOW_TICKS + 1))]
+def timestamp_tokens(count: int) -> list[str]:
+    return [f"<|{ticks * TICK_SECONDS:.2f}|>" for ticks in range(count)]
 
 
 def _whisper_tokenizer(tokens: list[str]) -> Any:

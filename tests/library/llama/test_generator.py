@@ -31,7 +31,7 @@ PASSAGE = (
 
 @pytest.fixture(scope="module")
 def generator(gguf):
-    with Generator(gguf, cache=False) as loaded:
+    with Generator(gguf, cache=False, threads=1) as loaded:
         yield loaded
 
 

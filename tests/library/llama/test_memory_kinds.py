@@ -36,7 +36,7 @@ def check(model, monkeypatch):
     def compare():
         assert seen
         for answer, rows in seen.items():
-            alone = logits_alone(model, answer.tokens[:-1])[answer.prompt_length - 1 :]
+            alone = logits_alone(model, answer.tokens[:-1], first=answer.prompt_length - 1)
             assert np.abs(np.array(rows) - alone).max() < ROUNDING
 
     monkeypatch.setattr(Scheduler, "_choose", recording)

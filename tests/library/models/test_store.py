@@ -205,7 +205,9 @@ def test_one_file_under_many_names_is_stored_once(hub):
 
 def test_the_advice_names_a_smaller_model_than_the_one_fetched(hub):
     for size, advice in (("360M", "-m HuggingFaceTB/SmolLM2-135M-Instruct\n"), ("135M", "once.\n")):
-        write_llama(hub.root / (name := f"HuggingFaceTB/SmolLM2-{size}-Instruct"))
+        name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+        (hub.root / name).mkdir(parents=True)
+        write_gguf(hub.root / name / "model.gguf")
         assert run("generate", "-m", name, "-n", 1, "Hi").err.endswith(advice)
 
 

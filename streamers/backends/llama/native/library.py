@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ....errors import DeviceLostError, StreamersError
+from ....interrupt import in_background
 from ...hardware import memory
 
 T = TypeVar("T")
@@ -141,16 +142,12 @@ def guarded(work: Callable[[], T]) -> T:
     """
     if threading.current_thread().name == _GUARDED:
         return work()
-    result: Future[T] = Future()
 
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except BaseException as error:
-            result.set_exception(error)
+    def run() -> T:
+        threading.current_thread().name = _GUARDED
+        return work()
 
-    if not _crash.done():
-        threading.Thread(target=run, name=_GUARDED, daemon=True).start()
+    result: Future[T] = Future() if _crash.done() else in_background(run)
     either: list[Future[Any]] = [result, _crash]
     wait(either, return_when=FIRST_COMPLETED)
     if not result.done():
@@ -160,7 +157,6 @@ def guarded(work: Callable[[], T]) -> T:
     return result.result()
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 def _on_abort(message: bytes) -> None:
     """`message` starts with a file and a line. CUDA's says little, but it has logged the cause."""
     if threading.current_thread().name.startswith((_GUARDED, _NOT_PYTHONS)):
@@ -171,6 +167,9 @@ def _on_abort(message: bytes) -> None:
     # Nobody would notice the loss of any other thread, so it aborts as usual.
     bind("ggml_set_abort_callback", None)(None)
     bind("ggml_abort", None)(b"ggml", 0, message.replace(b"%", b"%%"))
+
+
+_abort_handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_on_abort)  # ggml has only its address
 
 
 @dataclass(frozen=True)
@@ -222,7 +221,7 @@ def gpus() -> list[Gpu]:
             description = bind("ggml_backend_dev_description", ctypes.c_char_p)(device)
             found.append(Gpu(name.decode(), description.decode(), kind == _INTEGRATED, handle))
     if found:
-        bind("ggml_set_abort_callback", None)(_on_abort)
+        bind("ggml_set_abort_callback", None)(_abort_handler)
     return found
 
 

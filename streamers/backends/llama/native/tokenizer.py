@@ -135,24 +135,11 @@ class GgufTokenizer:
             lambda: size,
             Chain(stages),
         )
-
-    @property
-    def chat_template(self) -> str:
-        """The template's source, which is empty if the model has none."""
-        return self._model.metadata("tokenizer.chat_template") or ""
-
-    @property
-    def tool_use_template(self) -> str:
+        self.chat_template = model.metadata("tokenizer.chat_template") or ""
+        self.tool_use_template = model.metadata("tokenizer.chat_template.tool_use") or ""
         """The source of a separate template for conversations with tools, if it has one."""
-        return self._model.metadata("tokenizer.chat_template.tool_use") or ""
-
-    @property
-    def bos_token(self) -> str:
-        return self._model.spelling(self._model.bos) if self._model.bos >= 0 else ""
-
-    @property
-    def eos_token(self) -> str:
-        return self._model.spelling(self._model.eos) if self._model.eos >= 0 else ""
+        self.bos_token = model.spelling(model.bos) if model.bos >= 0 else ""
+        self.eos_token = model.spelling(model.eos) if model.eos >= 0 else ""
 
     def encode(self, text: str, parse_special: bool = True) -> list[int]:
         """Return the text's ids, with no BOS. `parse_special` reads control markers as such."""

@@ -12,9 +12,8 @@ from ctranslate2.specs import WhisperSpec
 from numpy.typing import NDArray
 
 from ..checkpoint import Checkpoint, read_json
-from ..tokenizer_files import load_tokenizer
+from ..tokenizer_files import load_tokenizer, timestamp_tokens
 
-_TICK_SECONDS = 0.02  # from one timestamp token to the next
 # CTranslate2 fuses each of these groups of projections into one layer.
 _SELF_ATTENTION = [["q_proj", "k_proj", "v_proj"], ["out_proj"]]
 _CROSS_ATTENTION = [["q_proj"], ["k_proj", "v_proj"], ["out_proj"]]
@@ -71,8 +70,7 @@ def _tokens(tokenizer_json: Path, size: int) -> list[str]:
     tokenizer = load_tokenizer(tokenizer_json)
     first_timestamp = tokenizer.token_to_id("<|notimestamps|>") + 1
     tokens = [tokenizer.id_to_token(token_id) for token_id in range(first_timestamp)]
-    timestamps = [f"<|{ticks * _TICK_SECONDS:.2f}|>" for ticks in range(size - first_timestamp)]
-    return tokens + timestamps
+    return tokens + timestamp_tokens(size - first_timestamp)
 
 
 class _Weights:
