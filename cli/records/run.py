@@ -15,7 +15,7 @@ from streamers.errors import OutputError
 from streamers.events.jobs import Output, Planned, Write
 from streamers.formats import JsonLines
 from streamers.tables import Record, Records, TableInput, open_records
-from streamers.tables.form import Form, Layout
+from streamers.tables.form import Form, OutputLayout
 from streamers.tables.job import Numbered, RecordJob
 from streamers.tables.source import BYTE_ORDER_MARK
 
@@ -75,7 +75,7 @@ def answer_records(
     else:
         settings = replace(settings, parallel_tool_calls=False)  # a line has room for one call
         width = options.max_line_width or DEFAULT_LINE_WIDTH
-        form = records.form(settings, Layout(options.into, width, keeps_encoding=bool(path)))
+        form = records.form(settings, OutputLayout(options.into, width, keeps_encoding=bool(path)))
     question = replace(question, settings=settings)
     run = _BatchRun(records, form, question, options, model, runtime, console, has_limit, total)
     if path:

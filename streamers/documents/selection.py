@@ -114,7 +114,7 @@ def _is_generated_folder(folder: Path) -> bool:
     return folder.name in _GENERATED_FOLDERS or (folder / "pyvenv.cfg").exists()
 
 
-class _Found(NamedTuple):
+class _FolderEntry(NamedTuple):
     names: tuple[str, ...]
     """The path below the top."""
     path: Path
@@ -150,7 +150,7 @@ class Selection:
 
     def _walk(self) -> None:
         """Go through the tree without recursion, since it may be of any depth."""
-        waiting = self._inside(_Found((), self._top, self._real_top, self._rules_above, True))
+        waiting = self._inside(_FolderEntry((), self._top, self._real_top, self._rules_above, True))
         while waiting:
             found = waiting.pop()
             is_wanted = _may_hold_matches if found.is_folder else _matches
@@ -168,7 +168,7 @@ class Selection:
                 shown = "/".join(found.names) + ("/" if found.is_folder else "")
                 self._left_out[reason].append(shown)
 
-    def _inside(self, folder: _Found) -> list[_Found]:
+    def _inside(self, folder: _FolderEntry) -> list[_FolderEntry]:
         """What a folder holds, with the first name last."""
         rules = folder.rules.within(folder.absolute)
         entries = sorted(os.scandir(folder.path), key=lambda each: each.name, reverse=True)
@@ -176,7 +176,7 @@ class Selection:
         if self._names_seen > MAX_NAMES:
             raise self._too_large(f"{MAX_NAMES:,} names to look through")
         return [
-            _Found(
+            _FolderEntry(
                 (*folder.names, entry.name),
                 folder.path / entry.name,
                 folder.absolute / entry.name,
@@ -186,7 +186,7 @@ class Selection:
             for entry in entries
         ]
 
-    def _reason_to_pass(self, found: _Found) -> str | None:
+    def _reason_to_pass(self, found: _FolderEntry) -> str | None:
         if self._is_hidden(found.names[-1]):
             return "hidden"
         if found.rules.ignores(found.absolute, found.is_folder):

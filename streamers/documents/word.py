@@ -52,7 +52,7 @@ _ROMAN = {
 def read_word(path: Path, warn: Warn | None = None) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
-            text = "\n".join(_Document(Package(archive, Budget(str(path)))).lines())
+            text = "\n".join(_WordDocument(Package(archive, Budget(str(path)))).lines())
     except StreamersError:
         raise
     except _DAMAGE:
@@ -66,7 +66,7 @@ def read_word(path: Path, warn: Warn | None = None) -> str:
     return text
 
 
-class _Document:
+class _WordDocument:
     def __init__(self, package: Package, depth: int = 0) -> None:
         self._package = package
         self._budget = package.budget
@@ -156,7 +156,7 @@ class _Document:
         part = self._links[attribute(element, "id")].target
         data = self._package.read(part)
         if data.startswith(b"PK\x03\x04") and self._depth < _MAX_NESTED_FILES:
-            return _Document(self._package.embedded(data), self._depth + 1).lines()
+            return _WordDocument(self._package.embedded(data), self._depth + 1).lines()
         if data.startswith((b"PK\x03\x04", b"{\\rtf")) or b"<?mso-application" in data:
             raise StreamersError(
                 f"{self._budget.name} has an embedded part that only Word can convert, {part}. "

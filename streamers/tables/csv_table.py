@@ -14,7 +14,7 @@ from ..events import End
 from ..formats import as_text_cell
 from ..requests import GenerationRequest
 from .csv_rows import CsvRow, joined_cells, table_rows
-from .form import AddedFields, Form, Layout, Records
+from .form import AddedFields, Form, OutputLayout, Records
 from .source import BYTE_ORDER_MARK, PromptTemplate, Record, TableInput, line_end_of
 
 _DELIMITERS = {"csv": ",;\t|", "tsv": "\t"}
@@ -198,7 +198,7 @@ class CsvRecords(Records[CsvRecord]):
             if row.source.strip(" ") or width == 1:
                 yield self._record(row)
 
-    def form(self, request: GenerationRequest, layout: Layout) -> Form[CsvRecord]:
+    def form(self, request: GenerationRequest, layout: OutputLayout) -> Form[CsvRecord]:
         return _CsvForm(self, request, layout)
 
     def fitted(self, request: GenerationRequest) -> GenerationRequest:
@@ -247,7 +247,7 @@ class _CsvForm(Form[CsvRecord]):
     A file also keeps its encoding. Stdout is always UTF-8, which Excel knows only by its mark.
     """
 
-    def __init__(self, table: CsvRecords, request: GenerationRequest, layout: Layout) -> None:
+    def __init__(self, table: CsvRecords, request: GenerationRequest, layout: OutputLayout) -> None:
         self._table = table
         self._added = AddedFields(table.names, request, layout.into, _schema_properties(request))
         source = table.source

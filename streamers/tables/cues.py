@@ -13,7 +13,7 @@ from ..requests import GenerationRequest
 from ..subtitles import escape_cue_text, wrap_lines
 from ..transcripts.cues import CueReader, Format, WrittenCue
 from ..transcripts.turns import Turn, has_doubtful_label, labelled_speakers, turns_of
-from .form import Form, Layout, Records
+from .form import Form, OutputLayout, Records
 from .source import Record, line_end_of
 
 _CUES_BEFORE = 3
@@ -59,7 +59,7 @@ class CueRecords(Records[CueRecord]):
     def __iter__(self) -> Iterator[CueRecord]:
         return map(self._cue, self._written() if self.source.is_file else self._from_pipe())
 
-    def form(self, request: GenerationRequest, layout: Layout) -> Form[CueRecord]:
+    def form(self, request: GenerationRequest, layout: OutputLayout) -> Form[CueRecord]:
         return _CueForm(self, layout.line_width)
 
     def _rewind(self, format: Format) -> None:

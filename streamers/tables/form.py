@@ -20,7 +20,7 @@ _ESCAPED_LINE_ENDS = {ord(end): end.encode("unicode_escape").decode() for end in
 
 
 @dataclass(frozen=True)
-class Layout:
+class OutputLayout:
     """The user's wishes for the output. A format takes those that apply to it."""
 
     into: str | None
@@ -105,7 +105,7 @@ class Records(Generic[Kind]):
     def __iter__(self) -> Iterator[Kind]:
         raise NotImplementedError
 
-    def form(self, request: GenerationRequest, layout: Layout) -> Form[Kind]:
+    def form(self, request: GenerationRequest, layout: OutputLayout) -> Form[Kind]:
         """What writes the records again, with the answers to this request."""
         raise NotImplementedError
 
@@ -178,7 +178,7 @@ class LineRecords(Records[Record]):
             else:
                 yield Record(text, {"text": text}, [self.lead + text if text.strip() else ""])
 
-    def form(self, request: GenerationRequest, layout: Layout) -> Form[Record]:
+    def form(self, request: GenerationRequest, layout: OutputLayout) -> Form[Record]:
         return _LineForm()
 
 

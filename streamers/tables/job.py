@@ -67,7 +67,7 @@ def answer_records(
 
 
 @dataclass(frozen=True)
-class _Prompt:
+class _RecordPrompt:
     """One of the prompts of the record at `index`."""
 
     text: str | StreamersError
@@ -108,8 +108,10 @@ class RecordJob:
         self._may_read = threading.Semaphore(0)
         self._allowed = 0  # how many prompts the reader has been allowed so far
         self._is_over = False
-        self._arrived: SimpleQueue[Event | _Prompt | _InputOver] = SimpleQueue()
-        self._under_way: dict[int | None, _Prompt] = {}  # by the index that its events come with
+        self._arrived: SimpleQueue[Event | _RecordPrompt | _InputOver] = SimpleQueue()
+        self._under_way: dict[
+            int | None, _RecordPrompt
+        ] = {}  # by the index that its events come with
 
     def events(self, records: Numbered, lead: str, form: Form[Any]) -> Iterator[Event]:
         """Each record's events, up to its one `End`. Meanwhile it is the form's `record`.
@@ -133,7 +135,7 @@ class RecordJob:
                     if self._is_over:
                         return
                     is_last = number == len(record.prompts)
-                    self._arrived.put(_Prompt(text, record, index, number == 1, is_last))
+                    self._arrived.put(_RecordPrompt(text, record, index, number == 1, is_last))
         except Exception as error:
             self._arrived.put(_InputOver(error))
         else:
@@ -149,7 +151,7 @@ class RecordJob:
         with self._interrupt.waking(lambda: self._arrived.put(_InputOver())):
             while reading or written < started:
                 match item := self._arrived.get():
-                    case _Prompt() if reading:
+                    case _RecordPrompt() if reading:
                         self._under_way[started] = item
                         self._start(item.text, lead, started)
                         started += 1

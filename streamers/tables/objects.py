@@ -11,7 +11,7 @@ from ..errors import StreamersError
 from ..events import End
 from ..requests import GenerationRequest
 from .csv_rows import MAX_ROW_CHARACTERS
-from .form import AddedFields, Form, Layout, Records
+from .form import AddedFields, Form, OutputLayout, Records
 from .source import Record
 
 # A field that is in none of so many records is taken for a slip in the prompt.
@@ -66,7 +66,7 @@ class JsonRecords(Records[JsonRecord]):
     def __iter__(self) -> Iterator[JsonRecord]:
         return self._records
 
-    def form(self, request: GenerationRequest, layout: Layout) -> Form[JsonRecord]:
+    def form(self, request: GenerationRequest, layout: OutputLayout) -> Form[JsonRecord]:
         return _JsonForm(self, request, layout.into)
 
     def _until_fields_occur(self, records: Iterator[JsonRecord]) -> list[JsonRecord]:
