@@ -1,7 +1,5 @@
 """The ways in which a command fails, which `app.py` turns into messages and exit codes."""
 
-DEVICE_LOST = "device_lost"
-"""The code of the error after which a process can't use its GPU again."""
 REMEDIES = {
     "prompt_too_long": ".\nUse --split for an answer a piece, with --merge for one in all.",
     "unknown_token": ".\nName the right tokenizer with -m, or carry on with --unknown skip.",

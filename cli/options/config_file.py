@@ -204,6 +204,3 @@ def no_such_key(mistyped: str, names: Collection[str], place: str) -> UsageError
     return UsageError(
         f"{mistyped} is no option {place}. The nearest is {nearest(mistyped, names)}."
     )
-
-
-Table = ConfigTable

@@ -145,7 +145,7 @@ def _call(function: Callable[..., None], groups: list[Any], values: OptionValues
         except UsageError as error:
             if isinstance(error, OptionConflict) and values.drop_weakest(error.options):
                 continue
-            if table := values.table_behind(str(error)):
+            if table := values.table_behind(error.options):
                 raise located(error, table) from None
             raise
 

@@ -1,6 +1,6 @@
 """Gives each option its value: from a flag, else a preset, else a variable, else the file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -18,9 +18,7 @@ from .config_file import (
     read_config,
 )
 
-PRESET = "preset"
-LoadCommand = Callable[[str], Any]
-"""Gives Typer's command for a name. That imports it, so it is done only when there is a need."""
+_PRESET = "preset"
 
 
 class ValueSource(IntEnum):
@@ -49,7 +47,7 @@ class OptionValues:
 
     def __init__(self, context: Any, parsed: dict[str, Any]) -> None:
         self._keys = keys_of(context.command)
-        self._load: LoadCommand = context.obj
+        self._load_command = context.obj  # it imports the command, so call it only at need
         self._chosen: dict[str, _Chosen] = {}
         for name, value in parsed.items():
             source = _TYPERS_SOURCES.get(
@@ -74,8 +72,8 @@ class OptionValues:
         if fallback and (table := config.defaults.get(fallback)):
             self._check_shared_keys(table, [fallback])
             self._add(table, ValueSource.FALLBACK_TABLE)
-        if command in COMMANDS_WITH_PRESETS and self[PRESET]:
-            preset = config.preset(self[PRESET])
+        if command in COMMANDS_WITH_PRESETS and self[_PRESET]:
+            preset = config.preset(self[_PRESET])
             self._check_shared_keys(preset, COMMANDS_WITH_PRESETS)
             self._add(preset, ValueSource.PRESET)
 
@@ -89,11 +87,11 @@ class OptionValues:
         self._chosen[key.field] = _Chosen(key.parameter.default, ValueSource.BUILT_IN)
         return True
 
-    def table_behind(self, message: str) -> ConfigTable | None:
-        """The table that set an option which an error's message names, if one did."""
-        for word in message.split():
-            key = self._keys.get(word.removeprefix("--").rstrip(".,:"))
-            if word.startswith("--") and key and (table := self._chosen[key.field].table):
+    def table_behind(self, flags: Iterable[str]) -> ConfigTable | None:
+        """The table that set one of these options, if one did."""
+        for flag in flags:
+            key = self._keys.get(flag.removeprefix("--"))
+            if key and (table := self._chosen[key.field].table):
                 return table
         return None
 
@@ -110,7 +108,7 @@ class OptionValues:
         keys = dict(self._keys)
         if not table.values.keys() <= keys.keys():
             for command in commands:
-                keys = keys_of(self._load(command)) | keys
+                keys = keys_of(self._load_command(command)) | keys
         check_keys(table, keys)
 
     def _add(self, table: ConfigTable, source: ValueSource) -> None:
@@ -133,7 +131,7 @@ def check_keys(table: ConfigTable, keys: dict[str, Key]) -> None:
     for name in table.values:
         if name not in keys:
             raise no_such_key(name, keys, f"in {table}")
-        if name == PRESET and table.is_preset:
+        if name == _PRESET and table.is_preset:
             raise UsageError(f"{table} names another preset. Copy that one's options instead.")
         if name in ("continue", "no-continue") and not table.is_preset:
             raise UsageError(f"{name} can't be a default, as in {table}. Put it in a preset.")
@@ -153,6 +151,3 @@ def located(error: UsageError, table: ConfigTable) -> UsageError:
     """The error, with the place in the file that caused it."""
     separator = " " if "\n" in str(error) else "\n"
     return UsageError(f"{error}{separator}It is set in {table}.")
-
-
-Source = ValueSource

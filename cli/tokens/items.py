@@ -41,20 +41,6 @@ _NAMES_SOMETHING_ELSE = re.compile(rf"(?i)mask|(?<![a-z])({_OTHER_WORDS})s?(?![a
 
 FIELDS = ("type", "model", "start", "id", "seek")
 """What matters in our own events and `json` transcripts, beside their `tokens`."""
-_EVENT_TYPES = (
-    "start",
-    "prompt",
-    "text",
-    "thinking",
-    "tool_call",
-    "chunk_start",
-    "chunk_end",
-    "gap",
-    "partial",
-    "token",
-    "error",
-    "end",
-)
 
 
 @dataclass(frozen=True)
@@ -135,7 +121,9 @@ def may_name_ids(name: str) -> bool:
 
 def is_event(fields: dict[str, str]) -> bool:
     """`fields` has a record's `FIELDS` as they are written, so a string still has its quotes."""
-    return _type(fields) in _EVENT_TYPES
+    from streamers.formats.json_formats import WRITTEN_TYPES
+
+    return _type(fields) in WRITTEN_TYPES
 
 
 def event_item(fields: dict[str, str]) -> "Item | None":

@@ -39,18 +39,19 @@ _BLOCK_IDS = 1 << 17  # small enough to stay in the processor's cache
 def read_ids(
     file: io.BufferedReader, name: str, dtype: str | None, each_line: bool, key: str | None = None
 ) -> Iterator[Item]:
-    """The ids in a file or a pipe. `name` is what errors call it."""
+    """The ids in a file or a pipe, which errors call `name`. It is not read until they are."""
     head = file.peek(len(_NPY_MAGIC))
     if head.startswith(_NPY_MAGIC):
         if key:
             raise StreamersError(f"{name} is a NumPy array, which has no names. Drop --key.")
-        return _read_npy(file, name)
-    if dtype:
-        return _read_raw(file, name, dtype)
-    for magic, what in _UNREADABLE_FORMATS.items():
-        if head.startswith(magic):
-            raise StreamersError(f"{name} is {what}.")
-    return parse_text(_text_blocks(file, name), name, each_line, key)
+        yield from _read_npy(file, name)
+    elif dtype:
+        yield from _read_raw(file, name, dtype)
+    else:
+        for magic, what in _UNREADABLE_FORMATS.items():
+            if head.startswith(magic):
+                raise StreamersError(f"{name} is {what}.")
+        yield from parse_text(_text_blocks(file, name), name, each_line, key)
 
 
 def parse_text(

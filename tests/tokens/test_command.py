@@ -82,6 +82,12 @@ def test_whisper_ids_become_timed_chunks(whisper_folder, gguf):
         assert "not Whisper's" in refusal("decode-tokens", "-m", model, "--timestamps", 1)
 
 
+def test_a_wrong_tokenizer_is_reported_before_input_is_waited_for(tmp_path):
+    with start("decode-tokens", "-m", tmp_path / "gone.json") as process:
+        assert process.wait(60) == 1
+        assert b"gone.json" in process.stderr.read()
+
+
 def test_mistakes(tmp_path):
     (tmp_path / "ids.txt").write_text("1")
     assert "-i " in refusal(*GO, tmp_path / "ids.txt", status=2)
