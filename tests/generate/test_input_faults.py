@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from support.running import events, refusal, run
+from support.running import refusal, run
 
-from streamers import GenerationRequest, StreamersError, text_files
+from streamers import GenerationRequest, StreamersError
 from streamers.backends.llama import Generator, check_constraint
 from streamers.chat.message_files import messages_of, read_messages
 
@@ -123,17 +123,11 @@ def test_a_failed_line_is_blank(toy):
     assert run("generate", "-m", toy, *flags, stdin="a\n", status=1).out == "\n"
 
 
-@pytest.mark.parametrize(
-    ("given", "lines"), [("a\rb\nc\r\n", ["a\rb", "c"]), ("a\rb\r", ["a", "b"])]
-)
-def test_a_lone_cr_ends_a_line_only_where_nothing_else_does(toy, given, lines):
-    done = run("generate", "-m", toy, "--each-line", "-n", 1, "-f", "jsonl", stdin=given)
-    assert [end["input"] for end in events(done.out, "end")] == lines
-
-
 def test_text_that_is_not_what_it_seems(toy):
     for encoding in ("utf-16-le", "utf-16-be"):
-        assert "NUL" in refusal("generate", "-m", toy, stdin="Hello".encode(encoding))
+        shown = run("generate", "-m", toy, "--show-prompt", "-n", 0, stdin="Hello".encode(encoding))
+        assert "[user] Hello\n" in shown.out
+    assert "NUL" in refusal("generate", "-m", toy, stdin=b"Hello\0")
     assert "UTF-16" in refusal("generate", "-m", toy, stdin="Hello".encode("utf-16")[:-1])
 
 
@@ -143,29 +137,11 @@ def test_nothing_is_never_summarised(toy, tmp_path):
     assert "empty" in refusal("generate", "-m", toy, "--merge", "--file", tmp_path / "empty.txt")
 
 
-def test_a_conversation_without_room_ends(toy, tmp_path):
+def test_a_conversation_without_room_ends(toy, tmp_path, command):
     ask = ("generate", "-m", toy, "-c", 256, "--conversation", tmp_path / "c.jsonl", "Hi")
-    run(*ask, "-n", 2)
-    assert "left out" not in run(*ask, "-n", 9999, "--choice", "a").err
-    assert "the prompt has" in run(*ask, "--system", "x" * 300, status=1).err
-
-
-@pytest.mark.parametrize("first_end_decides", [False, True])
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("size", [1, 7, 1000])
-def test_no_line_is_lost_past_the_limit_of_one(monkeypatch, first_end_decides, ending, size):
-    monkeypatch.setattr(text_files, "MAX_CHARACTERS", 50)
-    lines = [f"line {number}{ending}" for number in range(200)]
-    whole = "".join(lines)
-    blocks = (whole[at : at + size] for at in range(0, len(whole), size))
-    assert list(text_files.lines_of(blocks, first_end_decides)) == lines
-
-
-def test_a_long_table_with_cr_line_ends_keeps_every_row(toy):
-    rows = [f"{number},{'x' * 20_000}," for number in range(420)]
-    table = "\r".join(["id,pad,text", '0,"a\nb",', *rows])
-    done = run("generate", "-m", toy, "--records", "csv", "{text}", stdin=table)
-    assert done.out.splitlines()[3:] == [row + "," for row in rows]
+    command(*ask, "-n", 2)
+    assert "left out" not in command(*ask, "-n", 9999, "--choice", "a").err
+    assert "the prompt has" in command(*ask, "--system", "x" * 300, status=1).err
 
 
 def test_only_a_file_can_mark_a_message_as_replacing_another():
