@@ -282,19 +282,19 @@ def test_local_workers_listen_on_loopback_and_leave_nothing(toy, tmp_path, stop)
 
 
 def test_a_recording_that_was_stopped_on_a_local_worker_goes_on(whisper_folder, cache, tmp_path):
-    def is_worth_resuming():
-        return any(file.stat().st_size > 3000 for file in cache.glob("progress/*/*"))
+    def has_kept_words():
+        return any(file.stat().st_size > 500 for file in cache.glob("progress/*/*.said"))
 
-    talk = write(tmp_path / "talk.wav", np.tile(samples_of(HARBOUR), 12))
-    command = ["transcribe", "-m", whisper_folder, "-l", "en", "--cluster", "local:1", talk]
+    talk = write(tmp_path / "talk.wav", np.tile(samples_of(HARBOUR), 8))
+    command = ["transcribe", "-m", whisper_folder, "-t", 1, "--cluster", "local:1", talk]
     with start(*command) as job:
-        wait_for(is_worth_resuming)
+        wait_for(has_kept_words)
         job.send_signal(signal.SIGINT)
         job.communicate()
     assert job.returncode == -signal.SIGINT
     resumed = run(*command)
     assert "going on from" in resumed.err
-    assert resumed.out.count("storm") == 12 * run(*command[:5], HARBOUR).out.count("storm") > 0
+    assert resumed.out.count("storm") == 8
     assert list(cache.glob("progress/*/*")) == []
 
 

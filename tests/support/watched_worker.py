@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from streamers.backends.llama import Generator
-from streamgen.hosting.cluster import worker as entry
+from streamgen.hosting import local
 from streamgen.hosting.local import LocalSpeech, load
 
 FOLDER = Path(os.environ["WATCHED_FOLDER"])
@@ -44,6 +44,6 @@ def watch(backend, words_of):
 
 def dask_setup(worker):
     """Dask calls this once, whereas it imports the file twice."""
-    entry.load = noted_load
+    local.load = noted_load  # the first task has yet to import it
     watch(Generator, lambda request: request.messages[-1].content)
     watch(LocalSpeech, lambda request: Path(request.label).name)
