@@ -16,7 +16,7 @@ import numpy as np
 from ...chunk import Scores
 from ...events import Gap, Start
 from ...requests import TranscriptionRequest
-from ...whisper_text_streamer import WINDOW_TICKS
+from ...whisper_text_streamer import TICK_SECONDS, WINDOW_TICKS
 from ..call import Call
 from .audio.voice import FRAME_SECONDS, SPEECH, Voice, frames
 from .audio.windows import MARGIN_FRAMES, MARGIN_SECONDS
@@ -31,8 +31,6 @@ _SILENCE_FRAMES = frames(8)  # a longer one parts two gaps
 # A word that takes longer than these allow was stretched over speech that has no words.
 _SECONDS_A_WORD = 1.6
 _SECONDS_A_TOKEN = 0.3
-
-_TICK_SECONDS = 0.02  # from one timestamp id to the next
 
 
 class TranscriptWriter:
@@ -166,7 +164,7 @@ class TranscriptWriter:
                 self.call.events.add(partial(replace, gap))
 
     def _write_timestamp(self, seconds: float) -> None:
-        ticks = max(0, round((seconds - self._window_offset) / _TICK_SECONDS))
+        ticks = max(0, round((seconds - self._window_offset) / TICK_SECONDS))
         while self._seconds_at(ticks) < self._time:
             ticks += 1
         ticks = min(ticks, WINDOW_TICKS)
@@ -180,7 +178,7 @@ class TranscriptWriter:
             )
 
     def _seconds_at(self, ticks: int) -> float:
-        return round(self._window_offset + ticks * _TICK_SECONDS, 6)
+        return round(self._window_offset + ticks * TICK_SECONDS, 6)
 
 
 class GapFinder:

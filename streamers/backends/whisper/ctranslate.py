@@ -16,19 +16,11 @@ from typing import Any
 import ctranslate2
 import numpy as np
 
+from ...whisper_text_streamer import TICK_SECONDS
 from ..models.checkpoint import read_json
 from ..models.int8_copy import load_as_int8
 from ..speech.audio.samples import Samples
-from .engine import (
-    MAX_TOKENS,
-    TICK_SECONDS,
-    Guess,
-    SearchResult,
-    SearchSettings,
-    Shape,
-    SpecialTokens,
-    log_mel,
-)
+from .engine import MAX_TOKENS, Guess, SearchResult, SearchSettings, Shape, SpecialTokens, log_mel
 
 _BANNED_BY_CONFIG = -1  # stands for the symbols that the model's own config bans
 _ALIGN_PADDING = 50  # frames after the audio, which an alignment is given too

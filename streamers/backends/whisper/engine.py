@@ -11,14 +11,13 @@ import numpy as np
 
 from ...chunk import Scores
 from ...errors import StreamersError
+from ...whisper_text_streamer import TICK_SECONDS
 from ..models.whisper_weights import tensor_shapes
 from ..speech.audio.samples import RATE, Samples, mel_filters
 from ..speech.audio.voice import levelled
 
 FULL_SECONDS = 30
-TICK_SECONDS = 0.02
-"""The time from one row of the encoder's output to the next."""
-FULL_ROWS = round(FULL_SECONDS / TICK_SECONDS)
+FULL_ROWS = round(FULL_SECONDS / TICK_SECONDS)  # the encoder gives a row for each tick
 MAX_TOKENS = 224  # half of Whisper's 448 positions
 
 _UNSURE_LOGPROB = -0.25  # below this, a narrow beam is not trusted

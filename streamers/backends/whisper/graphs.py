@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...whisper_text_streamer import TICK_SECONDS
 from ..models.checkpoint import read_json
 from ..models.whisper_weights import is_float16
 from ..speech.audio.samples import RATE, Samples
@@ -16,7 +17,6 @@ from ..speech.onnx_session import onnx_session
 from .engine import (
     FULL_ROWS,
     FULL_SECONDS,
-    TICK_SECONDS,
     Guess,
     SearchResult,
     SearchSettings,

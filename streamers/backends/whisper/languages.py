@@ -13,10 +13,10 @@ from operator import itemgetter
 
 import numpy as np
 
+from ...whisper_text_streamer import TICK_SECONDS
 from ..speech.audio.voice import FRAME_SECONDS
 from ..speech.audio.windows import Window
 from ..speech.recognizer import Language
-from .engine import TICK_SECONDS
 from .model import Encoded, WhisperModel, encode
 
 PASSAGE_SECONDS = 2.0  # of speech, below which a language can't be told
