@@ -15,13 +15,13 @@ from streamers import (
 )
 from streamers.backends.models import DEFAULT_CHAT_MODEL
 from streamers.events import Error, Event, EventListener, Start, Token
+from streamers.whisper_text_streamer import TICK_SECONDS
 
 from ..options.declaring import option, refuse_together, switch
 from ..options.shared import OutputOptions
 from .items import ChunkStarts, Ids, Item, ModelNamed, RowEnd
 
 _REPLACEMENT = "\ufffd"
-_TICK_SECONDS = 0.02  # from one of Whisper's timestamp tokens to the next
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class _TextRow:
         self._inside_chunk = not self._inside_chunk
         if not self._inside_chunk or self.chunk_start is None:
             return None
-        return round(self.chunk_start - ticks * _TICK_SECONDS, 3)
+        return round(self.chunk_start - ticks * TICK_SECONDS, 3)
 
 
 class _InspectedRow:
