@@ -66,14 +66,8 @@ def test_quoted_markers_stay_text(gguf, cache, tmp_path):
 
 
 def test_a_template_that_opens_the_thinking(cache, tmp_path):
-    ask = (
-        "generate",
-        "-m",
-        write_llama(tmp_path / "model", TEMPLATE + "<think>"),
-        "--temp",
-        0,
-        "Hi",
-    )
+    model = write_gguf(tmp_path / "toy.gguf", template=TEMPLATE + "<think>")
+    ask = ("generate", "-m", model, "--temp", 0, "Hi")
     shown = events(run(*ask, "-n", 5, "-f", "jsonl", status=1).out)
     assert {event["type"] for event in shown} == {"start", "thinking", "error", "end"}
     assert shown[-1]["thinking_tokens"] == 5

@@ -13,7 +13,7 @@ from ....filters.thinking import HARMONY_REASONING, Dialect, ThinkingSplitter, c
 from .chat_template import ChatTemplate
 from .turn_forms import OWN_TAGS, Turn, tidied
 
-_REMEMBERED_TEXTS = 256  # a conversation repeats its turns
+_REMEMBERED_TEXTS = 256  # since a conversation repeats its turns
 _GAP_CODE_POINTS = range(0x10FFFD, 0xE000, -1)  # private-use characters come first
 
 
