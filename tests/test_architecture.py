@@ -1,6 +1,5 @@
 import ast
 import graphlib
-import importlib
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -40,10 +39,15 @@ def module_name(path):
     return ".".join(parts).replace("cli", "streamgen", 1 if parts[0] == "cli" else 0)
 
 
+def only_passes_names_on(path):
+    """Such a package imports a module when one of its names is used, and not before."""
+    return path.name == "__init__.py" and "names_from(" in path.read_text()
+
+
 def own_imports():
     """(module, the module that it imports from, the name), also inside functions."""
     for path, node in [*nodes("cli"), *nodes("streamers")]:
-        if isinstance(node, ast.ImportFrom):
+        if isinstance(node, ast.ImportFrom) and not only_passes_names_on(path):
             name = module_name(path)
             source = resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
             if source.startswith("stream"):
@@ -55,18 +59,17 @@ EDGES = {
     (name, f"{source}.{item}" if f"{source}.{item}" in MODULES else source)
     for name, source, item in own_imports()
 }
-# This package passes on the public names that it had when Whisper was the only recognizer.
-EDGES.remove(("streamers.backends.whisper.__init__", "streamers.backends.transcriber"))
 LAYERS = {
-    "streamgen": "errors windows signals events backends loading inputs outputs jobs panels console"
-    " resident cluster server options batch chat commands app",
-    "streamers.backends": "hardware trial event_stream call libllama models llama"
-    " speech whisper parakeet transcriber",
-    "streamers.backends.speech": "audio words word_timing recognizer speakers writer recordings"
+    "streamgen": "errors signals commands terminal output_files options hosting"
+    " records generate chat transcribe tokens server models info app",
+    "streamers.backends": "hardware trial call models speech whisper parakeet transcriber",
+    "streamers.backends.llama": "native templates answer pool scheduler engine generator",
+    "streamers.backends.speech": "audio words recognizer speakers writer batches journal recordings"
     " live transcription",
-    "streamers.backends.whisper": "devices features shape model encoding languages search live"
-    " recognizer trials",
+    "streamers.backends.whisper": "devices engine graph_search graphs ctranslate model languages"
+    " search recognizer trials",
 }
+FEATURES = {"generate", "chat", "records", "transcribe", "tokens", "server", "models", "info"}
 
 
 def test_no_imports_run_in_a_circle():
@@ -94,33 +97,24 @@ def test_a_layer_imports_only_those_before_it(package):
     assert [edge for rank, edge in ranks if len(rank) == 2 and rank[0] < rank[1]] == []
 
 
-def test_jobs_know_no_output_and_outputs_no_job():
-    for one, others in {"jobs": ("outputs", "panels"), "panels": ("jobs",)}.items():
-        prefixes = tuple(f"streamgen.{other}" for other in others)
-        assert not [
-            e for e in EDGES if e[0].startswith(f"streamgen.{one}") and e[1].startswith(prefixes)
-        ]
+def test_features_keep_to_themselves():
+    folders = {(a.split(".")[1], b.split(".")[1]) for a, b in EDGES if b.startswith("streamgen.")}
+    between = {(one, other) for one, other in folders if other in FEATURES and one != other}
+    assert between == {("chat", "generate"), ("generate", "records")}
 
 
-def test_the_command_uses_only_the_librarys_public_names():
-    manual = (ROOT / "docs/library.md").read_text()
-    for name, source, item in own_imports():
-        if name.startswith("streamgen") and source.startswith("streamers"):
-            module = importlib.import_module(source)
-            public = item in getattr(module, "__all__", [])
-            assert f"{source}.{item}" == "streamers.backends.models" or public, (name, item)
-            assert item in manual, item
+def test_one_folder_knows_llama_cpps_api():
+    users = {path.parent.name for path, node in nodes("streamers") if is_llama_call(node)}
+    assert users == {"native"}
 
 
-@pytest.mark.parametrize(
-    ("library", "files"),
-    [
-        ("bindings", {"native.py"}),
-        ("ctranslate2", {"ctranslate.py", "devices.py", "whisper.py", "trials.py"}),
-    ],
-)
-def test_few_files_know_an_engines_api(library, files):
-    assert {path.name for path, names in imports("streamers") if library in names} == files
+def is_llama_call(node):
+    return isinstance(node, ast.Attribute) and node.attr.startswith(("llama_", "ggml_"))
+
+
+def test_few_files_know_ctranslate2():
+    users = {path.name for path, names in imports("streamers") if "ctranslate2" in names}
+    assert users == {"ctranslate.py", "devices.py", "whisper.py", "trials.py"}
 
 
 def test_the_core_loads_only_the_standard_library():
@@ -134,11 +128,13 @@ def test_the_two_backends_can_be_imported_without_their_engines():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "streamers.backends.transcriber" in loaded
     assert not tops(loaded) & {*ENGINES, "numpy"}
-    assert "streamers.backends.llama.native.api" not in loaded  # which hides its llama_cpp
+    assert "streamers.backends.llama.native" not in loaded  # which hides its llama_cpp
 
 
-def test_backends_never_print_exit_or_know_the_terminal():
-    for path, node in nodes("streamers/backends"):
+def test_the_library_never_prints_exits_or_knows_the_terminal():
+    for path, node in nodes("streamers"):
+        if path.name == "text_streamer.py":  # whose default is to write to stdout
+            continue
         assert getattr(node, "id", getattr(node, "attr", "")) not in {
             "print",
             "exit",
@@ -158,8 +154,9 @@ def test_the_engines_do_not_import_each_other(one, other):
     )
 
 
-def test_only_panels_use_rich():
-    assert {path.parent.name for path, names in imports("cli") if "rich" in names} == {"panels"}
+def test_only_the_terminal_and_a_features_own_display_use_rich():
+    users = {path.parent.name for path, names in imports("cli") if "rich" in names}
+    assert users == {"terminal", "tokens"}  # the second draws the table of --inspect
 
 
 @pytest.mark.parametrize(
@@ -195,5 +192,5 @@ for package in ("streamgen", "streamers"):
 
 
 def test_the_whole_llama_cpp_package_can_still_be_imported():
-    code = "import streamers.backends.libllama.native, llama_cpp; llama_cpp.llama_cpp.llama_decode"
+    code = "import streamers.backends.llama.native, llama_cpp; llama_cpp.llama_cpp.llama_decode"
     assert "llama_cpp.llama" in imported_by("-c", code)

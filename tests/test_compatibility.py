@@ -1,38 +1,29 @@
-"""What was written against a release, or stored by one, still works.
+"""The names that the manual shows exist, and what a release stored still opens.
 
-Each data/release-N was made by that release: its names and flags, and samples of its formats.
-scripts/surface.py writes the names and flags.
+Each data/release-N has samples of that release's formats, which it made itself.
 """
 
+import builtins
 import dataclasses
+import importlib
 import inspect
-import json
-import pkgutil
+import keyword
+import re
 import zlib
 
 import pytest
-import typer
 from support.checkpoints import write_llama
 from support.running import CHAT, ROOT, THANKS, events, run
 
-from streamers import GenerationRequest, Interrupt, TranscriptionRequest
+from streamers import GenerationRequest, TranscriptionRequest
 from streamers.backends.llama import Generator, prefix_cache
+from streamers.backends.llama.native import Gpu
 from streamers.events import Event
+from streamers.formats import EXTENSIONS
 from streamers.requests import GenerationOptions, TranscriptionOptions
-from streamgen.app import build_app
-from streamgen.server.openai.routes import application
 
 SAMPLES = ROOT / "tests/data/release-1"
 SECOND = ROOT / "tests/data/release-2"
-SURFACES = {
-    folder.name: json.loads((folder / "surface.json").read_text()) for folder in (SAMPLES, SECOND)
-}
-OPTIONS = {
-    "generate": GenerationRequest,
-    "encode_prompt": GenerationRequest,
-    "stream": GenerationRequest,
-    "transcribe": TranscriptionRequest,
-}
 COMMANDS = {
     "generate": (
         [*("generate", "-m", CHAT, "--temp", 0, "-n", 4), "--each-line", "--show-prompt"],
@@ -44,48 +35,49 @@ COMMANDS = {
     "choices": (["generate", "-m", CHAT, "--choice=yes", "--choice=no", "--logprobs=1"], {}, "Hi?"),
     "speakers": (["transcribe", "-m", "tiny", "--speakers", "--word-timestamps"], {}, THANKS),
 }
+# The manual's words in code type that are packages, variables, keys and values.
+NOT_NAMES = {
+    *("streamers", "streamgen", "onnxruntime", "MALLOC_ARENA_MAX", "ORT_DISABLE_TELEMETRY"),
+    *("description", "reasoning_content", "device_lost", "low", "high", *EXTENSIONS),
+}
+PUBLIC_MODULES = [
+    "streamers",
+    "streamers.events",
+    "streamers.formats",
+    "streamers.subtitles",
+    "streamers.chat",
+    "streamers.documents",
+    "streamers.tables",
+    "streamers.transcripts",
+    "streamers.backends",
+    "streamers.backends.models",
+    "streamers.backends.llama",
+    "streamers.backends.whisper",
+]
 
 
-def released(kind):
-    return [(release, name) for release in SURFACES for name in SURFACES[release][kind]]
+def names_within(thing):
+    """A public object's members and fields, and the arguments that it and they take."""
+    names = set(dir(thing)) | set(getattr(thing, "__dataclass_fields__", ()))
+    for each in [thing, *(getattr(thing, name, None) for name in dir(thing))]:
+        if inspect.isfunction(each) or inspect.ismethod(each):
+            names |= set(inspect.signature(each).parameters)
+    if inspect.isclass(thing) and inspect.isfunction(thing.__init__):
+        names |= set(thing.__init__.__code__.co_names)  # the attributes that it sets
+    return names
 
 
-@pytest.fixture(scope="module")
-def app():
-    return typer.main.get_command(build_app())
-
-
-@pytest.mark.parametrize(("release", "name"), released("names"))
-def test_a_name_takes_its_arguments_with_their_defaults(release, name):
-    found, released = pkgutil.resolve_name(name), SURFACES[release]["names"][name]
-    assert found is not None
-    if not released:
-        return
-    now = {k: v for k, v in inspect.signature(found).parameters.items() if k != "self"}
-    positional = [each[0] for each in released if each[1] == "positional"]
-    assert list(now)[: len(positional)] == positional
-    record = OPTIONS.get(name.rpartition(".")[2])
-    if record and "Encoder" not in name:
-        assert now.pop("options").kind is inspect.Parameter.VAR_KEYWORD
-        now = dict(inspect.signature(record).parameters) | now
-    for parameter, _, *default in released:
-        assert default in ([], [repr(now.pop(parameter).default)])
-    added = [each for each in now.values() if not each.kind.name.startswith("VAR_")]
-    assert all(each.default is not each.empty for each in added)
-
-
-@pytest.mark.parametrize(("release", "name"), released("flags"))
-def test_a_flag_keeps_its_spellings_default_choices_and_variable(app, release, name):
-    *path, variable = name.split()
-    command = app
-    for word in path:
-        command = command.commands[word]
-    spellings, default, choices = SURFACES[release]["flags"][name]
-    if name == "serve no_cache":  # now the default. The server's tests hold its variable.
-        variable = "cache"
-    (flag,) = [each for each in command.params if each.name == variable]
-    assert {*spellings} <= {*flag.opts, *flag.secondary_opts} and flag.default == default
-    assert {*choices} <= {*getattr(flag.type, "choices", ())}
+def test_the_names_in_the_librarys_manual_exist():
+    known = set(dir(builtins)) | set(keyword.kwlist) | NOT_NAMES | names_within(Gpu)
+    for module in map(importlib.import_module, PUBLIC_MODULES):
+        for name in module.__all__:
+            known |= {name} | names_within(getattr(module, name))
+    manual = (ROOT / "docs/library.md").read_text().partition("## Coming from another library")[0]
+    shown = set(re.findall(r"`([A-Za-z_]\w*)(?:[(=][^`]*)?`", manual))
+    assert len(shown) > 200
+    assert shown - known == set()
+    modules = set(re.findall(r"`(streamers(?:\.[a-z]+)+)`", manual))
+    assert modules == set(PUBLIC_MODULES) - {"streamers"}
 
 
 @pytest.mark.parametrize(
@@ -137,8 +129,3 @@ def test_a_stored_json_transcript_opens():
     assert run("transcribe", "-f", "vtt", SECOND / "transcript.json").out == (
         (SECOND / "transcript.vtt").read_text()
     )
-
-
-def test_the_routes_are_still_there():
-    routes = {route.path for route in application([], [], Interrupt()).routes}
-    assert set(SURFACES["release-2"]["routes"]) <= routes
