@@ -31,14 +31,28 @@ def peer(name, *arguments):
     return [sys.executable, HERE / "peers" / f"{name}.py", *arguments]
 
 
-def once(command, stdin=os.devnull, keep=True, until_first=False):
+def llama_command(name):
+    """One of llama.cpp's own commands. A ready-made build may lack this CPU's fast kernels."""
+    path = HERE.parent / ".cache/peers/bin" / name
+    if not path.exists():
+        sys.exit(f"Build {name} for this machine first, with scripts/build-peers.sh")
+    return path
+
+
+def once(command, stdin=os.devnull, keep=True, until_first=False, quiet=False):
     """Time one run.
 
     Without `keep`, only the start of its output is kept. With `until_first`, it is killed there.
+    With `quiet`, its stderr is dropped.
     """
     started = time.perf_counter()
     with Path(stdin).open("rb") as source:
-        process = subprocess.Popen(list(map(str, command)), stdin=source, stdout=subprocess.PIPE)
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if quiet else None,
+        )
     blocks = [process.stdout.read1()]
     first = time.perf_counter() - started
     if until_first:

@@ -1,7 +1,7 @@
 """Measures the resident process, the server and long conversations.
 
 Run it as: python benchmarks/serving.py [PART...]
-The parts are second, clip, clients, soak and chat. `second` and `clients` need llama-server.
+The parts are second, share, clip, clients, soak and chat.
 """
 
 import json
@@ -18,7 +18,7 @@ from statistics import median
 from typing import NamedTuple
 
 import psutil
-from measure import CHAT, HERE, STREAMGEN, alternate, once, report
+from measure import CHAT, HERE, STREAMGEN, alternate, llama_command, once, report
 from servers import complete, send, serving
 from texts import manual
 
@@ -65,14 +65,15 @@ def second_question():
         return once([STREAMGEN, "generate", *flags, prompt]).first
 
     starting, cold, again, alone, peer = [], [], [], [], []
-    with serving("llama-server", "-m", model, "-c", 4096) as server:
+    with serving(llama_command("llama-server"), "-m", model) as server:
         curl = ["curl", "-sN", f"127.0.0.1:{server.port}/v1/chat/completions", "-d"]
         for country in COUNTRIES:
             opening = f"Name a river of {country}, and no more."
             question = f"{country} has which capital?"
             stop_residents()
             starting.append(first_text(opening, keep="1m"))
-            body = json.dumps(chat_body(question, 2, stream=True))
+            ask(server, opening, 2)
+            body = json.dumps(chat_body(question, 1, stream=True))
             peer.append(once([*curl, body]).seconds)
             again.append(first_text(question, keep="1m"))
             alone.append(first_text(question, keep=0))
@@ -80,6 +81,20 @@ def second_question():
     report("a second question, first text, against --keep 0", median(again), median(alone))
     report("the same, against llama-server with curl", median(again), median(peer))
     report("the first command, against --keep 0", median(starting), median(cold))
+
+
+def own_share():
+    """Time all of a command to a loaded model but the model's work, against importing Typer."""
+    command = [STREAMGEN, "generate", "-m", CHAT, "-n", 1, "-f", "jsonl", "--keep", "1m", "Hi"]
+    once(command)
+    ours, typer = [], []
+    for _ in range(21):
+        timing = once(command)
+        ours.append(timing.seconds - json.loads(timing.out.splitlines()[-1])["seconds"])
+        typer.append(once([sys.executable, "-c", "import typer"]).seconds)
+    report(
+        "our own share, against importing Typer", 1000 * median(ours), 1000 * median(typer), "ms"
+    )
 
 
 def second_clip():
@@ -95,7 +110,7 @@ def eight_clients():
     model = chat_model(CHAT)
     with (
         serving(STREAMGEN, "serve", "-m", model) as ours,
-        serving("llama-server", "-m", model, "-np", 8, "-c", 8192) as peer,
+        serving(llama_command("llama-server"), "-m", model, "-np", 8, "-c", 8192) as peer,
     ):
         our_rounds, peer_rounds = [], []
         for _ in range(3):
@@ -187,6 +202,7 @@ def long_conversation():
 
 PARTS = {
     "second": second_question,
+    "share": own_share,
     "clip": second_clip,
     "clients": eight_clients,
     "soak": soak,

@@ -1,7 +1,7 @@
 """Measures tool calls through the server, with a model that was trained for them.
 
 Run it as: python benchmarks/tools.py [PART...]
-The parts are loop, which needs llama-server, and valid.
+The parts are loop and valid.
 """
 
 import json
@@ -12,7 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 import jsonschema
-from measure import STREAMGEN, report
+from measure import STREAMGEN, llama_command, report
 from servers import complete, serving
 
 from streamers.backends.models import chat_model
@@ -76,7 +76,7 @@ def ten_turns():
     model = chat_model(MODEL)
     with (
         serving(STREAMGEN, "serve", "-m", model) as ours,
-        serving("llama-server", "-m", model, "--jinja", "-c", 8192) as peer,
+        serving(llama_command("llama-server"), "-m", model, "--jinja", "-c", 8192) as peer,
     ):
         loops = {"ours": [], "peer": []}
         for day in DAYS:
