@@ -22,6 +22,7 @@ from .filters.chunking import Chunking, chunker_for
 Messages = Sequence[Message | Mapping[str, Any]]
 MAX_CHOICES = 1000
 
+_NO_EFFORT = (None, "none", "minimal")
 _RANGES = {
     "max_tokens": (0, math.inf),
     "thinking_budget": (0, math.inf),
@@ -90,12 +91,15 @@ class GenerationRequest(Request):
     raw: bool = False
     max_tokens: int | None = None
     stop: str | Iterable[str] = ()
-    thinking: bool = True
+    thinking: bool | None = None
+    """None leaves it to the model, unless a budget, an effort or a template variable asks."""
     thinking_budget: int | None = None
+    thinking_cap: int | None = None
+    """Takes the place of a missing budget, but does not ask the model to think."""
     reasoning_effort: str | None = None
     """A word such as `low` or `high`, for a chat template that reads it."""
     template_variables: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """More variables for the chat template. A false `enable_thinking` turns `thinking` off."""
+    """More variables for the chat template. `enable_thinking` sets `thinking`."""
     temperature: float | None = None
     top_k: int | None = None
     top_p: float | None = None
@@ -152,9 +156,12 @@ class GenerationRequest(Request):
             problem = f"reasoning_effort is one word, such as 'low', not {effort!r:.60}"
             raise RequestError(problem, "reasoning_effort")
         variables = self._read("template_variables", plain_variables)
-        for name in THINKING_SWITCHES:
-            if not variables.pop(name, True):
-                self._set("thinking", False)
+        switches = [variables.pop(name) for name in THINKING_SWITCHES if name in variables]
+        is_asked = switches or self.thinking_budget or effort not in _NO_EFFORT
+        if not all(switches):
+            self._set("thinking", False)
+        elif is_asked and self.thinking is None:
+            self._set("thinking", True)
 
     def _read(self, name: str, reader: Callable[[object], Any]) -> Any:
         """Set a field to what `reader` makes of it. A bad value is a RequestError."""
@@ -163,6 +170,10 @@ class GenerationRequest(Request):
         except ValueError as error:
             raise RequestError(str(error), name) from None
         return getattr(self, name)
+
+    @property
+    def thinking_limit(self) -> int | None:
+        return self.thinking_cap if self.thinking_budget is None else self.thinking_budget
 
     @property
     def may_call_tools(self) -> bool:
@@ -301,8 +312,9 @@ class GenerationOptions(_SharedOptions, total=False):
     raw: bool
     max_tokens: int | None
     stop: str | Iterable[str]
-    thinking: bool
+    thinking: bool | None
     thinking_budget: int | None
+    thinking_cap: int | None
     reasoning_effort: str | None
     template_variables: Mapping[str, Any]
     temperature: float | None

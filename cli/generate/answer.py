@@ -72,11 +72,10 @@ class AnswerOptions:
     stop: list[str] | None = option(
         "--stop", metavar="TEXT", help="End the answer before this text. Can be repeated."
     )
-    thinking: Literal["show", "hide", "off"] = option(
+    thinking: Literal["show", "hide", "off"] | None = option(
         "--thinking",
-        default="show",
-        help="For a model that reasons first: show that in the panel (the default), hide it, "
-        "or turn it off.",
+        help="Have the model reason first, and show or hide that, or turn it off. "
+        "Default: off for SmolLM3, and show for others.",
     )
     thinking_budget: int | None = option(
         "--thinking-budget", metavar="N", min=0, help="End the reasoning after N tokens."
@@ -144,6 +143,10 @@ class AnswerOptions:
                 return listed
         return self.choice or []
 
+    @property
+    def shows_thinking(self) -> bool:
+        return self.thinking in (None, "show")
+
     def settings(self, console: Console) -> GenerationRequest:
         """A request with all that these options say, and no prompt yet."""
         if len(set(self.choices)) == 1:
@@ -163,7 +166,7 @@ class AnswerOptions:
             seed=seed,
             exclusive=seed is not None,
             stop=self.stop or (),
-            thinking=self.thinking != "off",
+            thinking=None if self.thinking is None else self.thinking != "off",
             thinking_budget=self.thinking_budget,
             json_schema=None if self.json_schema is None else schema_text(self.json_schema),
             grammar=read_file(self.grammar_file) if self.grammar_file else None,
@@ -176,7 +179,7 @@ class AnswerOptions:
     def text_outputs(self, console: Console, raw: bool = False) -> list[Output]:
         """What writes an answer as text. A terminal also shows reasoning, and Markdown or doubt."""
         outputs: list[Output] = []
-        if console.screen and self.thinking == "show":
+        if console.screen and self.shows_thinking:
             outputs.append(Reasoning(console.screen))
         if self._wants_markdown(raw) and console.can_show_markdown:
             return [*outputs, MarkdownText(console.write_markdown, console.write)]

@@ -99,7 +99,7 @@ def generate(
                 console,
                 has_limit=answering.max_tokens is not None,
                 as_events=output.format == "jsonl",
-                shows_thinking=answering.thinking == "show",
+                shows_thinking=answering.shows_thinking,
             )
             return
 
@@ -146,7 +146,7 @@ def _outputs(
     if output.format == "jsonl":
         from streamers.formats import JsonLines
 
-        outputs = [JsonLines(console.write, answering.thinking == "show")]
+        outputs = [JsonLines(console.write, answering.shows_thinking)]
     else:
         outputs = answering.text_outputs(console, raw)
     if answering.extract:

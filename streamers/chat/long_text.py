@@ -155,7 +155,8 @@ class LongText:
             self._interrupt,
             reusable=0,
             max_tokens=room,
-            thinking_budget=min(question.settings.thinking_budget or 0, room // 2),
+            thinking_budget=None,
+            thinking_cap=min(question.settings.thinking_limit or 0, room // 2),
             json_schema=None,  # only the next round reads it, so it is plain text
             grammar=None,
             choices=(),

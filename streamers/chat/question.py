@@ -82,9 +82,9 @@ class Question:
 
     def with_thinking_capped(self, room: int | None) -> "Question":
         """Nobody watches each of many answers, so by default reasoning gets half their room."""
-        if room is None or self.settings.thinking_budget is not None:
+        if room is None:
             return self
-        return replace(self, settings=replace(self.settings, thinking_budget=room // 2))
+        return replace(self, settings=replace(self.settings, thinking_cap=room // 2))
 
 
 def answers_in(events: Iterable[Event], output: Output | None) -> list[str]:

@@ -37,6 +37,8 @@ _WRAPPERS = {
     "<|START_RESPONSE|>": ("<|START_RESPONSE|>", "<|END_RESPONSE|>"),
 }
 
+_SMOLLM3_SIGN = "Reasoning Mode: "
+
 MAX_HELD_CHARACTERS = 256
 PROMPT_TAIL_IDS = 48  # enough to hold any marker, a byte a token
 _REASONING_STATES = ("thinking", "header")  # whose tokens count as thinking
@@ -101,6 +103,11 @@ class Dialect:
     """The calls of tools that the output may have."""
     wants_reasoning: bool = True
     """If not, no room is left for it before a call, though it is still split off if it comes."""
+
+    @property
+    def reasons_unasked(self) -> bool:
+        """Whether to leave reasoning on by default. SmolLM3, the default model, answers at once."""
+        return _SMOLLM3_SIGN not in self.template
 
     @property
     def opening(self) -> str:

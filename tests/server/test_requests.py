@@ -53,7 +53,7 @@ def client(backend, speech):
         ({"reasoning_effort": "medium"}, {"reasoning_effort": "medium"}),
         (
             {"chat_template_kwargs": {"novel": [1], "enable_thinking": None}},
-            {"template_variables": {"novel": [1]}, "thinking": True, "reasoning_effort": None},
+            {"template_variables": {"novel": [1]}, "thinking": None, "reasoning_effort": None},
         ),
         ({"reasoning_effort": "none"}, {"thinking": False, "thinking_budget": 0}),
         ({"chat_template_kwargs": {"enable_thinking": False}}, {"thinking": False}),

@@ -174,7 +174,7 @@ class ConversationParameters(GenerationParameters):
             messages,
             max_tokens,
             logprobs=logprobs,
-            thinking=bool(variables.get("enable_thinking", budget != 0)),
+            thinking=False if budget == 0 and "enable_thinking" not in variables else None,
             thinking_budget=budget,
             reasoning_effort=effort,
             template_variables=variables,

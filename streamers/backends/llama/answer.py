@@ -187,6 +187,8 @@ class Answer:
     """Whether it may start from a remembered prefix, and leave one behind."""
     reusable: int | None = None
     """How many tokens of the prompt later requests will repeat, if not all."""
+    opening: int = 0
+    """How many tokens of the prompt the template would put before any question."""
     is_twin: bool = False
     """Whether the answer before it has the very same prompt, as a request's choices do."""
     on_disk: list[StoredPrefix] = field(default_factory=list)
@@ -212,6 +214,7 @@ class Answer:
     """The lengths at which a copy of its state is kept, where that can't be cut back later."""
     store_at: int | None = None
     """The length at which its state goes to the disk cache."""
+    stores_opening: bool = False
 
     def __post_init__(self) -> None:
         self.prompt_length = len(self.tokens)

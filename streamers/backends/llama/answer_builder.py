@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from queue import SimpleQueue
@@ -42,10 +43,29 @@ class PromptEncoder:
             return self._tokenizer.with_bos(self._tokenizer.encode(str(request.prompt)))
         turns = [message.to_dict() for message in request.messages]
         tools = request.tools if request.may_call_tools else ()
-        thinking = request.thinking and not request.constrained
+        thinking = self.thinks(request) and not request.constrained
         return self._chat_encoder.encode(
             turns, thinking, tools, request.template_variables, request.reasoning_effort
         )
+
+    def thinks(self, request: GenerationRequest) -> bool:
+        """Say whether a model that can reason is to do so."""
+        if request.thinking is not None:
+            return request.thinking
+        if request.raw or Dialect(self._template).reasons_unasked:
+            return True
+        return _instructions_name(request, ["/think"])
+
+    def opening(self, request: GenerationRequest, ids: list[int]) -> int:
+        """Count the first `ids` that are the template's own, which any question would have."""
+        if request.raw:
+            return 0
+        thinking = self.thinks(request) and not request.constrained
+        try:
+            bare = self.encode(GenerationRequest(_UNKNOWN_TEXT, thinking=thinking))
+        except StreamersError:  # the template needs more than a question
+            return 0
+        return min(shared_length(ids, bare), len(ids) - 1)
 
     def refuse_oversize(self, request: GenerationRequest, limit: int) -> None:
         """Raise as soon as a prompt's start shows that it can't fit: tokenizing it all is slow."""
@@ -76,10 +96,10 @@ class PromptEncoder:
         if request.raw:
             opens = template_reasons or self._knows_tags
         elif template_reasons:
-            opens = request.thinking and not _continues_an_answer(request)
+            opens = self.thinks(request) and not _continues_an_answer(request)
         else:
-            opens = self._knows_tags or _asks_for_tags(request)
-        return Dialect(template, opens, calls, wants_reasoning=request.thinking)
+            opens = self._knows_tags or _instructions_name(request, SPANS)
+        return Dialect(template, opens, calls, wants_reasoning=self.thinks(request))
 
     def call_opener(self) -> int | None:
         """Return the token with which the model opens a call, if it has one."""
@@ -149,10 +169,10 @@ def _continues_an_answer(request: GenerationRequest) -> bool:
     return ends_with_begun_answer([message.to_dict() for message in request.messages[-2:]])
 
 
-def _asks_for_tags(request: GenerationRequest) -> bool:
-    """Say whether the system prompt names a reasoning tag, which the model may then use."""
+def _instructions_name(request: GenerationRequest, tags: Iterable[str]) -> bool:
+    """Say whether the system prompt has one of these tags, which ask for reasoning."""
     instructions = [each for each in request.messages if each.role in SYSTEM_ROLES]
-    return any(tag in message.content for message in instructions for tag in SPANS)
+    return any(tag in message.content for tag in tags for message in instructions)
 
 
 class AnswerBuilder:
@@ -213,6 +233,7 @@ class AnswerBuilder:
         if self._cache and answer.reuses and not answer.scope:
             answer.origin = Origin.of(request.messages)
             answer.on_disk = self._cache.matches(ids, answer.continues)
+            answer.opening = self.prompts.opening(request, ids)
         return answer
 
     def _scoring(self, answer: Answer, choice: str) -> Answer:
@@ -250,8 +271,8 @@ class AnswerBuilder:
         dialect = None if request.constrained else self.prompts.dialect(request)
         if dialect is None:
             return None
-        tokens = request.thinking_budget
-        if dialect.opens and not request.thinking:  # the prompt could not turn it off
+        tokens = request.thinking_limit
+        if dialect.opens and not dialect.wants_reasoning:  # the prompt could not turn it off
             tokens = 0
         if tokens is None:
             return None

@@ -125,10 +125,13 @@ class Generator:
         loaded = LoadedModel(path, gpus, gpu_layers, device == "auto", planned)
         on_gpu = bool(loaded.gpu_names)
         cores = threads or usable_cores()
+        self.tokenizer = native.GgufTokenizer(loaded.model)
         disk_cache = None
         if cache:
             layers = native.ALL_LAYERS if gpu_layers is None else gpu_layers
-            disk_cache = PrefixCache(loaded.model, (loaded.gpu_names, layers if on_gpu else 0))
+            settings = (loaded.gpu_names, layers if on_gpu else 0)
+            is_dated = "strftime_now" in self.tokenizer.chat_template
+            disk_cache = PrefixCache(loaded.model, settings, is_dated)
 
         def new_context(sequences: int, batch: int) -> GrowingContext:
             return GrowingContext(loaded, sequences, batch, cores)
@@ -141,7 +144,6 @@ class Generator:
                 ctx_size,
             )
         self.name = os.fspath(model)
-        self.tokenizer = native.GgufTokenizer(loaded.model)
         self.trained_length = loaded.model.trained_length
         self.context_limit = scheduler.limit
         """The most tokens that a prompt and its answer can have together."""

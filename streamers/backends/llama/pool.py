@@ -10,10 +10,12 @@ of a likely prefix, and a copy is kept in a sequence that never advances.
 """
 
 from concurrent.futures import Future
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from ..models.stored_prompts import Origin
 from . import native, prefix_cache
 from .answer import Answer
 from .loading import GrowingContext
@@ -101,12 +103,13 @@ class Pool:
         if answer.computed in answer.copy_at:
             answer.copy_at.remove(answer.computed)
             self.sequences.keep_copy(answer)
-        if self._cache and answer.store_at:
-            # A state that can be cut back is stored later, so as not to delay the first token.
-            due = answer.prompt_length if self._shares_any_prefix else answer.store_at
-            if answer.computed >= due:
-                self._store_prefix(self._cache, answer, answer.store_at)
-                answer.store_at = None
+        if answer.stores_opening and self._is_time_to_store(answer, answer.opening):
+            origin = replace(answer.origin, tag=prefix_cache.OPENING_TAG)
+            self._store_prefix(answer, answer.opening, origin)
+            answer.stores_opening = False
+        if answer.store_at and self._is_time_to_store(answer, answer.store_at):
+            self._store_prefix(answer, answer.store_at, answer.origin)
+            answer.store_at = None
 
     def release(self, answer: Answer, keep: bool = True) -> None:
         self.active.remove(answer)
@@ -143,6 +146,7 @@ class Pool:
         if not self._give_sequence(answer, prefix):
             return False
         answer.store_at = None
+        answer.stores_opening = False
         if not self._reserve(self._room_needed(answer)) and len(answer.tokens) > self.context.size:
             self._insist_on(len(answer.tokens))
         if answer.reuses and not answer.generated:
@@ -257,11 +261,14 @@ class Pool:
             end = len(answer.tokens)
         else:
             end = len(answer.tokens) - _QUESTION_TOKENS
-        may_store = answer.store and not answer.scope and not answer.continues
-        if may_store and end - answer.computed >= prefix_cache.MIN_TOKENS:
-            answer.store_at = end
+        if self._cache and answer.store and not answer.scope:
+            answer.stores_opening = prefix_cache.is_worth_storing(answer.opening, answer.computed)
+            if not answer.continues and end - answer.computed >= prefix_cache.MIN_TOKENS:
+                answer.store_at = end
         if not self._shares_any_prefix:
             places = [end, common] if expected is None else [end]
+            if answer.stores_opening:
+                places.append(answer.opening)
             answer.copy_at = {place for place in places if _is_worth_a_copy(answer, place)}
 
     def _worth_loading(self, answer: Answer, at_hand: int) -> list[StoredPrefix]:
@@ -294,15 +301,20 @@ class Pool:
         while kept and size + sum(each.computed for each in kept) > self.context.size:
             self._grow_or_drop_oldest(self.context.size + 1)
 
-    def _store_prefix(self, cache: PrefixCache, answer: Answer, length: int) -> None:
+    def _is_time_to_store(self, answer: Answer, length: int) -> bool:
+        """A state that can be cut back is stored later, so as not to delay the first token."""
+        return answer.computed >= (answer.prompt_length if self._shares_any_prefix else length)
+
+    def _store_prefix(self, answer: Answer, length: int, origin: Origin) -> None:
+        assert self._cache
         if length == answer.computed:
-            cache.store(self.context, answer.sequence, answer.tokens[:length], answer.origin)
+            self._cache.store(self.context, answer.sequence, answer.tokens[:length], origin)
             return
         spare = self.sequences.take()
         if spare is None:
             return
         if self.context.share(answer.sequence, spare, length):
-            cache.store(self.context, spare, answer.tokens[:length], answer.origin)
+            self._cache.store(self.context, spare, answer.tokens[:length], origin)
         self.sequences.give_back(spare)
 
 

@@ -4,6 +4,9 @@ An entry is `prompts/v1/KEY-CRC-TAG.state`: llama.cpp's own state file, which st
 tokens. KEY stands for the model and settings, and CRC is the file's checksum. TAG, which may be
 missing, stands for the conversation. Entries appear by rename and never change. Whatever goes wrong
 here costs time only.
+
+What a chat template puts before any question, its opening, has an entry of its own. A template may
+write today's date there, and then nothing that was stored on an earlier day is of use.
 """
 
 import hashlib
@@ -15,6 +18,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +31,9 @@ from . import native
 MIN_TOKENS = 256
 """Fewer new tokens than this are read again about as fast as they are stored and restored."""
 MAX_BYTES = 4 << 30
-_MIN_CONVERSATION_TOKENS = 16
+OPENING_TAG = "0000"
+_MIN_OPENING_TOKENS = 32
+_MIN_SPARED_TOKENS = 16  # by a conversation or an opening, which are sure to be asked for again
 _LOADED_PER_READ = 30  # tokens that load in the time that one is read
 _ABANDONED_SECONDS = 3600
 _BLOCK_BYTES = 1 << 18
@@ -48,6 +54,11 @@ def shared_length(first: list[int], second: list[int]) -> int:
     return low
 
 
+def is_worth_storing(opening: int, at_hand: int) -> bool:
+    """Say whether an opening of this length should get an entry, if only `at_hand` was cached."""
+    return opening >= max(_MIN_OPENING_TOKENS, at_hand + _MIN_SPARED_TOKENS)
+
+
 @dataclass(frozen=True)
 class StoredPrefix:
     """Describes an entry of `length` tokens, whose first `shared` are a certain prompt's."""
@@ -65,28 +76,30 @@ class StoredPrefix:
 class PrefixCache:
     """Finds, reads, checks and writes one model's entries, never on the engine's thread."""
 
-    def __init__(self, model: native.LlamaModel, settings: object) -> None:
+    def __init__(self, model: native.LlamaModel, settings: object, is_dated: bool = False) -> None:
         file = model.path.stat()
         identity = (model.path.resolve(), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
         key = repr((identity, native.VERSION, settings)).encode(errors="replace")
         self._key = hashlib.sha256(key).hexdigest()[:_KEY_DIGITS]
         self._folder = prompts_dir()
+        self._is_dated = is_dated
         self._writing: Future[None] | None = None
         self._checks: dict[tuple[Path, ...], Future[Path | None]] = {}
 
     def matches(self, prompt: list[int], is_conversation: bool) -> list[StoredPrefix]:
         """List the entries that could spare reading a part of `prompt`, the best first."""
-        least = _MIN_CONVERSATION_TOKENS if is_conversation else MIN_TOKENS // 2
+        least = _MIN_SPARED_TOKENS if is_conversation else MIN_TOKENS // 2
         usable = prompt[:-1]  # the last token is always computed, for its logits
-        if len(usable) < least:
-            return []
         found = []
-        for path, tokens in self._entries():
-            cost = max(least, len(tokens) // _LOADED_PER_READ)
-            entry = StoredPrefix(path, len(tokens), shared_length(tokens, usable), cost)
-            if entry.beats(0):
-                found.append(entry)
-        return sorted(found, key=lambda entry: (-entry.shared, entry.length))
+        for path, tokens in self._entries(OPENING_TAG if len(usable) < least else ""):
+            shared = shared_length(tokens, usable)
+            if not path.stem.endswith(f"-{OPENING_TAG}"):
+                cost = max(least, len(tokens) // _LOADED_PER_READ)
+                found.append(StoredPrefix(path, len(tokens), shared, cost))
+            elif shared == len(tokens):  # or using its start would keep an old date's entry alive
+                found.append(StoredPrefix(path, len(tokens), shared, _MIN_SPARED_TOKENS))
+        found.sort(key=lambda entry: entry.length / _LOADED_PER_READ - entry.shared)
+        return [entry for entry in found if entry.beats(0)]
 
     def check(self, entries: list[StoredPrefix]) -> "Future[Path | None]":
         """Start looking for the first entry that is undamaged. Answers that ask alike share it.
@@ -137,6 +150,8 @@ class PrefixCache:
             self._write(parts, origin)
             if replaces:
                 self._remove_prefixes_of(tokens)
+            if self._is_dated:
+                self._remove_earlier_days(origin.tag)
             _trim()
         except OSError as error:
             log.debug("the prompt was not cached: %s", error)
@@ -156,10 +171,17 @@ class PrefixCache:
             if len(held) < len(tokens) and held == tokens[: len(held)]:
                 path.unlink(missing_ok=True)
 
-    def _entries(self) -> Iterator[tuple[Path, list[int]]]:
-        """Yield the path and the tokens of each of this model's entries."""
+    def _remove_earlier_days(self, tag: str) -> None:
+        """Today's entry for an opening, a document or a conversation takes the place of these."""
+        midnight = datetime.now().replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+        for path, _ in self._entries(tag):
+            if path.stat().st_mtime < midnight:
+                path.unlink(missing_ok=True)
+
+    def _entries(self, tag: str = "") -> Iterator[tuple[Path, list[int]]]:
+        """Yield the path and the tokens of each of this model's entries, or of those with `tag`."""
         with suppress(OSError):
-            for path in self._folder.glob(f"{self._key}-*.state"):
+            for path in self._folder.glob(f"{self._key}-*{tag}.state"):
                 with suppress(OSError, ValueError):  # it is gone, or cut short
                     yield path, native.saved_tokens(path)
 

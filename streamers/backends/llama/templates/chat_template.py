@@ -92,6 +92,8 @@ class ChatTemplate:
             with suppress(StreamersError):
                 return self._render(messages, thinking, tools)
         plain = turn_forms.as_plain_turns(messages)
+        if tools and traits.only_lists_tools:
+            return self._render(plain, thinking, tools)
         if tools:
             plain = turn_forms.with_instructions(plain, tools)
         return self._render(plain, thinking, ())
@@ -153,7 +155,7 @@ class ChatTemplate:
     ) -> str:
         try:
             return self._template.render(
-                self._variables,
+                {"xml_tools": tools, **self._variables},  # SmolLM3's name for them
                 messages=messages,
                 add_generation_prompt=True,
                 tools=tools,

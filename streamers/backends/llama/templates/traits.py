@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ....chat.messages import FunctionCall, Tool, read_tools
 from ....errors import StreamersError
-from ....filters.call_formats import CallFormat, format_shown_in
+from ....filters.call_formats import DEFAULT_FORMAT, CallFormat, format_shown_in
 from .turn_forms import REASONING, REASONING_FIELDS, Turn, tidied
 
 _CALL = FunctionCall("QzTool", {"QzKey": "QzValue"}, "QzCallId1")
@@ -44,6 +44,14 @@ class TemplateTraits:
     @property
     def writes_tool_turns(self) -> bool:
         return "QzValue" in self._tool_loop and "QzResult" in self._tool_loop
+
+    @cached_property
+    def only_lists_tools(self) -> bool:
+        """Whether it offers tools in the default format, but writes no calls, as SmolLM3's does."""
+        if self.writes_tool_turns:
+            return False
+        offer = self._trial([_QUESTION], _TOOLS)
+        return "QzDescription" in offer and DEFAULT_FORMAT.opener + '\n{"name": ' in offer
 
     def writes_tool(self, tool: Tool) -> bool:
         return bool(self._trial([_QUESTION, _CALLING, _RESULT], [tool]))
