@@ -3,7 +3,6 @@
 import json
 import os
 import time
-from dataclasses import dataclass
 from typing import Annotated
 
 import typer
@@ -15,7 +14,7 @@ from streamers.text_files import STDIN
 
 from ..generate import history
 from ..generate.history import HistoryEntry
-from ..options.declaring import add_command, argument, switch
+from ..options.declaring import add_command, argument, option_group, switch
 from ..options.shared import VerbosityOptions
 from ..signals import interrupt
 from ..terminal.console import Console
@@ -35,7 +34,7 @@ _MODEL_COLUMNS = 28
 _MIN_TITLE_COLUMNS = 20
 
 
-@dataclass(frozen=True)
+@option_group
 class ShowOptions:
     """The conversation to print."""
 
@@ -47,7 +46,7 @@ class ShowOptions:
     )
 
 
-@dataclass(frozen=True)
+@option_group
 class RemoveOptions(VerbosityOptions):
     """The conversations to delete."""
 

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +14,7 @@ from streamers.events.jobs import Output
 from streamers.requests import MAX_CHOICES
 from streamers.text_files import read_file
 
-from ..options.declaring import OptionConflict, option, refuse_together, switch
+from ..options.declaring import OptionConflict, option, option_group, refuse_together, switch
 from ..options.shared import keeps_history
 from ..terminal.answers import MarkdownText, PlainText, Reasoning, Shading
 from ..terminal.console import Console
@@ -24,7 +24,7 @@ _PATH_SIGNS = re.compile(r"[/\\]|\.json\s*$", re.IGNORECASE)
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 
 
-@dataclass(frozen=True)
+@option_group
 class AnswerOptions:
     """What `generate` and `chat` ask of each answer."""
 
@@ -195,7 +195,7 @@ class AnswerOptions:
         return not (raw or is_constrained or self.logprobs is not None)
 
 
-@dataclass(frozen=True)
+@option_group
 class ScriptAnswerOptions(AnswerOptions):
     """What `generate` can also ask of an answer, for a program to read: calls, or only code."""
 

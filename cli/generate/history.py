@@ -11,9 +11,8 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from streamers import Message, StreamersError, atomic
 from streamers.backends import models
@@ -30,8 +29,7 @@ _ID = re.compile(r"[0-9a-f]{16}")
 _TITLE_CHARACTERS = 80
 
 
-@dataclass(frozen=True)
-class HistoryEntry:
+class HistoryEntry(NamedTuple):
     """What the history lists of a conversation."""
 
     file: Path
@@ -42,8 +40,7 @@ class HistoryEntry:
     """The first words of its first message."""
 
 
-@dataclass(frozen=True)
-class _LastConversation:
+class _LastConversation(NamedTuple):
     """What `last.json` has: a model, and either the messages or the file that has them."""
 
     model: str

@@ -1,7 +1,7 @@
 """The options that say what `generate` asks, and how a long text is dealt with."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from streamers import GenerationRequest, Message, StreamersError
@@ -12,7 +12,14 @@ from streamers.text_files import checked
 
 from ..hosting.model_options import ChatModelOptions
 from ..hosting.resident.progress_relay import relayed_progress
-from ..options.declaring import argument, option, option_sources, refuse_together, switch
+from ..options.declaring import (
+    argument,
+    option,
+    option_group,
+    option_sources,
+    refuse_together,
+    switch,
+)
 from ..options.precedence import ValueSource
 from ..terminal.console import Console
 from ..terminal.panel import WaitingPanel
@@ -20,7 +27,7 @@ from ..terminal.streams import read_stdin, stdin_has_data
 from .history import KeptConversation
 
 
-@dataclass(frozen=True)
+@option_group
 class ConversationOptions:
     """What `generate` and `chat` start from."""
 
@@ -72,7 +79,7 @@ class ConversationOptions:
         return []
 
 
-@dataclass(frozen=True)
+@option_group
 class PromptOptions(ConversationOptions):
     """Where `generate` gets its question from."""
 

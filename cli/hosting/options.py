@@ -2,13 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass
 from importlib.util import find_spec
 
 from streamers import StreamersError
 from streamers.errors import UsageError
 
-from ..options.declaring import option, switch, typed_names
+from ..options.declaring import option, option_group, switch, typed_names
 from ..options.shared import DisplayOptions
 from ..terminal.streams import STDERR
 
@@ -22,7 +21,7 @@ _LAST_PORT = 65535
 _WORKERS_ON_ANY_MACHINE = 8  # a machine with more CPUs may have a worker for each
 
 
-@dataclass(frozen=True)
+@option_group
 class RuntimeOptions(DisplayOptions):
     """The options of a command that runs a model, besides those of the model itself."""
 
@@ -66,7 +65,7 @@ def _parse_duration(given: str) -> float:
     return float(found[1]) * _UNIT_SECONDS[found[2]]
 
 
-@dataclass(frozen=True)
+@option_group
 class ClusterOptions(RuntimeOptions):
     """The options of a command whose model may also be on a cluster."""
 

@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamers import StreamersError
 from streamers.errors import UsageError
@@ -22,8 +21,7 @@ PROMPT = "prompt"
 _PATH_METAVARS = {"FILE", "PATH", "DIR"}
 
 
-@dataclass(frozen=True)
-class ConfigTable:
+class ConfigTable(NamedTuple):
     """The defaults of one command, or one preset, as they are written."""
 
     path: Path
@@ -38,14 +36,13 @@ class ConfigTable:
         return f"[{self.heading}] of {self.path}"
 
 
-@dataclass(frozen=True)
-class ConfigFile:
+class ConfigFile(NamedTuple):
     """The file's tables. A file that does not exist has none."""
 
     path: Path
-    defaults: dict[str, ConfigTable] = field(default_factory=dict)
+    defaults: dict[str, ConfigTable]
     """By command."""
-    presets: dict[str, ConfigTable] = field(default_factory=dict)
+    presets: dict[str, ConfigTable]
 
     def preset(self, name: str) -> ConfigTable:
         if name in self.presets:
@@ -66,7 +63,7 @@ def config_path() -> Path:
 def read_config() -> ConfigFile:
     """Read the file, and check its headings. Its keys are checked by the command that uses them."""
     path = config_path()
-    config = ConfigFile(path)
+    config = ConfigFile(path, defaults={}, presets={})
     if not os.path.exists(path):  # noqa: PTH110  Path's version raises in a folder that is closed to us
         return config
     for name, values in _parse(path).items():
@@ -133,8 +130,7 @@ def _advice(error: Exception, text: str) -> str:
     return ""
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(NamedTuple):
     """One long name of an option, without its dashes."""
 
     name: str

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import typer
 from typer.core import TyperCommand
@@ -18,11 +18,18 @@ from streamers.errors import UsageError
 from .config_file import COMMANDS_WITH_PRESETS
 from .precedence import OptionValues, ValueSource, located
 
+Group = TypeVar("Group")
 Sections = dict[str, str]
 """For each heading, the long names of its options in order, with spaces between them."""
 
 _NAME_COLUMNS = 24
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
+
+
+@dataclass_transform(frozen_default=True)
+def option_group(group: type[Group]) -> type[Group]:
+    """A frozen dataclass, less the methods that no group needs. Making those slows every start."""
+    return dataclass(frozen=True, eq=False, repr=False)(group)
 
 
 def option(*names: str, help: str, default: Any = None, **more: Any) -> Any:
@@ -85,7 +92,7 @@ def refuse_together(name: str, given: object, **others: object) -> None:
             raise OptionConflict(f"{name} can't be used with {flag}. Drop one.", name, flag)
 
 
-@dataclass(frozen=True)
+@option_group
 class _PresetOption:
     """The option that `add_command` gives to each command that has presets."""
 

@@ -1,9 +1,8 @@
 """Gives each option its value: from a flag, else a preset, else a variable, else the file."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamers.errors import UsageError
 
@@ -35,8 +34,7 @@ class ValueSource(IntEnum):
 _TYPERS_SOURCES = {"COMMANDLINE": ValueSource.FLAG, "ENVIRONMENT": ValueSource.VARIABLE}
 
 
-@dataclass(frozen=True)
-class _Chosen:
+class _Chosen(NamedTuple):
     value: Any
     source: ValueSource
     table: ConfigTable | None = None

@@ -1,14 +1,13 @@
 """The groups of options that most commands have."""
 
 import os
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from streamers.backends import usable_cores
 from streamers.errors import UsageError
 
 from ..terminal.console import Console
-from .declaring import option, switch
+from .declaring import option, option_group, switch
 
 Chunking = Literal["token", "word", "line"] | int
 
@@ -24,7 +23,7 @@ def offline_switch() -> Any:
     return switch("--offline", help="Fail rather than download a model.")
 
 
-@dataclass(frozen=True)
+@option_group
 class HardwareOptions:
     """What a model runs on."""
 
@@ -44,7 +43,7 @@ class HardwareOptions:
         return {"device": self.device, "threads": self.threads or usable_cores()}
 
 
-@dataclass(frozen=True)
+@option_group
 class OutputOptions:
     """What goes to stdout, and when."""
 
@@ -77,7 +76,7 @@ class OutputOptions:
         )
 
 
-@dataclass(frozen=True)
+@option_group
 class VerbosityOptions:
     """How much goes to stderr."""
 
@@ -85,7 +84,7 @@ class VerbosityOptions:
     verbose: bool = switch("-v", "--verbose", help="Show the engines' logs, and tracebacks.")
 
 
-@dataclass(frozen=True)
+@option_group
 class DisplayOptions(VerbosityOptions):
     """What a command with a live panel shows."""
 
