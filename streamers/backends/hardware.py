@@ -46,13 +46,21 @@ def memory(root: Path = Path("/")) -> Memory:
     return Memory(total, free)
 
 
-def check_fits(model: object, size: int, gpu_bytes: int = 0) -> None:
-    """Refuse a model of `size` bytes if it is larger than the memory, with any GPUs' own."""
+def check_fits(
+    model: object, size: int, gpu_bytes: int = 0, others: dict[str, int] | None = None
+) -> None:
+    """Refuse a model of `size` bytes if it is larger than the memory, with any GPUs' own.
+
+    `others` has models to suggest, best first, with the bytes that each needs.
+    """
     total = memory().total + gpu_bytes
     if size > total:
+        fitting = [name for name, needed in (others or {}).items() if needed <= total]
+        example = f", such as -m {fitting[0]}" if fitting else ""
         raise StreamersError(
             f"{model} needs {size / 1e9:.2f} GB of memory, and there is {total / 1e9:.2f} GB.\n"
-            "Choose a smaller model or quantization. To try it anyway, set STREAMGEN_MEMORY_MB."
+            f"Choose a smaller model or quantization{example}. "
+            "To try it anyway, set STREAMGEN_MEMORY_MB."
         )
 
 

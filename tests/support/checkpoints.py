@@ -95,29 +95,30 @@ def write_llama(folder, template=TEMPLATE, shards=1, tokenizer=None, **config):
         **config,
     }
     (folder / "config.json").write_text(json.dumps(config))
+    width, inner = config["hidden_size"], config["intermediate_size"]
     layer = {
-        "self_attn.q_proj": (64, 64),
-        "self_attn.k_proj": (32, 64),
-        "self_attn.v_proj": (32, 64),
-        "self_attn.o_proj": (64, 64),
-        "mlp.gate_proj": (128, 64),
-        "mlp.up_proj": (128, 64),
-        "mlp.down_proj": (64, 128),
-        "input_layernorm": (64,),
-        "post_attention_layernorm": (64,),
+        "self_attn.q_proj": (width, width),
+        "self_attn.k_proj": (width // 2, width),
+        "self_attn.v_proj": (width // 2, width),
+        "self_attn.o_proj": (width, width),
+        "mlp.gate_proj": (inner, width),
+        "mlp.up_proj": (inner, width),
+        "mlp.down_proj": (width, inner),
+        "input_layernorm": (width,),
+        "post_attention_layernorm": (width,),
     }
     layer = {f"{name}.weight": shape for name, shape in layer.items()}
     if config["model_type"] == "qwen2":
-        layer |= {f"self_attn.{n}_proj.bias": (64 if n == "q" else 32,) for n in "qkv"}
+        layer |= {f"self_attn.{n}_proj.bias": (width if n == "q" else width // 2,) for n in "qkv"}
     if config["model_type"] == "qwen3":
-        layer |= {f"self_attn.{n}_norm.weight": (32,) for n in "qk"}
+        layer |= {f"self_attn.{n}_norm.weight": (width // 2,) for n in "qk"}
     if config["model_type"] == "granitemoehybrid":
         layer = {name: shape for name, shape in layer.items() if not name.startswith("mlp.")}
-        layer["shared_mlp.input_linear.weight"] = (256, 64)
-        layer["shared_mlp.output_linear.weight"] = (64, 128)
+        layer["shared_mlp.input_linear.weight"] = (2 * inner, width)
+        layer["shared_mlp.output_linear.weight"] = (width, inner)
     layers = range(config["num_hidden_layers"])
     shapes = {f"model.layers.{n}.{name}": shape for n in layers for name, shape in layer.items()}
-    rest = {"model.embed_tokens": (size, 64), "model.norm": (64,), "lm_head": (size, 64)}
+    rest = {"model.embed_tokens": (size, width), "model.norm": (width,), "lm_head": (size, width)}
     shapes |= {f"{name}.weight": shape for name, shape in rest.items()}
     random = np.random.default_rng(0)
     tensors = {name: random.normal(0, 0.4, s).astype(np.float16) for name, s in shapes.items()}

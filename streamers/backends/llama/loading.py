@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...errors import EngineError, StreamersError
 from ...interrupt import in_background
 from ..hardware import check_device, check_fits, memory
-from ..models.names import parts_on_disk, size_on_disk
+from ..models.names import CHAT_MEMORY, size_on_disk
 from . import native
 from .native import Gpu, LlamaModel, guarded
 
@@ -76,9 +76,7 @@ def _bytes_logged(pattern: re.Pattern[str], lines: list[str]) -> int:
 
 def _weights(path: Path) -> tuple[int, list[int]]:
     """Return the bytes of the output layer, and of each of the others."""
-    sizes: dict[str, int] = {}
-    for part in parts_on_disk(path):
-        sizes |= native.tensor_sizes(part)
+    sizes = {tensor.name: tensor.size for tensor in native.tensors_of(path)}
     sizes.setdefault("output.weight", sizes.get("token_embd.weight", 0))  # tied, and so copied
     output = 0
     blocks: dict[int, int] = {}
@@ -153,8 +151,9 @@ class LoadedModel:
         """Return the model to compute with, which is loaded if need be."""
         if self._weights is None:
             if all(gpu.shares_memory for gpu in self._gpus):  # or there is none
-                check_fits(self._path, size_on_disk(self._path))
-            self._weights = LlamaModel(self._path, self._gpus, self._layers)
+                check_fits(self._path, size_on_disk(self._path), others=CHAT_MEMORY)
+            repack = native.should_repack(self._path)
+            self._weights = LlamaModel(self._path, self._gpus, self._layers, repack=repack)
         return self._weights
 
     def free_gpu_bytes(self) -> int | None:

@@ -2,14 +2,29 @@
 
 import os
 import re
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
 from ...errors import StreamersError
 
-DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DEFAULT_QUANT = "Q8_0"
+DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM3-3B:Q4_K_M"
+DEFAULT_TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+"""It is not the default model's, because ids that were saved without a name must still decode."""
+CHAT_MEMORY = {
+    DEFAULT_CHAT_MODEL: 2_400_000_000,
+    "HuggingFaceTB/SmolLM2-360M-Instruct": 700_000_000,
+    "HuggingFaceTB/SmolLM2-135M-Instruct": 400_000_000,
+}
+"""The models that we suggest, best first, and the bytes that each takes with a short prompt."""
+K_QUANT = "Q6_K"
+"""What a checkpoint is converted to, as benchmarks/kernels.py bears out."""
+NARROW_QUANT = "Q8_0"
+"""What it is converted to if its widths don't allow a K-quant."""
+CONVERTED_QUANTS = (NARROW_QUANT, K_QUANT)
+CONVERTED_FILE = "model.gguf"
 SPEAKER_MODEL = "onnx-community/pyannote-segmentation-3.0"
 SPEAKER_FILE = "onnx/model.onnx"
 CTRANSLATE2_VOCABULARIES = ("vocabulary.json", "vocabulary.txt")
@@ -34,6 +49,7 @@ WHISPER_REPOS = {
 """Where a repo has two names, it is listed under the first."""
 PARAKEET_REPO = "nvidia/parakeet-tdt-0.6b-v3"
 SPEECH_REPOS = WHISPER_REPOS | {"parakeet": PARAKEET_REPO}
+REPOS_BY_SHORT_NAME = SPEECH_REPOS | {"speakers": SPEAKER_MODEL}
 MANIFEST = "streamgen.json"
 """The file that describes an entry of the store."""
 
@@ -57,7 +73,7 @@ _HUB_PATH = re.compile(
 )
 _FILE_ENDINGS = (".gguf", ".json", ".safetensors", ".bin")
 
-PREFERRED_QUANTS = ("Q4_K_M", DEFAULT_QUANT)
+PREFERRED_QUANTS = ("Q4_K_M", "Q8_0")
 """Those that are looked for, in this order, when a name states none."""
 
 _QUANT_IN_FILE_NAME = re.compile(
@@ -96,6 +112,16 @@ class ModelName:
         return text
 
 
+READY_DEFAULT = ModelName(
+    DEFAULT_CHAT_MODEL,
+    "ggml-org/SmolLM3-3B-GGUF",
+    file="SmolLM3-Q4_K_M.gguf",
+    revision="4965cb60b150737b68a0408c36aeefb65078f894",
+)
+"""The default model as llama.cpp's makers converted it. It is a third of the checkpoint's size."""
+READY_DEFAULT_SHA256 = "8334b850b7bd46238c16b0c550df2138f0889bf433809008cc17a8b05761863e"
+
+
 def parse_name(model: "str | os.PathLike[str]") -> ModelName:
     """A speech model's short name comes first, then a path that exists, and then a repo."""
     given = os.fspath(model)
@@ -110,11 +136,21 @@ def parse_name(model: "str | os.PathLike[str]") -> ModelName:
     )
 
 
-def not_stored(name: str) -> StreamersError:
-    return StreamersError(
-        f"{name} is not stored here, and downloads are off.\n"
-        f"Fetch it with: streamgen models pull {name}"
-    )
+def short_name(name: str) -> str:
+    return next((short for short, repo in REPOS_BY_SHORT_NAME.items() if repo == name), name)
+
+
+class NotStoredError(StreamersError):
+    """A model is missing, and downloads are off."""
+
+
+def not_stored(name: str, others: Sequence[str] = ()) -> NotStoredError:
+    """`others` are the stored models that would do instead."""
+    advice = f"Fetch it with: streamgen models pull {name}"
+    if others:
+        flags = " or ".join(f"-m {shlex.quote(other)}" for other in others)
+        advice = f"Use what is stored, with {flags}. Or fetch it: streamgen models pull {name}"
+    return NotStoredError(f"{name} is not stored here, and downloads are off.\n{advice}")
 
 
 def no_tokenizer(name: str) -> StreamersError:

@@ -1,9 +1,10 @@
 """Wraps llama.cpp's C API in Python classes. It changes often, so no other folder calls it."""
 
 from .context import MAX_OUTPUTS, MAX_SEQUENCES, BatchPart, Context, rounded_size, saved_tokens
-from .library import VERSION, Gpu, features, gpus, guarded, recording_log, tensor_sizes
+from .library import VERSION, Gpu, features, gpus, guarded, recording_log
 from .model import ALL_LAYERS, QUANTS, DamagedModelError, LlamaModel, Logits, quantize
 from .sampling import Distribution, Grammar, Sampler, TokenScore
+from .tensors import should_repack, tensors_of
 from .tokenizer import GgufTokenizer
 
 __all__ = [
@@ -30,5 +31,6 @@ __all__ = [
     "recording_log",
     "rounded_size",
     "saved_tokens",
-    "tensor_sizes",
+    "should_repack",
+    "tensors_of",
 ]

@@ -4,7 +4,6 @@ import ctypes
 import importlib
 import importlib.util
 import logging
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -223,23 +222,3 @@ def gpus() -> list[Gpu]:
     if found:
         bind("ggml_set_abort_callback", None)(_abort_handler)
     return found
-
-
-class _GgufParams(ctypes.Structure):
-    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
-
-
-def tensor_sizes(path: Path) -> dict[str, int]:
-    """Read the bytes of each tensor in a GGUF file. The `gguf` package takes seconds to do that."""
-    read = bind("gguf_init_from_file", ctypes.c_void_p)
-    count = bind("gguf_get_n_tensors", ctypes.c_int64)
-    name_of = bind("gguf_get_tensor_name", ctypes.c_char_p)
-    size_of = bind("gguf_get_tensor_size", ctypes.c_size_t)
-
-    file = ctypes.c_void_p(read(os.fsencode(path), _GgufParams(no_alloc=True)))
-    if not file:
-        return {}
-    indices = map(ctypes.c_int64, range(count(file)))
-    sizes = {name_of(file, at).decode(errors="replace"): size_of(file, at) for at in indices}
-    bind("gguf_free", None)(file)
-    return sizes

@@ -51,6 +51,7 @@ class LlamaModel:
     """Holds a loaded GGUF file. It is freed with its last reference, which a tokenizer may hold.
 
     `without_weights`, it can do all but compute, and a context of it allocates nothing.
+    For `repack`, see `should_repack`.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class LlamaModel:
         layers: int = ALL_LAYERS,
         vocabulary_only: bool = False,
         without_weights: bool = False,
+        repack: bool = True,
     ) -> None:
         library.capture_log()
         llama.llama_backend_init()
@@ -69,6 +71,7 @@ class LlamaModel:
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = layers if handles else 0
         params.vocab_only = vocabulary_only
+        params.use_extra_bufts = repack
         if without_weights:
             params.no_alloc = True
             params.load_mode = llama.LLAMA_LOAD_MODE_NONE
