@@ -83,6 +83,15 @@ class JobFile:
                     # What ended the job also failed the records under way. They get another turn.
                     self._progress.truncate(self._size_at_last_success)
 
+    def earlier_model(self) -> str | None:
+        """The model that wrote the records which this run would go on from, if there are any."""
+        if not (self._retrying or self._file.partial.stat().st_size):
+            return None
+        earlier = read_job(failures_of(self.path) if self._retrying else self._progress_path)
+        if earlier and (self._retrying or self._has_records()):
+            return earlier.model
+        return None
+
     def pass_finished(self, job: JobIdentity, records: Numbered) -> Numbered:
         """The records after those that an earlier run of this job wrote. It changes no file."""
         if not self._goes_on(job):
@@ -177,14 +186,17 @@ class JobFile:
         if earlier is None:
             self._refuse(f"{partial} is there, but {self._progress_path} is missing or damaged")
             return False
-        entries = (entry for entry, _, _ in read_pieces(self._progress_path, partial))
-        if not any(entry.kind in (DONE, FAILED) for entry in entries):
+        if not self._has_records():
             return False
         if difference := job.difference(earlier):
             self._refuse(f"{partial} was begun with {difference}")
             return False
         self.input_has_changed = bool(job.input and earlier.input and job.input != earlier.input)
         return True
+
+    def _has_records(self) -> bool:
+        pieces = read_pieces(self._progress_path, self._file.partial)
+        return any(entry.kind in (DONE, FAILED) for entry, _, _ in pieces)
 
     def _refuse(self, reason: str) -> None:
         if not self._overwrite:

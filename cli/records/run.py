@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from streamers import Interrupted, StreamersError
+from streamers.backends.models import DEFAULT_CHAT_MODEL
 from streamers.chat.question import Question
 from streamers.documents import files_of
 from streamers.errors import OutputError
@@ -34,6 +35,7 @@ from .panel import BatchPanel, ProgressLines
 from .progress import JobIdentity, identity_of
 
 _MODEL_SUFFIXES = (".gguf", ".safetensors", ".bin", ".json", ".jinja", ".model")
+_FORMER_DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def answer_records(
@@ -136,6 +138,7 @@ class _BatchRun:
     def to_file(self, path: Path, input_digest: str) -> None:
         form, unit, options = self.form, self.records.unit, self.options
         with JobFile(path, form, unit, options.overwrite, options.retry_failed) as file:
+            self._refuse_a_new_default(file)
             spec = self._spec()
             refuse_writing_inputs([path], [spec.path], SIDE_SUFFIXES)  # it may be in the store
             as_events = isinstance(form, _EventForm)
@@ -158,6 +161,19 @@ class _BatchRun:
             self.console.error(
                 f"{file.failed:,} of {self._counted(file.written)} failed. "
                 "To answer only those again, add --retry-failed."
+            )
+
+    def _refuse_a_new_default(self, file: JobFile) -> None:
+        """The command is the same, so not even its --overwrite means that the work should go.
+
+        This comes before the model is looked for, since the job has no need of the download.
+        """
+        is_default = self.model.model == DEFAULT_CHAT_MODEL and "model" not in self.model.typed
+        if is_default and file.earlier_model() == _FORMER_DEFAULT:
+            raise OutputError(
+                f"{file.path} was begun with a model that is no longer the default. "
+                f"To go on, add: -m {_FORMER_DEFAULT}\n"
+                f"To start again with the new one, run it with: -m {DEFAULT_CHAT_MODEL} --overwrite"
             )
 
     def _retry(self, file: JobFile, spec: ChatSpec, job: JobIdentity) -> None:

@@ -13,7 +13,7 @@ from streamers import (
     UnknownTokenError,
     WhisperTextStreamer,
 )
-from streamers.backends.models import DEFAULT_CHAT_MODEL
+from streamers.backends.models.names import DEFAULT_TOKENIZER
 from streamers.events import Error, Event, EventListener, Start, Token
 from streamers.whisper_text_streamer import TICK_SECONDS
 
@@ -64,7 +64,7 @@ def decode(
 
     `load` gives a tokenizer by its name. `read_so_far` gives the bytes read, and the bytes in all.
     """
-    model = options.model or DEFAULT_CHAT_MODEL
+    model = options.model or DEFAULT_TOKENIZER
     if options.model:
         load(model)  # so that a wrong name is reported before any input is waited for
     row_class = _InspectedRow if options.inspect else _TextRow

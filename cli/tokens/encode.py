@@ -9,7 +9,8 @@ from typing import Literal
 
 from typer import Typer
 
-from streamers.backends.models import DEFAULT_CHAT_MODEL, Encoder
+from streamers.backends.models import Encoder
+from streamers.backends.models.names import DEFAULT_TOKENIZER
 from streamers.errors import StreamersError, UsageError
 from streamers.text_files import checked, text_blocks
 
@@ -47,7 +48,7 @@ class EncodingOptions(VerbosityOptions):
         "--model",
         "--tokenizer",
         metavar="MODEL",
-        default=DEFAULT_CHAT_MODEL,
+        default=DEFAULT_TOKENIZER,
         help="Whose tokens they are: a tokenizer.json, a GGUF file, a folder, a Hugging Face repo "
         "or a Whisper size. Default: SmolLM2.",
     )

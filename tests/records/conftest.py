@@ -52,12 +52,14 @@ def generate(tmp_path, monkeypatch, capfdbinary):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(models, "chat_model", lambda name, *_, **__: Path(name))
 
-    def run(*arguments, given=None, status=0, **script):
+    def run(*arguments, given=None, status=0, model="model", **script):
         if given is not None:
             Path("in").write_bytes(given.encode() if isinstance(given, str) else given)
-        model = Pretender(**script)
-        monkeypatch.setattr("streamgen.records.run.open_backend", lambda *_: nullcontext(model))
-        usual = ["generate", "-m", "model", "-i", "in", "--parallel", "1"]
+        pretender = Pretender(**script)
+        monkeypatch.setattr("streamgen.records.run.open_backend", lambda *_: nullcontext(pretender))
+        usual = ["generate", "-i", "in", "--parallel", "1"]
+        if model:
+            usual += ["-m", model]
         try:
             code = app._run([*usual, *map(str, arguments)])
         finally:
@@ -65,6 +67,6 @@ def generate(tmp_path, monkeypatch, capfdbinary):
         data, err = capfdbinary.readouterr()
         assert code == status, err
         out = data.decode(errors="surrogateescape")
-        return SimpleNamespace(data=data, out=out, err=err.decode(), asked=model.asked)
+        return SimpleNamespace(data=data, out=out, err=err.decode(), asked=pretender.asked)
 
     return run

@@ -11,6 +11,7 @@ import pytest
 from support.running import ROOT, run, start, wait_for
 from support.terminal import Terminal
 
+from streamers.backends import models
 from streamers.events import End, Error
 from streamers.events.jobs import Planned
 from streamgen.output_files import OutputFile
@@ -22,6 +23,8 @@ WHOLE = "id,text,answer\n1,a,A\n2,b,B\n3,c,C\n4,d,D\n"
 JOB = ("--records", "csv", "--output-file", "out", "{text}")
 RETRY = (*JOB, "--retry-failed")
 OUT, PARTIAL, PROGRESS = Path("out"), Path("out.partial"), Path("out.progress")
+
+FORMER_DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def files():
@@ -40,6 +43,30 @@ def stopped(generate):
 def finished(generate):
     done = generate(*JOB, given=TABLE, fails=["a", "c"], status=1)
     assert "2 of 4 records failed" in done.err and "--retry-failed" in done.err
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "left"),
+    [
+        ({"stops_at": "c"}, [], ["c", "d"]),
+        ({"stops_at": "c"}, ["--overwrite"], ["c", "d"]),
+        ({"fails": ["b"]}, ["--retry-failed"], ["b"]),
+    ],
+)
+def test_a_job_of_the_former_default_says_how_to_go_on(generate, monkeypatch, script, flags, left):
+    generate(*JOB, given=TABLE, model=FORMER_DEFAULT, status=1, **script)
+    before = files()
+    with monkeypatch.context() as patch:
+        patch.setattr(models, "chat_model", lambda *_, **__: pytest.fail("it was looked for"))
+        refused = generate(*JOB, *flags, model=None, status=1)
+    assert f"To go on, add: -m {FORMER_DEFAULT}" in refused.err and files() == before
+    assert generate(*JOB, *flags, model=FORMER_DEFAULT).asked == left
+    assert OUT.read_text() == WHOLE
+
+
+def test_naming_the_new_default_starts_such_a_job_again(generate):
+    generate(*JOB, given=TABLE, model=FORMER_DEFAULT, status=1, stops_at="c")
+    assert generate(*JOB, "--overwrite", model=models.DEFAULT_CHAT_MODEL).asked == list("abcd")
 
 
 def test_it_goes_on_where_it_stopped(generate, stopped):

@@ -1,5 +1,6 @@
 """Makes the files of a store entry: it fetches a ready-made model, or converts a checkpoint."""
 
+import logging
 import re
 import shutil
 import tempfile
@@ -12,10 +13,15 @@ from ...errors import StreamersError
 from ...interrupt import in_background
 from ..hardware import check_fits, memory
 from .checkpoint import INDEX, TEMPLATE_FILES, Checkpoint, weight_files
-from .hub import Repo, open_source, read_config
+from .hub import ModelFiles, RefusedError, Repo, open_source, read_config
+from .hub_cache import cached_checkpoint
 from .names import (
-    DEFAULT_QUANT,
+    CHAT_MEMORY,
+    CONVERTED_FILE,
+    DEFAULT_CHAT_MODEL,
     PARAKEET_REPO,
+    READY_DEFAULT,
+    READY_DEFAULT_SHA256,
     SPEAKER_FILE,
     VOCABULARY_FILES,
     ModelName,
@@ -43,17 +49,25 @@ streamgen converted it to ONNX, and rounded its weights to int8.
 _GGUF_HEAD_BYTES = 32 << 20  # the largest vocabularies take half of this
 _GGUF_TENSOR_COUNT = slice(8, 16)  # its place in the file, after the magic and the version
 
+log = logging.getLogger(__name__)
+
 
 class Builder:
     """Builds one entry in a workspace. There is a method for each kind of entry."""
 
-    def __init__(self, name: ModelName, workspace: Workspace, progress: ModelProgress) -> None:
+    def __init__(
+        self, name: ModelName, kind: Kind, workspace: Workspace, progress: ModelProgress
+    ) -> None:
         self._name = name
+        self._kind = kind
         self._out = workspace.out
         self._progress = progress
-        self._source = open_source(name, workspace.scratch, progress)
+        if kind == "chat" and str(name) == DEFAULT_CHAT_MODEL:
+            self._source = self._source_of_default(workspace.scratch)
+        else:
+            self._source = open_source(name, workspace.scratch, progress)
 
-    def build(self, kind: Kind) -> Built:
+    def build(self) -> Built:
         methods = {
             "chat": self._chat,
             "whisper": self._whisper,
@@ -62,7 +76,22 @@ class Builder:
             "tokenizer": self._tokenizer,
             "template": self._tokenizer_and_template,
         }
-        return methods[kind]()
+        return methods[self._kind]()
+
+    def _source_of_default(self, scratch: Path) -> ModelFiles:
+        """The ready GGUF's repo. The checkpoint serves if it is here, or that repo is refused."""
+        _check_chat_memory(self._name.given, CHAT_MEMORY[DEFAULT_CHAT_MODEL])
+        if not cached_checkpoint(self._name):
+            ready = READY_DEFAULT
+            try:
+                repo = Repo(str(ready.place), ready.revision, scratch, self._progress)
+                repo.pin(ready.file, READY_DEFAULT_SHA256)
+            except RefusedError:
+                log.warning("the hub refuses %s, so the checkpoint will be converted", ready.place)
+            else:
+                self._name = ready
+                return repo
+        return open_source(self._name, scratch, self._progress)
 
     def _chat(self) -> Built:
         source = self._source
@@ -73,13 +102,13 @@ class Builder:
             return Built(Path(model.first_part).name, model.quant)
         from .convert.llama import ARCHITECTURES, LlamaConversion
 
-        quant = self._name.quant or DEFAULT_QUANT
         self._prepare_checkpoint(list(ARCHITECTURES))
-        with self._explained():
-            conversion = LlamaConversion(source.folder, quant)  # refuses before the long download
+        with self._explained():  # this refuses before the long download
+            conversion = LlamaConversion(source.folder, self._name.quant)
+        quant = conversion.quant
         self._fetch_weights(quant, is_chat=True)
-        self._progress.on_step(f"Converting {self._name.given} to {quant}")
-        target = self._out / "model.gguf"
+        self._progress.on_step(f"Converting {self._name.place} to {quant}")
+        target = self._out / CONVERTED_FILE
         with self._explained(), tempfile.TemporaryDirectory(dir=self._out) as temporary:
             in_background(lambda: conversion.write(Path(temporary), target)).result()
         shutil.copyfile(source.folder / "tokenizer.json", self._out / "tokenizer.json")
@@ -240,7 +269,7 @@ def _check_chat_memory(model: str, size: int) -> None:
         from ..llama import native  # it is slow to load, and most models fit without it
 
         own_memory = [gpu.total_bytes() for gpu in native.gpus() if not gpu.shares_memory]
-        check_fits(model, size, gpu_bytes=sum(own_memory))
+        check_fits(model, size, gpu_bytes=sum(own_memory), others=CHAT_MEMORY)
 
 
 def _check_disk(model: str, size: int, folder: Path) -> None:

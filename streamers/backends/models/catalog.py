@@ -8,11 +8,10 @@ from pathlib import Path
 from ...errors import StreamersError
 from . import store
 from .locate import names_with_part
-from .names import DEFAULT_QUANT, SPEAKER_MODEL, SPEECH_REPOS, parse_name
+from .names import CONVERTED_QUANTS, REPOS_BY_SHORT_NAME, parse_name, short_name
 from .store import MODEL_KINDS, Entry
 from .stored_prompts import forget_all_prompts, prompt_files
 
-_REPOS_BY_SHORT_NAME = SPEECH_REPOS | {"speakers": SPEAKER_MODEL}
 _CACHES = {
     "prompts": prompt_files,
     "unfinished": store.unfinished,
@@ -34,7 +33,7 @@ class Stored:
 def stored() -> list[Stored]:
     """Every stored model, and then each cache that is not empty."""
     found = [
-        Stored(_short_name(entry.name), entry.kind, _size([entry.folder]))
+        Stored(short_name(entry.name), entry.kind, _size([entry.folder]))
         for entry in store.entries()
     ]
     for name, list_paths in _CACHES.items():
@@ -62,13 +61,9 @@ def remove(*names: str, before: Callable[[Path], None] = lambda folder: None) ->
                 file.unlink(missing_ok=True)
 
 
-def _short_name(name: str) -> str:
-    return next((short for short, repo in _REPOS_BY_SHORT_NAME.items() if repo == name), name)
-
-
 def _entries_named(name: str) -> list[Entry]:
     """The entries that a name could mean, as a short name, a path or anything that `-m` takes."""
-    meanings = [_REPOS_BY_SHORT_NAME.get(name, name), str(Path(name).absolute())]
+    meanings = [REPOS_BY_SHORT_NAME.get(name, name), str(Path(name).absolute())]
     with suppress(StreamersError):
         meanings.append(str(parse_name(name)))
     found = [
@@ -84,8 +79,9 @@ def _entries_named(name: str) -> list[Entry]:
 
 
 def _spellings(entry: Entry) -> list[str]:
-    """The entry's name as it is stored, with its quantization, and without the default one."""
-    return [entry.name, f"{entry.name}:{entry.quant}", entry.name.removesuffix(f":{DEFAULT_QUANT}")]
+    """The entry's name as it is stored, with its quantization, and without a default one."""
+    bare = [entry.name.removesuffix(f":{quant}") for quant in CONVERTED_QUANTS]
+    return [entry.name, f"{entry.name}:{entry.quant}", *bare]
 
 
 def _size(paths: list[Path]) -> int:

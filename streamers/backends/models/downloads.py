@@ -49,7 +49,7 @@ class FileInfo:
 
 
 class WrongHash(Exception):
-    """The file that arrived is not the one that the hub describes."""
+    """The file that arrived is not the one that was asked for."""
 
 
 class _CutShort(Exception):
@@ -108,7 +108,7 @@ def download(url: str, info: FileInfo, target: Path, on_bytes: Callable[[int], N
     if info.hash and not _has_hash(part, info.hash):
         part.unlink()
         if not is_resumed:
-            raise WrongHash(f"{target.name} arrived without the hash that the hub gives for it")
+            raise WrongHash(f"{target.name} arrived without the hash that it should have")
         download(url, info, target, on_bytes)
         return
     with part.open("r+b") as file:

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -26,6 +27,10 @@ _COMMIT_FILE = ".commit"
 _REPORT_SECONDS = 0.05
 
 
+class RefusedError(StreamersError):
+    """The hub does not have what was asked for, or will not give it."""
+
+
 def _explain(error: Exception, repo: str, revision: str) -> StreamersError:
     if isinstance(error, downloads.WrongHash):
         return StreamersError(
@@ -34,7 +39,7 @@ def _explain(error: Exception, repo: str, revision: str) -> StreamersError:
         )
     status = downloads.status_of(error)
     if status in (401, 403, 404):
-        return StreamersError(_refusal(downloads.reply_of(error), repo, revision))
+        return RefusedError(_refusal(downloads.reply_of(error), repo, revision))
     if status == 429:
         seconds = downloads.wait_asked_by(error)
         when = f"in {math.ceil(seconds / 60)} min" if seconds else "later"
@@ -96,6 +101,11 @@ class Repo:
             info = downloads.repo_info(name, revision)
             self._listed_commit: str = info.get("sha") or ""
             self.files: list[str] = [each["rfilename"] for each in info.get("siblings") or []]
+
+    def pin(self, file: str, sha256: str) -> None:
+        """Accept `file` only with this hash, whatever the hub says of it."""
+        with self._explained():
+            self._infos[file] = replace(self._info(file), hash=sha256)
 
     def measure(self, files: list[str]) -> DownloadSize:
         with self._explained():

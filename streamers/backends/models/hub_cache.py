@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...errors import StreamersError
 from .checkpoint import weight_files
-from .names import SPEAKER_FILE, ModelName, pick_gguf
+from .names import DEFAULT_CHAT_MODEL, READY_DEFAULT, SPEAKER_FILE, ModelName, pick_gguf
 from .store import Kind
 
 
@@ -49,6 +49,8 @@ def cached_model(name: ModelName, kind: Kind) -> Path | None:
 
 def cached_gguf(name: ModelName) -> Path | None:
     """The first part of the GGUF model that `name` asks for, if all its parts are cached."""
+    if str(name) == DEFAULT_CHAT_MODEL:
+        name = READY_DEFAULT
     folder = cached_with(name)
     if folder is None:
         return None

@@ -9,6 +9,7 @@ used.
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,32 @@ from typing import Any
 from ...errors import StreamersError
 from . import store
 from .names import (
-    DEFAULT_QUANT,
+    CONVERTED_FILE,
+    CONVERTED_QUANTS,
+    DEFAULT_CHAT_MODEL,
     PREFERRED_QUANTS,
     SPEAKER_MODEL,
     VOCABULARY_FILES,
     ModelName,
+    NotStoredError,
     models_among,
     no_tokenizer,
     not_stored,
     parse_name,
     pick_gguf,
+    short_name,
 )
 from .store import MODEL_KINDS, SPEECH_KINDS, Entry, Kind, ModelProgress
 
 Name = str | os.PathLike[str]
 
 _MAX_LISTED = 5
+_SUBSTITUTES: dict[Kind, Collection[Kind]] = {
+    "chat": ["chat"],
+    "whisper": ["whisper"],
+    "parakeet": SPEECH_KINDS,
+}
+"""The kinds of model that can do the work of each kind."""
 
 
 def chat_model(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Path:
@@ -129,7 +140,7 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
             store.remove(entry)
     if _stored(name, "whisper"):
         return whisper_model(model)
-    if _stored(name, "chat") or cached_gguf(name):
+    if _stored(name, "chat") or cached_gguf(name) or str(name) == DEFAULT_CHAT_MODEL:
         return chat_model(model)
     from .hub import is_whisper
 
@@ -179,6 +190,16 @@ def names_with_part(part: str, kinds: Collection[Kind]) -> list[str]:
         if any(spelling.endswith(f"/{part}") for spelling in spellings):
             ending.add(entry.name)
     return sorted(ending or having)
+
+
+def stored_names(kinds: Collection[Kind]) -> list[str]:
+    """The models of these kinds that can be used offline, under the names that `-m` takes."""
+    names = set()
+    for entry in store.entries():
+        with suppress(StreamersError):  # a local checkpoint may have gone, or changed
+            if entry.kind in kinds and _stored(parse_name(entry.name), entry.kind):
+                names.add(short_name(entry.name))
+    return sorted(names)
 
 
 def _local_tokenizer(path: Path, given: str) -> Path:
@@ -238,10 +259,10 @@ def _stored(name: ModelName, kind: Kind) -> Entry | None:
 def _stored_under_another_name(name: ModelName) -> Entry | None:
     """One chat model can be named bare, by its quantization or by its file, and is stored once."""
     if isinstance(name.place, Path):
-        if not name.quant:
-            return _stored(replace(name, quant=DEFAULT_QUANT), "chat")
-        if name.quant == DEFAULT_QUANT:
-            return _stored(replace(name, quant=""), "chat")
+        for quant in ("", *CONVERTED_QUANTS):
+            entry = _stored(replace(name, quant=quant), "chat")
+            if entry and _is_asked_for(entry, name):
+                return entry
         return None
     for entry in store.entries():
         if entry.kind == "chat" and _is_from_same_repo(entry, name) and _is_asked_for(entry, name):
@@ -254,7 +275,8 @@ def _is_asked_for(entry: Entry, name: ModelName) -> bool:
         return entry.file == Path(name.file).name
     if name.quant:
         return entry.quant == name.quant
-    return entry.quant in PREFERRED_QUANTS
+    is_our_choice = entry.file == CONVERTED_FILE and entry.quant in CONVERTED_QUANTS
+    return is_our_choice or entry.quant in PREFERRED_QUANTS
 
 
 def _version(name: ModelName) -> str:
@@ -276,18 +298,25 @@ def _obtain(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress 
     if cached := cached_model(name, kind):
         return cached
     if offline and isinstance(name.place, str) and not cached_checkpoint(name):
-        raise not_stored(name.given)
+        raise _not_stored(name, kind)
     from .builder import Builder  # it imports the hub's client, which is slow
 
     progress = progress or ModelProgress()
-    entry = store.obtain(
-        str(name),
-        kind,
-        build=lambda workspace: Builder(name, workspace, progress).build(kind),
-        version=_version(name),
-        on_wait=lambda: progress.on_step(f"Waiting for another run to fetch {name}"),
-    )
+    try:
+        entry = store.obtain(
+            str(name),
+            kind,
+            build=lambda workspace: Builder(name, kind, workspace, progress).build(),
+            version=_version(name),
+            on_wait=lambda: progress.on_step(f"Waiting for another run to fetch {name}"),
+        )
+    except NotStoredError as error:  # HF_HUB_OFFLINE is set
+        raise _not_stored(name, kind) from error
     return entry.path
+
+
+def _not_stored(name: ModelName, kind: Kind) -> NotStoredError:
+    return not_stored(name.given, stored_names(_SUBSTITUTES.get(kind, ()))[:_MAX_LISTED])
 
 
 def _is_cut_off(model: Path) -> bool:

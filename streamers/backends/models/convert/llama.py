@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ....errors import StreamersError
 from ...llama import native
 from ..checkpoint import Checkpoint, read_json
+from ..names import K_QUANT, NARROW_QUANT
 from .llama_vocabulary import add_vocabulary
 
 _TENSOR_TYPES = {
@@ -27,6 +28,7 @@ _KNOWN_YARN_SETTINGS = (
     "original_max_position_embeddings",
 )
 _DEFAULT_SLIDING_WINDOW = 4096
+_K_BLOCK = 256  # a K-quant stores a row in blocks of this many weights
 _NO_ROPE_INTERVAL = 4  # llama.cpp takes every fourth layer of a SmolLM3 to have no RoPE
 
 _TensorRows = tuple[str, slice]
@@ -61,20 +63,23 @@ class LlamaConversion:
     """Converts one checkpoint, in two steps.
 
     Making the object reads and checks everything but the weights, so that a model can be refused
-    before they are downloaded. `write` needs the weights too.
+    before they are downloaded. `write` needs the weights too. With no `quant`, it chooses one.
     """
 
-    def __init__(self, folder: Path, quant: str) -> None:
-        if quant not in native.QUANTS:
+    def __init__(self, folder: Path, quant: str = "") -> None:
+        if quant and quant not in native.QUANTS:
             choices = ", ".join(native.QUANTS)
             raise StreamersError(f"can't convert to {quant}. Choose from {choices}.")
         config = read_json(folder / "config.json")
         _check_supported(config)
         self._folder = folder
-        self._quant = quant
         self._config = config
         self._heads = config["num_attention_heads"]
         self._head_size = config.get("head_dim") or config["hidden_size"] // self._heads
+        self._feed_forward = config.get("shared_intermediate_size") or config["intermediate_size"]
+        widths = (config["hidden_size"], self._heads * self._head_size, self._feed_forward)
+        allows_k_quant = all(width % _K_BLOCK == 0 for width in widths)
+        self.quant = quant or (K_QUANT if allows_k_quant else NARROW_QUANT)
         self._architecture = ARCHITECTURES[config["model_type"]]
         self._writer = gguf.GGUFWriter(None, gguf.MODEL_ARCH_NAMES[self._architecture.target])
         self._extra_tensors: dict[str, NDArray[np.float32]] = {}  # that the checkpoint lacks
@@ -102,7 +107,7 @@ class LlamaConversion:
                 writer.write_tensor_data(tensor)
         finally:
             writer.close()
-        native.quantize(exact, out, self._quant)
+        native.quantize(exact, out, self.quant)
 
     def _describe_tensors(self, checkpoint: Checkpoint, sources: dict[str, _TensorRows]) -> None:
         layers = self._config["num_hidden_layers"]
@@ -134,9 +139,7 @@ class LlamaConversion:
         writer.add_vocab_size(config["vocab_size"])
         writer.add_context_length(_context_length(config))
         writer.add_embedding_length(config["hidden_size"])
-        writer.add_feed_forward_length(
-            config.get("shared_intermediate_size") or config["intermediate_size"]
-        )
+        writer.add_feed_forward_length(self._feed_forward)
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_head_count(self._heads)
         writer.add_head_count_kv(config.get("num_key_value_heads") or self._heads)
