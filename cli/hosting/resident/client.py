@@ -19,6 +19,8 @@ from streamers import (
     StreamersError,
     TranscriptionRequest,
 )
+from streamers.backends.models import ModelProgress
+from streamers.backends.models.speech_default import AUTO
 from streamers.events import End, Error, Event, Progress, Start, Text
 from streamers.protocols import ChatInfo, SpeechInfo
 
@@ -111,6 +113,8 @@ class _ResidentBackend(Generic[Info]):
 
     def __init__(self, spec: ModelSpec, info: Info, address: Path, lease: Connection) -> None:
         self.info: Info = info
+        self.progress = ModelProgress()
+        """It hears of any model that is fetched in the middle of a request."""
         self._spec = spec
         self._address = address
         self._lease = lease
@@ -126,7 +130,7 @@ class _ResidentBackend(Generic[Info]):
     def _fall_back(self) -> Any:
         with self._loading:
             if self._local is None:
-                self._local = load(self._spec)
+                self._local = load(self._spec, self.progress)
             return self._local
 
     def _follow(
@@ -142,7 +146,7 @@ class _ResidentBackend(Generic[Info]):
         progress = Progress(0, None, index=index)
         with closing(connection), interrupt.waking(cancel):
             while event := self._next_event(connection):
-                if isinstance(event, Start):
+                if isinstance(event, Start) and self._spec.name != AUTO:
                     event = replace(event, model=self._spec.name)  # as this command named it
                 elif isinstance(event, Progress):
                     progress = event
@@ -166,6 +170,10 @@ class _ResidentBackend(Generic[Info]):
             match message:
                 case {"type": "event", "json": line}:
                     return Event.from_json(line)
+                case {"type": "download", "name": name, "size": size}:
+                    self.progress.on_download(name, size)
+                case {"type": "step", "label": label, "done": done, "total": total}:
+                    self.progress.on_step(label, done, total)
                 case {"type": "cancelled"}:
                     raise Interrupted
                 case {"type": "failed", "reason": reason}:

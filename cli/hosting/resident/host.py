@@ -31,6 +31,7 @@ from streamers import (
     StreamersError,
     TranscriptionRequest,
 )
+from streamers.backends.models import ModelProgress
 from streamers.errors import DeviceLostError
 from streamers.events import Error, Event, Progress, Start
 
@@ -47,6 +48,32 @@ _CHECK_SECONDS = 1.0  # between looks at whether it is time to leave
 log = logging.getLogger("streamgen.resident")
 
 
+class _Downloads(ModelProgress):
+    """Tells the commands that have a request running of a model that is being fetched."""
+
+    def __init__(self) -> None:
+        self._connections: set[Connection] = set()
+
+    @contextmanager
+    def told_to(self, connection: Connection) -> Iterator[None]:
+        self._connections.add(connection)
+        try:
+            yield
+        finally:
+            self._connections.discard(connection)
+
+    def on_download(self, name: str, size: int) -> None:
+        self._send("download", name=name, size=size)
+
+    def on_step(self, label: str, done: int = 0, total: int | None = None) -> None:
+        self._send("step", label=label, done=done, total=total)
+
+    def _send(self, kind: str, **fields: object) -> None:
+        for connection in list(self._connections):
+            with suppress(OSError):
+                connection.send(kind, **fields)
+
+
 class Host:
     """Accepts connections on the main thread, and serves each on a thread of its own."""
 
@@ -60,6 +87,7 @@ class Host:
         self._device = "cpu"  # as the latest request reported it
         self._load_ended = threading.Event()
         self._warnings = library_warnings()
+        self._downloads = _Downloads()
         self._users: set[Connection] = set()
         self._last_used = time.monotonic()
         self._must_leave = False
@@ -75,7 +103,7 @@ class Host:
 
     def _load(self) -> None:
         try:
-            self._backend = load(self._spec)
+            self._backend = load(self._spec, self._downloads)
         except Exception:
             log.exception("the model could not be loaded")
             self._leave_soon()
@@ -139,7 +167,8 @@ class Host:
                 case {"type": "run", "request": request}:
                     with self._used_by(connection), _reporting_errors(connection):
                         events = self._events(request, pipe, _cancelled_by(connection))
-                        self._send_events(events, connection)
+                        with self._downloads.told_to(connection):
+                            self._send_events(events, connection)
 
     @contextmanager
     def _used_by(self, connection: Connection) -> Iterator[None]:

@@ -3,8 +3,8 @@
 Each message is one line of JSON, with a `type`. A connection is opened for one of five exchanges:
 
     hello         -> alive, then loaded. The command holds it open for as long as it runs.
-    run           -> any note and event up to the `End`, unless cancelled or failed comes first.
-                     The command may send cancel, which closing the connection also means.
+    run           -> any note, download, step and event up to the `End`, unless cancelled or failed
+                     comes first. The command may send cancel, which closing it also means.
     count         -> counted or failed
     ask_activity  -> activity
     ask_gpu       -> gpu_memory
@@ -19,6 +19,7 @@ import os
 import socket
 import struct
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -37,6 +38,7 @@ class Connection:
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
         self._lines = connected.makefile("rb")
+        self._sending = threading.Lock()
 
     @classmethod
     def open(cls, address: Path, kind: str, pipe: int | None = None, **fields: object) -> Self:
@@ -57,7 +59,8 @@ class Connection:
         return os.fdopen(descriptors[0], "rb") if descriptors else None
 
     def send(self, kind: str, **fields: object) -> None:
-        self._socket.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
+        with self._sending:
+            self._socket.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
 
     def receive(self, timeout: float | None = None) -> Any:
         self._socket.settimeout(timeout)
