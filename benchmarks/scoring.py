@@ -32,6 +32,9 @@ def utterances(audio):
 def reference_text(audio):
     """None for a recording that has no transcript."""
     if audio.with_suffix(".tsv").exists():
+        lines = audio.with_suffix(".tsv").read_text().splitlines()
+        if lines[0].count("\t") == 1:  # a conversation: each turn's speaker and text
+            return " ".join(line.partition("\t")[2] for line in lines)
         return " ".join(each.text for each in utterances(audio))
     if audio.with_suffix(".txt").exists():
         return audio.with_suffix(".txt").read_text()

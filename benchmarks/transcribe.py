@@ -1,6 +1,7 @@
 """Compares transcribe with faster-whisper: python benchmarks/transcribe.py PART AUDIO...
 
 speed     time, memory and errors, against its defaults and its batched pipeline
+default   time and errors with no -m, against the models that --beside names
 stages    where our own time goes, and how many windows each stage is given
 short     ten of a recording's utterances, a process each
 hour      the first text of an hour of MP3
@@ -17,6 +18,7 @@ from scoring import errors, reference_text, utterances
 
 from streamers.backends.hardware import usable_cores
 from streamers.backends.models.locate import whisper_model
+from streamers.backends.models.speech_default import AUTO, PARAKEET, WHISPER
 
 THREADS = usable_cores()
 FFMPEG = ["ffmpeg", "-v", "error", "-y"]
@@ -27,7 +29,9 @@ def ours(model, audio):
 
 
 def theirs(model, audio, mode="plain"):
-    return peer("whisper", whisper_model(model), THREADS, mode, audio)
+    """It has no Parakeet, so it gets the Whisper that our default would otherwise use."""
+    folder = whisper_model(WHISPER if model in (AUTO, PARAKEET) else model)
+    return peer("whisper", folder, THREADS, mode, audio)
 
 
 def looped(audio, minutes, folder):
@@ -47,6 +51,14 @@ def speed(audio, options, folder):
         "defaults": theirs(options.model, audio),
         "batched": theirs(options.model, audio, "batched"),
     }
+    compare(commands, audio, options)
+
+
+def default(audio, options, folder):
+    compare({AUTO: [STREAMGEN, "transcribe", "--no-resume", audio]}, audio, options)
+
+
+def compare(commands, audio, options):
     for other in options.beside:
         commands[other] = ours(other, audio)
     timings = alternate(options.rounds, *commands.values())
@@ -115,7 +127,7 @@ def flat(audio, options, folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (speed, stages, short, hour, flat)}
+    parts = {part.__name__: part for part in (speed, default, stages, short, hour, flat)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("audio", type=Path, nargs="+")

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NewType
 
 from streamers import Interrupt, StreamersError, TranscriptionRequest
+from streamers.backends.models import ModelProgress
+from streamers.backends.models.speech_default import AUTO
 from streamers.events import Event
 from streamers.protocols import ChatBackend, SpeechBackend, SpeechInfo
 
@@ -37,6 +39,7 @@ class ModelSpec:
     name: str
     """As the user gave it."""
     path: str
+    """For `auto`, which finds its own models, that of the largest one which is stored."""
     settings: dict[str, Any]
     """The keywords for `Generator` or `Transcriber`."""
 
@@ -48,9 +51,10 @@ ChatSpec = NewType("ChatSpec", ModelSpec)
 SpeechSpec = NewType("SpeechSpec", ModelSpec)
 
 
-def load(spec: ModelSpec) -> ChatBackend | SpeechBackend:
+def load(spec: ModelSpec, progress: ModelProgress | None = None) -> ChatBackend | SpeechBackend:
+    """`progress` hears of any speech model that is fetched in the middle of a request."""
     if spec.kind != "chat":
-        return LocalSpeech(spec)
+        return LocalSpeech(spec, progress)
     from streamers.backends.llama import Generator
 
     generator = Generator(spec.path, **spec.settings)
@@ -68,8 +72,9 @@ class LocalSpeech:
     A model that fails to load raises, since no later recording would do better.
     """
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, progress: ModelProgress | None = None) -> None:
         self.info = SpeechInfo(spec.name)
+        self._progress = progress
         self._spec = spec
         self._lock = threading.Lock()
         self._copies: dict[bool, Transcriber] = {}  # by whether it is for brief audio
@@ -121,15 +126,20 @@ class LocalSpeech:
 
         if self._copies[not brief].device != "cpu":
             return False
-        size = sum(file.stat().st_size for file in Path(self._spec.path).glob("*.bin"))
+        size = sum(file.stat().st_size for file in Path(self._spec.path).glob("*"))
         _total, free = memory()
         return free > _ROOM_FOR_A_COPY * size
 
     def _load(self, brief: bool) -> "Transcriber":
         from streamers.backends.whisper import Transcriber
 
-        workers = 1 if brief else None
-        transcriber = Transcriber(self._spec.path, workers=workers, **self._spec.settings)
+        spec = self._spec
+        transcriber = Transcriber(
+            AUTO if spec.name == AUTO else spec.path,
+            workers=1 if brief else None,
+            progress=self._progress,
+            **spec.settings,
+        )
         transcriber.name = self.info.name
         if libc := _glibc():
             # Loading frees twice a model's size, in pieces too small for the encoder to use again.

@@ -1,12 +1,19 @@
 """The options that choose a model and say how to load it, with advice on an unused GPU."""
 
 import os
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from streamers import TranscriptionRequest
 from streamers.backends.models import DEFAULT_CHAT_MODEL, cache_dir
+from streamers.backends.models.speech_default import (
+    AUTO,
+    WHISPER,
+    choose_speech_model,
+    may_have_nvidia_gpu,
+    needs_whisper,
+)
 
 from ..options.declaring import option, switch, typed_names
 from ..options.shared import HardwareOptions
@@ -76,9 +83,9 @@ class SpeechModelOptions(HardwareOptions):
         "-m",
         "--model",
         metavar="MODEL",
-        help="Whisper, from fastest to best: tiny, base, small, medium, turbo or large-v3. Or "
-        "parakeet, which is fast and accurate in 25 European languages. Or a folder, or a "
-        "Hugging Face repo. Default: small, but base for live audio on a CPU.",
+        help="parakeet, for 25 European languages. Or Whisper, from fastest to best: tiny, base, "
+        "small, medium, turbo or large-v3. Or a folder, or a Hugging Face repo. "
+        "Default: auto, which takes parakeet where it can, and else a Whisper.",
     )
     compute_type: ComputeType | None = option(
         "--compute-type",
@@ -87,22 +94,19 @@ class SpeechModelOptions(HardwareOptions):
         "Default: int8 on a CPU, float16 on a GPU.",
     )
 
-    def name(self, live: bool) -> str:
-        if self.model:
+    def name(self, request: TranscriptionRequest, is_remote: bool) -> str:
+        """The model to open. Remote workers have their own memory and GPUs to choose by."""
+        if self.model and self.model != AUTO:
             return self.model
-        return "base" if live and not self._expects_gpu() else "small"
-
-    def _expects_gpu(self) -> bool:
-        """A guess that needs no engine, since the model is chosen before one is loaded."""
-        if self.device == "auto":
-            return shutil.which("nvidia-smi") is not None
-        return self.device != "cpu"
+        if is_remote:
+            return WHISPER if needs_whisper(request) else AUTO
+        return choose_speech_model(self.device, self.compute_type, request)
 
 
 def mention_unused_gpu(console: Console) -> None:
     """Only a terminal is told. The engine and the driver are asked only the first time."""
     is_watched = os.isatty(STDERR) and not console.quiet
-    if is_watched and _may_have_nvidia_gpu() and _is_first_check():
+    if is_watched and may_have_nvidia_gpu() and _is_first_check():
         advice = unused_gpu_advice()
         if advice:
             console.note(advice)
@@ -112,7 +116,7 @@ def unused_gpu_advice() -> str | None:
     """Return what to tell the user, if there is an NVIDIA GPU and llama.cpp finds none."""
     from streamers.backends.llama import gpus
 
-    if not _may_have_nvidia_gpu() or gpus():
+    if not may_have_nvidia_gpu() or gpus():
         return None
     name = _nvidia_gpu_name()
     if name is None:
@@ -121,11 +125,6 @@ def unused_gpu_advice() -> str | None:
         f"this build of llama.cpp can't use your {name}, so chat models run on the CPU.\n"
         "To use it, run this in streamgen's folder: make install GPU=cuda"
     )
-
-
-def _may_have_nvidia_gpu() -> bool:
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not is_hidden and shutil.which("nvidia-smi") is not None
 
 
 def _is_first_check() -> bool:

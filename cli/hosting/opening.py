@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 from streamers import GenerationRequest, StreamersError, TranscriptionRequest
 from streamers.backends import models
 from streamers.backends.hardware import usable_cores
+from streamers.backends.models.speech_default import AUTO
 from streamers.protocols import ChatBackend, SpeechBackend
 
 from ..signals import interrupt
@@ -69,6 +70,8 @@ def find_speech_model(
         )
         path = str(folder)
     settings = model.hardware_settings() | {"compute_type": model.compute_type}
+    if name == AUTO:  # which may fetch more as it goes
+        settings["offline"] = runtime.offline
     if runtime.place:
         settings |= _worker_settings(model.threads, runtime)
     return SpeechSpec(ModelSpec("whisper", name, path, settings))
@@ -108,7 +111,7 @@ def open_backend(
             yield on_cluster
         return
     console.on_step(f"Loading {spec.name}")
-    backend = interrupt.wait_for(lambda: _on_this_machine(spec, runtime))
+    backend = interrupt.wait_for(lambda: _on_this_machine(spec, console, runtime))
     try:
         if preload and isinstance(backend, LocalSpeech):
             interrupt.wait_for(lambda: backend.transcriber(brief=True))
@@ -118,7 +121,7 @@ def open_backend(
 
 
 def _on_this_machine(
-    spec: ModelSpec, runtime: RuntimeOptions | None
+    spec: ModelSpec, console: Console, runtime: RuntimeOptions | None
 ) -> ChatBackend | SpeechBackend:
     keep = runtime.keep_seconds if runtime else 0
     if keep or addresses.any_exists():  # otherwise the client is not worth importing
@@ -127,11 +130,12 @@ def _on_this_machine(
         # A default never cuts an earlier --keep short.
         may_shorten = runtime is not None and "keep" in runtime.typed
         if backend := resident_backend(spec, keep, may_shorten):
+            backend.progress = console
             return backend
         from .resident.launch import make_room
 
         make_room(spec)
-    return load(spec)
+    return load(spec, console)
 
 
 @contextmanager

@@ -123,7 +123,7 @@ def _host_name(given: str) -> str:
 
 @dataclass(frozen=True)
 class ServedModelOptions(HardwareOptions):
-    """The models, which are all loaded before the first request."""
+    """The models, which are loaded before the first request, but for some that `auto` chooses."""
 
     model: list[str] | None = option(
         "-m",
@@ -134,7 +134,7 @@ class ServedModelOptions(HardwareOptions):
     whisper_model: str | None = option(
         "--whisper-model",
         metavar="MODEL",
-        help="A speech model to serve, such as base or parakeet.",
+        help="A speech model to serve, such as auto, parakeet or base.",
     )
     ctx_size: int | None = option(
         "-c",
@@ -188,7 +188,7 @@ class ServedModelOptions(HardwareOptions):
             return []
         device = "auto" if self.device == "vulkan" else self.device  # that is for chat models
         path = models.speech_model(self.whisper_model, offline, console, device=device)
-        # `offline` is for the speaker model.
+        # `offline` is for the speaker model, and those that `auto` chooses.
         settings = self.hardware_settings() | {"device": device, "offline": offline}
         return [SpeechSpec(ModelSpec("whisper", self.whisper_model, str(path), settings))]
 
@@ -203,7 +203,7 @@ def serve(served: ServedModelOptions, server: ServerOptions) -> None:
     \b
     Examples:
       streamgen serve
-      streamgen serve -m owner/repo:Q4_K_M --whisper-model small --port 8081
+      streamgen serve -m owner/repo:Q4_K_M --whisper-model auto --port 8081
       streamgen serve --allow-origin http://localhost:3000
     """
     from .guard import Access

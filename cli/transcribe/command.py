@@ -105,7 +105,7 @@ def transcribe(
         raise UsageError(str(error)) from None
     if corrections.names and not requests[0].labels_speakers:
         requests = [replace(request, speakers=True) for request in requests]
-    model_name = model.name(requests[0].live)
+    model_name = model.name(requests[0], runtime.is_remote)
     needs_speaker_model = requests[0].labels_speakers and not recognition.channels
 
     with runtime.console(SMALLER_SPEECH_MODELS, not targets[0]) as console, ExitStack() as stack:

@@ -1,7 +1,7 @@
 """Shows a transcription on the terminal: its progress, and the times and voices of its words."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,7 @@ class TranscriptionPanel(View):
         self._live = request.live
         self._origin = request.start
         self._end = request.end
+        self._start: Start | None = None
         self._language: Fact | None = None
         self._level = 0.0
         self._speed = 0.0  # seconds of audio in each second
@@ -56,13 +57,19 @@ class TranscriptionPanel(View):
             self._speech_seconds += event.end - event.start
             if event.speaker:
                 self._speakers.add(event.speaker)
+            if event.model and self._start:
+                self._show_model(replace(self._start, model=event.model))
         elif isinstance(event, Start):
-            if event.device:
-                self.title += f" · {model_title(event)}"
+            self._show_model(event)
             probability = event.language_probability
             if event.language and probability:
                 doubt = "" if probability == 1 else f"({probability:.0%})"
                 self._language = Fact(event.language, doubt)
+
+    def _show_model(self, start: Start) -> None:
+        self._start = start
+        if start.device:
+            self.title = f"{self._name} · {model_title(start)}"
 
     def line(self) -> str:
         """The progress on one line, for the command that draws the panel in a pipeline."""

@@ -19,16 +19,15 @@ from ..subtitles import CueRules
 from ..whisper_text_streamer import take_words
 from .call import Call, Events, EventStream, Outcome, Steps, ending_on_error
 from .hardware import Device, check_device, usable_cores
-from .models.locate import resolve_name, speaker_model, speech_model
+from .models.locate import speaker_model
 from .models.names import check_translates
-from .models.parakeet_files import is_parakeet
-from .models.store import SPEECH_KINDS, ModelProgress
+from .models.speech_default import AUTO
+from .models.store import ModelProgress
 from .parakeet.limits import check_request
+from .speech_loader import SpeechLoader, names_parakeet
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from .speech.recognizer import SpeechModel
 
 _MAX_WORKERS = 4  # each holds a batch in memory; more cores go to threads within them
 
@@ -50,7 +49,7 @@ class Transcription(Outcome):
         return tuple(word for chunk in self.chunks for word in chunk.words)
 
     def format(self, name: str, *, timestamps: bool = False, rules: CueRules | None = None) -> str:
-        """What `streamgen transcribe -f NAME` writes: text, srt, vtt, tsv, json or jsonl.
+        """What `streamgen transcribe -f NAME` writes: text, md, html, srt, vtt, tsv, json, jsonl.
 
         `timestamps` starts each line of text with its times, and `rules` limits a subtitle's cues.
         json and jsonl have each word's times if `word_timestamps` was asked for.
@@ -88,13 +87,15 @@ class _WordKeepingCall(Call):
 class Transcriber:
     """A loaded speech model, which transcribes recordings and live audio.
 
+    The default, `auto`, chooses among several, and fetches and loads each when it is first needed.
+
     `threads` are shared among `workers`, which decode windows side by side. One worker is faster
     for live audio and for clips under 30 s; the default is faster for anything longer.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "small",
+        model: str | os.PathLike[str] = AUTO,
         *,
         device: Device = "auto",
         threads: int | None = None,
@@ -108,28 +109,11 @@ class Transcriber:
         in_background(silero, awaited=True)  # loading the model keeps only one core busy
         threads = threads or usable_cores()
         workers = workers or _default_workers(threads)
-        # An engine is imported only when a model needs it.
-        if _names_parakeet(model):
-            from .parakeet.recognizer import load_parakeet
-
-            check_device(device)
-            folder = speech_model(
-                model, offline, progress, device=device, compute_type=compute_type
-            )
-            loaded = load_parakeet(folder, threads, workers)
-        else:
-            from .whisper.recognizer import load_whisper
-
-            loaded = load_whisper(
-                model,
-                device=device,
-                threads=threads,
-                workers=workers,
-                compute_type=compute_type,
-                offline=offline,
-                progress=progress,
-            )
-        self._model: SpeechModel | None = loaded
+        check_device(device)
+        loader = SpeechLoader(device, threads, workers, compute_type, offline, progress)
+        self._loader: SpeechLoader | None = loader
+        self._model = model
+        loaded = loader.model(loader.chosen(model))
         self._fetch_speaker_model = partial(speaker_model, offline, progress)
         self.name = os.fspath(model)
         self.tokenizer = loaded.tokenizer
@@ -178,7 +162,7 @@ class Transcriber:
 
     def close(self, wait: bool = True) -> None:
         """Free the model, once the calls that are running have ended. It never has to `wait`."""
-        self._model = None
+        self._loader = None
 
     def __enter__(self) -> Self:
         return self
@@ -189,28 +173,24 @@ class Transcriber:
     def _steps(self, request: TranscriptionRequest, call: Call) -> Steps:
         from .speech.transcription import transcribe
 
-        model = self._model
-        if model is None:
+        loader = self._loader
+        if loader is None:
             raise StreamersError("this Transcriber is closed")
-        return (yield from transcribe(request, call, model, self.name, self._fetch_speaker_model))
+        chosen = loader.chosen(self._model, request)
+        model = call.interrupt.wait_for(lambda: loader.model(chosen))
+        name = os.fspath(chosen) if self._model == AUTO else self.name
+        return (yield from transcribe(request, call, model, name, self._fetch_speaker_model))
 
 
 def probe(request: TranscriptionRequest, model: str = "") -> float | None:
     """Raise, before a model is fetched, what is bound to fail. Gives the duration, if known."""
     from .speech.audio.opening import check_audio
 
-    if _names_parakeet(model):
+    if names_parakeet(model):
         check_request(request, model)
     elif request.task == "translate":
         check_translates(model)
     return check_audio(request)
-
-
-def _names_parakeet(model: str | os.PathLike[str]) -> bool:
-    try:
-        return bool(model) and is_parakeet(resolve_name(model, SPEECH_KINDS))
-    except StreamersError:  # a name that means nothing is reported when the model is fetched
-        return False
 
 
 def _default_workers(threads: int) -> int:

@@ -172,6 +172,8 @@ class ChunkEnd(Event, type="chunk_end"):
     language: str | None = None
     lines: tuple[str, ...] | None = None
     """How its cue was wrapped, if the chunk was read from subtitles and is to stay one cue."""
+    model: str | None = None
+    """Which model wrote it, where that was chosen passage by passage."""
 
     @property
     def chunk(self) -> Chunk:

@@ -38,6 +38,8 @@ class EventListener(TranscriptionListener):
         self.has_tool_calls = False
         self.speaker: str | None = None
         """Who speaks the next chunk."""
+        self.model: str | None = None
+        """Which of several models wrote the chunk that ends next."""
         self._tokens: list[int] = []
         self._input = self._cached = self._generated = self._thinking = 0
         self._done: float = 0
@@ -121,6 +123,7 @@ class EventListener(TranscriptionListener):
             offset=chunk.offset,
             speaker=chunk.speaker,
             language=chunk.language,
+            model=self.model,
         )
 
     def on_partial(self, text: str) -> None:

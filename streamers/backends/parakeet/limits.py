@@ -3,8 +3,7 @@
 from ...errors import StreamersError
 from ...languages import language_name
 from ...requests import TranscriptionRequest
-
-LANGUAGES = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
+from ..models.speech_default import PARAKEET_LANGUAGES, parakeet_knows, requested_languages
 
 
 def check_request(request: TranscriptionRequest, name: str) -> None:
@@ -19,13 +18,8 @@ def check_request(request: TranscriptionRequest, name: str) -> None:
             "Use a Whisper, such as small."
         )
     for code in requested_languages(request):
-        if code not in LANGUAGES.split():
+        if not parakeet_knows(code):
             raise StreamersError(
                 f"{name} doesn't know {language_name(code).title()} ({code}). "
-                f"Use a Whisper, such as small.\nIt knows: {LANGUAGES}"
+                f"Use a Whisper, such as small.\nIt knows: {PARAKEET_LANGUAGES}"
             )
-
-
-def requested_languages(request: TranscriptionRequest) -> list[str]:
-    """Their codes. None at all means any."""
-    return request.language.split(",") if request.language else []

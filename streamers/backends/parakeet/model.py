@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...errors import StreamersError
+from ...interrupt import in_background
 from ..hardware import check_fits
 from ..models.parakeet_files import ENCODER, JOINT, PREDICTOR, read_settings, size_of_graphs
 from ..models.tokenizer_files import load_tokenizer
@@ -55,11 +56,12 @@ class ParakeetModel:
         check_fits("Parakeet", size_of_graphs(folder))
         files = [(file.name, file.stat()) for file in sorted(folder.glob("*.weights"))]
         self.identity = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in files]
+        encoder = in_background(lambda: _session(folder / ENCODER, threads), awaited=True)
         self.tokenizer = load_tokenizer(folder / "tokenizer.json")
         self.vocabulary = TokenMasks(self.tokenizer, self.settings.blank)
-        self._encoder = _session(folder / ENCODER, threads)
         self._predictor = _session(folder / PREDICTOR, threads=1)
         self._joint = _session(folder / JOINT, threads=1)
+        self._encoder = encoder.result()
         state = np.zeros((2 * self.settings.layers, self.settings.width), np.float32)
         self.empty_context = self._predict(self.settings.blank, state)
 

@@ -11,6 +11,7 @@ from statistics import fmean
 from ...chunk import Scores
 from ...clocks import short_clock
 from ...requests import TranscriptionRequest
+from ..models.speech_default import requested_languages
 from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
 from ..speech.recognizer import (
@@ -23,7 +24,7 @@ from ..speech.recognizer import (
     split_after,
 )
 from ..speech.words import Segment, TimedWord, compression_ratio, segments_of, text_of
-from .limits import check_request, requested_languages
+from .limits import check_request
 from .model import ParakeetModel
 from .words import CREDIBLE, MISSED_SECONDS, WordFinder, confidence, parts
 
@@ -83,19 +84,22 @@ class ParakeetRecognizer(Recognizer):
         return Hypothesis(committed, fresh, _scores(words), warnings=warnings)
 
     def _warnings(self, window: Window, words: list[TimedWord]) -> list[str]:
-        """An unknown language gives unsure words, or hardly any. Say so, once for the request."""
-        speech_seconds = window.certain_speech_seconds
-        if speech_seconds < _JUDGED_SECONDS:
-            return []
-        if confidence(words) >= CREDIBLE and len(words) >= speech_seconds * _FEWEST_WORDS_A_SECOND:
-            return []
-        if not self._unused_warning.acquire(blocking=False):
+        """Tell of unclear speech, once for the request."""
+        if not (is_unclear(window, words) and self._unused_warning.acquire(blocking=False)):
             return []
         return [
             f"{self._name} can't make out the speech at {short_clock(window.offset)}, so its text "
             "may be wrong or missing. If that is not one of its 25 European languages, "
             "use a Whisper, such as small"
         ]
+
+
+def is_unclear(window: Window, words: list[TimedWord]) -> bool:
+    """Whether the words are unsure or very few, as they are for an unknown language."""
+    speech_seconds = window.certain_speech_seconds
+    if speech_seconds < _JUDGED_SECONDS:
+        return False
+    return confidence(words) < CREDIBLE or len(words) < speech_seconds * _FEWEST_WORDS_A_SECOND
 
 
 def _scores(words: list[TimedWord]) -> Scores:

@@ -93,6 +93,24 @@ class Journal:
         return self._stem.with_suffix(suffix)
 
 
+def has_progress(request: TranscriptionRequest, model: object) -> bool:
+    return (progress_dir() / f"{_key(request, model)}.said").exists()
+
+
+def stopped_at(request: TranscriptionRequest, model: object) -> float | None:
+    """How far this job got, if it has stopped. A request to start afresh deletes its progress."""
+    if not has_progress(request, model):
+        return None
+    try:
+        journal = Journal(request, model, afresh=not request.resume)
+    except OSError:  # it is running
+        return None
+    journal.plan(BatchPlan(most_windows=1, workers=1))  # which comes before the results
+    results = list(journal.results())
+    journal.close(finished=not results)
+    return results[-1].reached if results else None
+
+
 class _RowFile:
     """A file of checksummed rows, which is read to its end and then appended to."""
 

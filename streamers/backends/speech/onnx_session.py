@@ -16,6 +16,7 @@ def onnx_session(path: Path, threads: int = 1, *, spins: bool = True) -> Any:
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     options.enable_mem_pattern = False  # it would keep a plan for every length of input
+    options.add_session_config_entry("session.prepack.enable_parallel", "1")  # it loads sooner
     if spins:
         options.add_session_config_entry("session.force_spinning_stop", "1")
     else:

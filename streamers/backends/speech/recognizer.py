@@ -100,6 +100,8 @@ class Recognizer(ABC):
 
     fixed_language: str | None = None
     """The language of the whole request, if that is known before anything is heard."""
+    model_name: str | None = None
+    """If it has several models, the one that is at work until a segment names another."""
     request_warning: str | None = None
     """What the user should know of a request that is followed only in part."""
 
@@ -146,6 +148,8 @@ class SpeechModel:
     """The most windows that are worth giving to one worker, in the memory that is free."""
     identity: object
     """Its repr changes whenever the results might, so that stored progress is not used."""
+    stands_in_for: Callable[[], tuple[str, object] | None] = lambda: None
+    """Gives the name and identity of a model whose stopped jobs this one must not start again."""
 
 
 def split_after(

@@ -14,6 +14,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from ...clocks import short_clock
+from ...errors import StreamersError
 from ...interrupt import in_background
 from ...requests import TranscriptionRequest
 from .audio.containers import is_named_file
@@ -22,7 +23,7 @@ from .audio.samples import Recall, always_compute
 from .audio.voice import Voice, VoiceDetector, frames
 from .audio.windows import WindowCutter
 from .batches import BatchPlan, BatchResult, WindowBatch, WindowBatcher
-from .journal import Journal
+from .journal import Journal, has_progress, stopped_at
 from .recognizer import LanguageRelay, Recognition, Recognizer, SpeechModel
 from .speakers.pieces import Segmenter
 from .speakers.tracker import VoiceTracker
@@ -86,9 +87,23 @@ class RecordingTranscription:
         if request.resume is None or not (is_long and is_named_file(request.audio)):
             return None
         try:
+            self._refuse_to_start_again()
             return Journal(request, self._model.identity, afresh=not request.resume)
         except OSError:
             return None
+
+    def _refuse_to_start_again(self) -> None:
+        """A job that another model began is given up only if the request says so."""
+        request = self._request
+        other = self._model.stands_in_for()
+        if other is None or (request.resume and has_progress(request, self._model.identity)):
+            return
+        name, identity = other
+        if reached := stopped_at(request, identity):
+            raise StreamersError(
+                f"an earlier run with {name} stopped at {short_clock(reached)} of {request.label}."
+                f"\nGo on with -m {name}, or start afresh with --no-resume."
+            )
 
     def _read(
         self, audio: Excerpt, plan: BatchPlan, recall: Recall
@@ -132,7 +147,8 @@ class RecordingTranscription:
 
     def _write(self, result: BatchResult) -> None:
         if result.language or result.segments:
-            self._writer.begin(result.language)
+            model = result.segments[0].model if result.segments else None
+            self._writer.begin(result.language, model)
         for message in result.warnings:
             self._writer.warn(message)
         self._unwritten += result.segments
@@ -151,7 +167,7 @@ class RecordingTranscription:
             writer.open_chunk(segment.offset, segment.start, segment.language, segment.speaker)
             for word in segment.words:
                 writer.write_word(word, segment.scores)
-            writer.close_chunk()
+            writer.close_chunk(segment.model)
 
 
 class _BatchWorkers:

@@ -31,7 +31,8 @@ def transcribe(
         speaker_model = call.interrupt.wait_for(fetch_speaker_model)
     source = _open(request, call.interrupt)
     with closing(Excerpt(source, request.start, request.end)) as audio:
-        start = Start(model_name, file=request.label, duration=source.duration, device=model.device)
+        name = recognizer.model_name or model_name
+        start = Start(name, file=request.label, duration=source.duration, device=model.device)
         writer = TranscriptWriter(call, request, start, recognizer, model.tokenizer)
         if recognizer.fixed_language:
             writer.begin(Language(recognizer.fixed_language, 1.0))

@@ -56,6 +56,8 @@ class Segment:
     language: str | None
     speaker: int = 0
     """The window's channel, until speakers are told apart by voice."""
+    model: str | None = None
+    """Which model wrote it, if the request has several."""
 
     @property
     def start(self) -> float:

@@ -67,11 +67,12 @@ class TranscriptWriter:
     def stopped(self) -> bool:
         return self.call.stopped
 
-    def begin(self, language: Language | None) -> None:
+    def begin(self, language: Language | None, model: str | None = None) -> None:
         """Announce the transcript, unless that has been done. It comes before the first chunk."""
         if self.has_begun:
             return
         self.has_begun = True
+        self._start = replace(self._start, model=model or self._start.model)
         input_ids = self._recognizer.input_ids(language.code if language else None)
         self.call.listener.on_input_tokens(len(input_ids))
         self.call.listener.on_cached_input_tokens(0)
@@ -119,7 +120,8 @@ class TranscriptWriter:
                 self.call.put(token_id, words=words, scores=scores)
             words = []  # the word goes with its first id only
 
-    def close_chunk(self) -> None:
+    def close_chunk(self, model: str | None = None) -> None:
+        self.call.events.model = model
         self._write_timestamp(self._time)
         gaps, self._gaps = self._gaps, []
         self._send_gaps(gaps)

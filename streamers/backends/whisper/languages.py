@@ -8,25 +8,27 @@ recording in one language never flips, and is encoded once.
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
 
 from ...whisper_text_streamer import TICK_SECONDS
-from ..speech.audio.voice import FRAME_SECONDS
-from ..speech.audio.windows import Window
+from ..speech.audio.voice import FRAME_SECONDS, frames
+from ..speech.audio.windows import Window, joined
 from ..speech.recognizer import Language
-from .model import Encoded, WhisperModel, encode
+from .engine import FULL_SECONDS
+from .model import SHORT_SECONDS, Encoded, WhisperModel, encode
 
 PASSAGE_SECONDS = 2.0  # of speech, below which a language can't be told
 _CONFIRMING_SECONDS = PASSAGE_SECONDS * 0.75
 _GLANCE_FRAMES = 48
+_SAMPLE_FRAMES = frames(1.5)  # of each stretch
 # The decoder rests its attention on the ends of the encoder's output, and guesses wildly without.
 _FIRST_FRAMES = np.arange(10)
 _LAST_FRAMES = np.arange(-20, 0)
 _SUSPECT = 0.6
-_SURE = 0.8
+SURE = 0.8
 _SURE_AMONG_FEW = 0.97  # when the choice is limited, which makes every guess look surer
 
 
@@ -36,6 +38,15 @@ class LanguagePassage:
 
     encoded: Encoded
     language: str
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A little of each stretch of a `window`, as `pieces` that were encoded together."""
+
+    window: Window
+    pieces: list[Window]
+    encoded: Encoded
 
 
 @dataclass(frozen=True)
@@ -62,13 +73,34 @@ class LanguageDetector:
         """The likeliest language, each window counting by its speech."""
         if self.fixed:
             return Language(self.fixed, 1.0)
+        return self._likeliest(self.votes(encoded))
+
+    def votes(self, encoded: list[Encoded]) -> dict[str, float]:
+        """The probability of every language."""
         votes: dict[str, float] = defaultdict(float)
         total = sum(each.window.speech_seconds for each in encoded)
         for each in encoded:
             (probabilities,) = self.model.languages([each.states])
             for code, probability in probabilities.items():
                 votes[code] += probability * each.window.speech_seconds / total
-        return self._likeliest(votes)
+        return votes
+
+    def sample(self, window: Window) -> Sample:
+        """Hear just enough to suspect a change. It is for a model that need not write the words."""
+        middles = [_middle(stretch) for stretch in window.passages(PASSAGE_SECONDS)]
+        heard = joined(middles)
+        ends = accumulate(map(len, middles), initial=0)
+        pieces = [heard[start:stop] for start, stop in pairwise(ends)]
+        context = SHORT_SECONDS if heard.seconds < SHORT_SECONDS * 2 / 3 else FULL_SECONDS
+        return Sample(window, pieces, encode(self.model, [heard], context)[0])
+
+    def follow_sample(self, sample: Sample, current: str) -> list[tuple[Window, str]]:
+        """The passages and their languages. All is heard only if the sample seems to differ."""
+        guesses = self.guess(sample.encoded, sample.pieces, current)
+        if all(guess in (current, None) for guess in guesses):
+            return [(sample.window, current)]
+        passages = self.follow(encode(self.model, [sample.window])[0], current)
+        return [(each.encoded.window, each.language) for each in passages]
 
     def follow(self, encoded: Encoded, current: str) -> list[LanguagePassage]:
         """The window whole, or in parts where its language changes from `current`."""
@@ -79,7 +111,7 @@ class LanguageDetector:
         if all(guess in (current, None) for guess in guesses):
             return [LanguagePassage(encoded, current)]
 
-        parts = _join_alike(encoded.window, stretches, _fill_in(guesses, current))
+        parts = _join_alike(stretches, _fill_in(guesses, current))
 
         @cache
         def alone(index: int) -> tuple[Encoded, Language | None]:
@@ -110,7 +142,7 @@ class LanguageDetector:
     def confirm(self, encoded: Encoded) -> Language | None:
         """The language of a passage that was encoded alone, if that is sure."""
         language = self.detect([encoded])
-        is_sure = language.probability >= (_SURE_AMONG_FEW if self.allowed else _SURE)
+        is_sure = language.probability >= (_SURE_AMONG_FEW if self.allowed else SURE)
         is_long_enough = encoded.window.speech_seconds >= _CONFIRMING_SECONDS
         return language if is_sure and is_long_enough else None
 
@@ -124,6 +156,13 @@ class LanguageDetector:
             probabilities = {code: probabilities.get(code, 0.0) for code in self.allowed}
         code = max(probabilities, key=lambda code: probabilities[code])
         return Language(code, min(1.0, probabilities[code] / (sum(probabilities.values()) or 1)))
+
+
+def _middle(stretch: Window) -> Window:
+    """The shortest part that has the middle of its speech, and enough of it to glance at."""
+    spoken = stretch.spoken
+    spare = max(0, len(spoken) - _SAMPLE_FRAMES) // 2
+    return stretch[spoken[spare] : spoken[len(spoken) - spare - 1] + 1] if spare else stretch
 
 
 def _few_rows(encoded: Encoded, stretch: Window) -> np.ndarray:
@@ -154,11 +193,7 @@ def _fill_in(guesses: list[str | None], before: str) -> list[str | None]:
     return filled
 
 
-def _join_alike(window: Window, stretches: list[Window], guesses: list[str | None]) -> list[_Part]:
+def _join_alike(stretches: list[Window], guesses: list[str | None]) -> list[_Part]:
     """The window, cut only between stretches whose guesses differ."""
-    parts = []
-    for guess, pairs in groupby(zip(guesses, stretches, strict=True), key=itemgetter(0)):
-        alike = [stretch for _, stretch in pairs]
-        start = alike[0].first - window.first
-        parts.append(_Part(window[start : start + sum(map(len, alike))], guess))
-    return parts
+    groups = groupby(zip(guesses, stretches, strict=True), key=itemgetter(0))
+    return [_Part(joined([stretch for _, stretch in pairs]), guess) for guess, pairs in groups]

@@ -77,9 +77,7 @@ class WhisperModel:
         log.debug("Whisper runs on %s, with %s", self.device, self._engine.name)
         self.tokenizer = tokenizer.result()
         self.multilingual = self._engine.multilingual
-        file = (folder / "model.bin").stat()
-        # The engine is left out, so that a job which another engine began still resumes.
-        self.identity = str(folder), file.st_size, file.st_mtime_ns, self.device, compute_type
+        self.identity = identity_of(folder, self.device, compute_type)
 
     def _load_on(
         self, folder: Path, device: str, compute_type: str | None, threads: int, workers: int
@@ -181,6 +179,12 @@ class WhisperModel:
             no_speech_prob=found.no_speech_prob,
         )
         return Guess(ids, scores, found.trace)
+
+
+def identity_of(folder: Path, device: str, compute_type: str | None) -> object:
+    """The engine is left out, so that a job which another engine began still resumes."""
+    file = (folder / "model.bin").stat()
+    return str(folder), file.st_size, file.st_mtime_ns, device, compute_type
 
 
 def _vocabulary_file(folder: Path) -> Path:

@@ -1,6 +1,6 @@
 """Cuts a recording, at pauses, into windows that a recognizer can take one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -130,6 +130,13 @@ class Window:
         cost += np.convolve(self._loudness, np.ones(3) / 6, "same")
         earliness = np.linspace(_EARLY_CUT_COST, 0, high - low)
         return low + int(np.argmin(cost[low:high] + earliness))
+
+
+def joined(parts: Sequence[Window]) -> Window:
+    """One window with the audio of all, which starts where the first does."""
+    samples = np.concatenate([part.samples for part in parts])
+    voice = np.concatenate([part.voice for part in parts])
+    return Window(parts[0].first, samples, voice, parts[0].channel)
 
 
 class WindowCutter:

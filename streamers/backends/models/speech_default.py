@@ -1,0 +1,64 @@
+"""The rule by which `auto`, the default, chooses among the speech models. It loads none of them."""
+
+import os
+import shutil
+from typing import TYPE_CHECKING
+
+from ..hardware import memory
+
+if TYPE_CHECKING:
+    from ...requests import TranscriptionRequest
+
+AUTO = "auto"
+LISTENER = "tiny"
+"""It names each passage's language, which decides between the next two."""
+PARAKEET = "parakeet"
+WHISPER = "small"
+LIVE_WHISPER = "base"
+
+PARAKEET_LANGUAGES = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
+_LEAST_MEMORY = 2_500_000_000  # a recording that changes language has three models loaded
+
+
+def choose_speech_model(
+    device: str, compute_type: str | None, request: "TranscriptionRequest | None" = None
+) -> str:
+    """The Whisper that is to do all of the work, or AUTO if each passage's language decides."""
+    if device not in ("auto", "cpu") or (device == "auto" and may_have_nvidia_gpu()):
+        return WHISPER
+    if request and request.live:
+        return LIVE_WHISPER
+    if compute_type or (request and needs_whisper(request)) or memory().total < _LEAST_MEMORY:
+        return WHISPER
+    return AUTO
+
+
+def needs_whisper(request: "TranscriptionRequest") -> bool:
+    """Whether it asks for something that Parakeet can't do, on any machine."""
+    if request.task == "translate" or request.initial_prompt or request.beam_size:
+        return True
+    return not all(map(parakeet_knows, requested_languages(request)))
+
+
+def requested_languages(request: "TranscriptionRequest") -> list[str]:
+    """Their codes. None at all means any."""
+    return request.language.split(",") if request.language else []
+
+
+def parakeet_knows(language: str) -> bool:
+    return language in PARAKEET_LANGUAGES.split()
+
+
+def models_of_auto() -> list[str]:
+    """Every model that AUTO may come to need on this machine. The chief one is last."""
+    if may_have_nvidia_gpu():
+        return [WHISPER]
+    if choose_speech_model("cpu", None) == WHISPER:
+        return [LIVE_WHISPER, WHISPER]
+    return [LISTENER, LIVE_WHISPER, WHISPER, PARAKEET]
+
+
+def may_have_nvidia_gpu() -> bool:
+    """A guess that needs no engine, since a model is chosen before one is loaded."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and shutil.which("nvidia-smi") is not None
