@@ -31,8 +31,9 @@ demo: .venv/runs
 	$(BIN)/streamgen generate --no-stdin -m $(DEMO_MODEL) -n 120 --temp 0 "Why is the sky blue? Answer briefly."
 	$(BIN)/streamgen transcribe -m base examples/harbour.ogg
 
+# Tests often wait on a process, so three workers keep two cores busy.
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
