@@ -12,7 +12,7 @@ from streamers.clocks import short_clock
 
 from .hosting.local import ModelSpec
 from .hosting.resident.control import Resident, residents, stop_all
-from .options.declaring import add_command, argument, switch
+from .options.declaring import add_command, argument, option_group, switch
 from .options.shared import VerbosityOptions
 from .signals import interrupt
 from .terminal.console import Console
@@ -28,32 +28,32 @@ Examples:
 """
 
 
-@dataclass(frozen=True)
+@option_group
 class PullOptions(VerbosityOptions):
     """The models to fetch."""
 
     models: list[str] = argument(
         "MODEL...",
-        "Hugging Face repos, folders, Whisper sizes or parakeet, as for -m.",
+        "Hugging Face repos, folders, Whisper sizes, parakeet or auto, as for -m.",
         required=True,
     )
 
 
-@dataclass(frozen=True)
+@option_group
 class ListOptions:
     """How much to say of each model."""
 
     names: bool = switch("--names", help="Write only the stored models' names.")
 
 
-@dataclass(frozen=True)
+@option_group
 class StopOptions:
     """The model to unload."""
 
     name: str | None = argument("[MODEL]", "The model to unload. Without it, all are.")
 
 
-@dataclass(frozen=True)
+@option_group
 class RemoveOptions:
     """The models and caches to delete."""
 

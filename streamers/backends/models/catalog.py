@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import StreamersError
 from . import store
-from .locate import names_with_part
+from .lookup import names_with_part
 from .names import CONVERTED_QUANTS, REPOS_BY_SHORT_NAME, parse_name, short_name
 from .store import MODEL_KINDS, Entry
 from .stored_prompts import forget_all_prompts, prompt_files

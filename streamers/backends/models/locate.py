@@ -7,20 +7,25 @@ Every run looks for its model, so what a stored chat model does not need is impo
 used.
 """
 
-import os
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...errors import StreamersError
 from . import store
+from .lookup import (
+    MAX_LISTED,
+    Name,
+    is_from_same_repo,
+    resolve_name,
+    stored_entry,
+    stored_names,
+    stored_under_another_name,
+    version_of,
+)
 from .names import (
-    CONVERTED_FILE,
-    CONVERTED_QUANTS,
     DEFAULT_CHAT_MODEL,
-    PREFERRED_QUANTS,
     SPEAKER_MODEL,
     VOCABULARY_FILES,
     ModelName,
@@ -30,13 +35,10 @@ from .names import (
     not_stored,
     parse_name,
     pick_gguf,
-    short_name,
 )
-from .store import MODEL_KINDS, SPEECH_KINDS, Entry, Kind, ModelProgress
+from .speech_default import AUTO, LISTENER, PARAKEET, WHISPER, choose_speech_model, models_of_auto
+from .store import MODEL_KINDS, SPEECH_KINDS, Kind, ModelProgress
 
-Name = str | os.PathLike[str]
-
-_MAX_LISTED = 5
 _SUBSTITUTES: dict[Kind, Collection[Kind]] = {
     "chat": ["chat"],
     "whisper": ["whisper"],
@@ -53,7 +55,7 @@ def chat_model(model: Name, offline: bool = False, progress: ModelProgress | Non
             return name.place
         if files := _gguf_files_in(name.place):
             return name.place / pick_gguf(name, files).first_part
-    if entry := _stored(name, "chat") or _stored_under_another_name(name):
+    if entry := stored_entry(name, "chat") or stored_under_another_name(name):
         return entry.path
     return _obtain(name, "chat", offline, progress)
 
@@ -72,6 +74,10 @@ def speech_model(
     """
     from .parakeet_files import check_runs_on, is_converted, is_parakeet
 
+    if model == AUTO:
+        model = choose_speech_model(device, compute_type)
+    if model == AUTO:
+        return _start_of_auto(offline, progress)
     name = resolve_name(model, SPEECH_KINDS)
     if not is_parakeet(name):
         return whisper_model(model, offline, progress)
@@ -81,6 +87,17 @@ def speech_model(
     if isinstance(name.place, Path) and is_converted(name.place):
         return name.place
     return _obtain(name, "parakeet", offline, progress)
+
+
+def stored_speech_model(model: str) -> Path | None:
+    """The folder of a speech model that has a short name, if it is ready for use."""
+    kind: Kind = "parakeet" if model == PARAKEET else "whisper"
+    name = parse_name(model)
+    if entry := stored_entry(name, kind):
+        return entry.path
+    from .hub_cache import cached_model
+
+    return cached_model(name, kind)
 
 
 def whisper_model(
@@ -109,6 +126,8 @@ def tokenizer_file(
 
     With `chat`, the chat template is in that file or beside it.
     """
+    if model == AUTO:  # it spells every transcript in a multilingual Whisper's ids
+        model = WHISPER if stored_speech_model(WHISPER) else LISTENER
     name = resolve_name(model, [*MODEL_KINDS, "tokenizer", "template"])
     if isinstance(name.place, Path):
         return _local_tokenizer(name.place, name.given)
@@ -130,17 +149,20 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     from .hub_cache import cached_gguf
     from .parakeet_files import is_parakeet
 
+    if model == AUTO:
+        paths = [pull(each, progress) for each in models_of_auto()]
+        return paths[-1]
     name = resolve_name(SPEAKER_MODEL if model == "speakers" else model, MODEL_KINDS)
     if name.place == SPEAKER_MODEL:
         return speaker_model(progress=progress)
     if is_parakeet(name):
         return speech_model(model, progress=progress)
-    for entry in (_stored(name, "whisper"), _stored(name, "chat")):
+    for entry in (stored_entry(name, "whisper"), stored_entry(name, "chat")):
         if entry and _is_cut_off(entry.path):  # a file's size does not show all damage
             store.remove(entry)
-    if _stored(name, "whisper"):
+    if stored_entry(name, "whisper"):
         return whisper_model(model)
-    if _stored(name, "chat") or cached_gguf(name) or str(name) == DEFAULT_CHAT_MODEL:
+    if stored_entry(name, "chat") or cached_gguf(name) or str(name) == DEFAULT_CHAT_MODEL:
         return chat_model(model)
     from .hub import is_whisper
 
@@ -151,55 +173,13 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     return path
 
 
-def resolve_name(model: Name, kinds: Collection[Kind]) -> ModelName:
-    """What `parse_name` gives, or else the one stored model of these kinds that has this part.
-
-    A part is tried last, so what is stored never changes the meaning of a path or a repo's name.
-    """
+def _start_of_auto(offline: bool, progress: ModelProgress | None) -> Path:
+    """Fetch the one model that `auto` always needs. Give the largest of its models that is here."""
     try:
-        return parse_name(model)
-    except StreamersError:
-        names = names_with_part(model, kinds) if isinstance(model, str) else []
-        if not names:
-            raise
-    if len(names) > 1:
-        listed = ", ".join(names[:_MAX_LISTED]) + (", ..." if len(names) > _MAX_LISTED else "")
-        raise StreamersError(
-            f"{model!r} is a part of {len(names)} stored models' names. Give more of one:\n{listed}"
-        )
-    return parse_name(names[0])
-
-
-def names_with_part(part: str, kinds: Collection[Kind]) -> list[str]:
-    """The stored names that have `part`, in any case. One that it is the whole end of is preferred.
-
-    Without that, `owner/model` could not be told from `owner/model-Instruct`.
-    """
-    part = part.strip().lower()
-    if not part:
-        return []
-    having, ending = set(), set()
-    for entry in store.entries():
-        if entry.kind not in kinds:
-            continue
-        spellings = [entry.name.lower()]
-        if ":" in part and entry.quant:
-            spellings.append(f"{entry.name}:{entry.quant}".lower())
-        if any(part in spelling for spelling in spellings):
-            having.add(entry.name)
-        if any(spelling.endswith(f"/{part}") for spelling in spellings):
-            ending.add(entry.name)
-    return sorted(ending or having)
-
-
-def stored_names(kinds: Collection[Kind]) -> list[str]:
-    """The models of these kinds that can be used offline, under the names that `-m` takes."""
-    names = set()
-    for entry in store.entries():
-        with suppress(StreamersError):  # a local checkpoint may have gone, or changed
-            if entry.kind in kinds and _stored(parse_name(entry.name), entry.kind):
-                names.add(short_name(entry.name))
-    return sorted(names)
+        listener = whisper_model(LISTENER, offline, progress)
+    except NotStoredError:
+        raise not_stored(AUTO, stored_names(SPEECH_KINDS)[:MAX_LISTED]) from None
+    return stored_speech_model(PARAKEET) or stored_speech_model(WHISPER) or listener
 
 
 def _local_tokenizer(path: Path, given: str) -> Path:
@@ -217,7 +197,7 @@ def _local_tokenizer(path: Path, given: str) -> Path:
 def _stored_tokenizer(name: ModelName, chat: bool) -> Path | None:
     """Any entry from the same repo will do, whatever it was stored for."""
     for entry in store.entries():
-        if entry.kind in ("unknown", "damaged", "int8") or not _is_from_same_repo(entry, name):
+        if entry.kind in ("unknown", "damaged", "int8") or not is_from_same_repo(entry, name):
             continue
         if not chat:
             return _vocabulary_in(entry.folder) or entry.path
@@ -244,54 +224,9 @@ def _vocabulary_in(folder: Path) -> Path | None:
     return next((folder / name for name in VOCABULARY_FILES if (folder / name).is_file()), None)
 
 
-def _is_from_same_repo(entry: Entry, name: ModelName) -> bool:
-    try:
-        stored_name = parse_name(entry.name)
-    except StreamersError:  # it came from a local checkpoint that is gone
-        return False
-    return stored_name.place == name.place and stored_name.revision == name.revision
-
-
-def _stored(name: ModelName, kind: Kind) -> Entry | None:
-    return store.find(str(name), kind, _version(name))
-
-
-def _stored_under_another_name(name: ModelName) -> Entry | None:
-    """One chat model can be named bare, by its quantization or by its file, and is stored once."""
-    if isinstance(name.place, Path):
-        for quant in ("", *CONVERTED_QUANTS):
-            entry = _stored(replace(name, quant=quant), "chat")
-            if entry and _is_asked_for(entry, name):
-                return entry
-        return None
-    for entry in store.entries():
-        if entry.kind == "chat" and _is_from_same_repo(entry, name) and _is_asked_for(entry, name):
-            return entry
-    return None
-
-
-def _is_asked_for(entry: Entry, name: ModelName) -> bool:
-    if name.file:
-        return entry.file == Path(name.file).name
-    if name.quant:
-        return entry.quant == name.quant
-    is_our_choice = entry.file == CONVERTED_FILE and entry.quant in CONVERTED_QUANTS
-    return is_our_choice or entry.quant in PREFERRED_QUANTS
-
-
-def _version(name: ModelName) -> str:
-    """A string that changes when a local checkpoint does. It is part of a stored entry's name."""
-    if not isinstance(name.place, Path):
-        return ""
-    folder = name.place if name.place.is_dir() else name.place.parent
-    patterns = ("*.json", "*.jinja", "*.safetensors")
-    files = sorted(file for pattern in patterns for file in folder.glob(pattern))
-    return repr([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-
-
 def _obtain(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress | None) -> Path:
     """The model in our store, or else in Hugging Face's cache, or else one that is built now."""
-    if entry := _stored(name, kind):
+    if entry := stored_entry(name, kind):
         return entry.path
     from .hub_cache import cached_checkpoint, cached_model
 
@@ -307,7 +242,7 @@ def _obtain(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress 
             str(name),
             kind,
             build=lambda workspace: Builder(name, kind, workspace, progress).build(),
-            version=_version(name),
+            version=version_of(name),
             on_wait=lambda: progress.on_step(f"Waiting for another run to fetch {name}"),
         )
     except NotStoredError as error:  # HF_HUB_OFFLINE is set
@@ -316,7 +251,7 @@ def _obtain(name: ModelName, kind: Kind, offline: bool, progress: ModelProgress 
 
 
 def _not_stored(name: ModelName, kind: Kind) -> NotStoredError:
-    return not_stored(name.given, stored_names(_SUBSTITUTES.get(kind, ()))[:_MAX_LISTED])
+    return not_stored(name.given, stored_names(_SUBSTITUTES.get(kind, ()))[:MAX_LISTED])
 
 
 def _is_cut_off(model: Path) -> bool:
