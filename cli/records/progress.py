@@ -51,7 +51,7 @@ def hashed(text: str) -> str:
 
 @dataclass(frozen=True)
 class JobIdentity:
-    """What decides the answers. All but `model` and `encoding` are hashes.
+    """What decides the answers. Its texts are hashes, but for `model` and `encoding`.
 
     Where and how fast a job runs is no part of it: --parallel, --cluster, -c and the device may
     change.
@@ -66,6 +66,8 @@ class JobIdentity:
     encoding: str
     input: str
     """Of the whole file, or empty for a pipe. Each record is also checked on its own."""
+    asked_to_think: bool | None = None
+    """It is None if the file does not say. `sampling` only tells whether thinking was forbidden."""
 
     def difference(self, earlier: "JobIdentity", retrying: bool = False) -> str:
         """What the earlier job had otherwise. A retry may change what lets a record succeed."""
@@ -80,7 +82,8 @@ class JobIdentity:
             return "another prompt"
         if self.form != earlier.form:
             return "other options for the form of the answers"
-        if self.sampling != earlier.sampling and not retrying:
+        is_same_thinking = earlier.asked_to_think in (None, self.asked_to_think)
+        if (self.sampling != earlier.sampling or not is_same_thinking) and not retrying:
             return "another -n, or other options for sampling or thinking"
         if self.encoding != earlier.encoding and not retrying:
             return f"the encoding {earlier.encoding}"
@@ -95,6 +98,7 @@ def identity_of(
 ) -> JobIdentity:
     """`layout` has the options that shape the output, and are no part of the request."""
     settings = json.loads(request.to_json())
+    settings["thinking"] = request.thinking is not False
     return JobIdentity(
         model=model.name,
         weights=_sampled(Path(model.path)),
@@ -103,6 +107,7 @@ def identity_of(
         sampling=hashed(json.dumps([settings[name] for name in _SAMPLING])),
         encoding=encoding,
         input=input_digest,
+        asked_to_think=request.thinking is True,
     )
 
 
@@ -154,8 +159,9 @@ def read_job(path: Path) -> JobIdentity | None:
                 f"{path} has format {found[_VERSION_KEY]}, and this streamgen reads {VERSION}. "
                 "Upgrade it."
             )
-        return JobIdentity(**{field.name: found[field.name] for field in fields(JobIdentity)})
-    except (ValueError, KeyError):
+        names = [field.name for field in fields(JobIdentity) if field.name in found]
+        return JobIdentity(**{name: found[name] for name in names})
+    except (ValueError, KeyError, TypeError):
         return None
 
 

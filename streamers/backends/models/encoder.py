@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...decoding.stages import fallback_byte
 from ...errors import StreamersError
+from ...filters.thinking import Dialect
 from .checkpoint import chat_templates, read_json
 from .locate import tokenizer_file
 from .store import ModelProgress
@@ -54,7 +55,8 @@ class Encoder:
 
     def encode_chat(self, text: str) -> list[int]:
         """Return the ids that a `Generator` would read for `text` as the user's turn."""
-        return self._chat_encoder.encode([{"role": "user", "content": text}], thinking=True)
+        thinking = Dialect(self._tokenizer.chat_template).reasons_unasked
+        return self._chat_encoder.encode([{"role": "user", "content": text}], thinking=thinking)
 
     def stream(self, blocks: Iterable[str]) -> Iterator[list[int]]:
         """Yield the ids of the joined blocks, however the text is divided among them.
