@@ -3,7 +3,6 @@
 import json
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -24,7 +23,7 @@ from .options.config_file import (
     keys_of,
     read_config,
 )
-from .options.declaring import add_command, switch
+from .options.declaring import add_command, option_group, switch
 from .options.precedence import check_keys, value_in
 from .signals import interrupt
 from .terminal.console import Console
@@ -46,7 +45,7 @@ _LABEL_COLUMNS = 20
 _VALUE_CHARACTERS = 60
 
 
-@dataclass(frozen=True)
+@option_group
 class InfoOptions:
     """How much to show."""
 

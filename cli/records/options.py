@@ -1,20 +1,19 @@
 """The options that make `generate` answer each line or record of its input on its own."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from streamers.errors import UsageError
 
 from ..hosting.model_options import DEFAULT_PARALLEL
-from ..options.declaring import OptionConflict, option, refuse_together, switch
+from ..options.declaring import OptionConflict, option, option_group, refuse_together, switch
 
 DEFAULT_LINE_WIDTH = 42
 DEFAULT_MAX_TOKENS = 256
 """Without -n, a longer answer fails, so that one that rambles does not hold up the job."""
 
 
-@dataclass(frozen=True)
+@option_group
 class BatchOptions:
     """`--each-line` and `--records`."""
 

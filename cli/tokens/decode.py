@@ -14,7 +14,7 @@ from streamers.errors import UsageError
 from streamers.events import End, Event, Progress, Start, Text, Token
 from streamers.events.jobs import Output, Write
 
-from ..options.declaring import add_command, argument, option, refuse_together, switch
+from ..options.declaring import add_command, argument, option, option_group, refuse_together, switch
 from ..options.shared import DisplayOptions
 from ..signals import interrupt
 from ..terminal.console import Console
@@ -34,7 +34,7 @@ _PIECE_COLUMNS = 18
 _BYTES_COLUMNS = 24
 
 
-@dataclass(frozen=True)
+@option_group
 class IdOptions:
     """The ids: arguments, a file or stdin."""
 

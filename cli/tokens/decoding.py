@@ -1,7 +1,6 @@
 """Decodes rows of ids into events, with a streamer for each row."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
@@ -17,14 +16,14 @@ from streamers.backends.models.names import DEFAULT_TOKENIZER
 from streamers.events import Error, Event, EventListener, Start, Token
 from streamers.whisper_text_streamer import TICK_SECONDS
 
-from ..options.declaring import option, refuse_together, switch
+from ..options.declaring import option, option_group, refuse_together, switch
 from ..options.shared import OutputOptions
 from .items import ChunkStarts, Ids, Item, ModelNamed, RowEnd
 
 _REPLACEMENT = "\ufffd"
 
 
-@dataclass(frozen=True)
+@option_group
 class DecodingOptions(OutputOptions):
     """The tokenizer, and what is written for the ids."""
 

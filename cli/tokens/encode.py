@@ -3,7 +3,6 @@
 import os
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +14,7 @@ from streamers.errors import StreamersError, UsageError
 from streamers.text_files import checked, text_blocks
 
 from ..errors import explain
-from ..options.declaring import add_command, argument, option, refuse_together, switch
+from ..options.declaring import add_command, argument, option, option_group, refuse_together, switch
 from ..options.shared import VerbosityOptions, offline_switch
 from ..signals import interrupt
 from ..terminal.console import Console
@@ -38,7 +37,7 @@ _STRUCT_CODES = {
 }
 
 
-@dataclass(frozen=True)
+@option_group
 class EncodingOptions(VerbosityOptions):
     """The text, the tokenizer, and the form of the ids."""
 
