@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from streamers import TranscriptionRequest
@@ -15,7 +14,7 @@ from streamers.backends.models.speech_default import (
     needs_whisper,
 )
 
-from ..options.declaring import option, switch, typed_names
+from ..options.declaring import option, option_group, switch, typed_names
 from ..options.shared import HardwareOptions
 from ..terminal.console import Console
 from ..terminal.streams import STDERR
@@ -43,7 +42,7 @@ def gpu_layers_option() -> Any:
     )
 
 
-@dataclass(frozen=True)
+@option_group
 class ChatModelOptions(HardwareOptions):
     """The model of `generate` and `chat`."""
 
@@ -75,7 +74,7 @@ class ChatModelOptions(HardwareOptions):
         return os.urandom(8).hex() if self.no_cache else ""
 
 
-@dataclass(frozen=True)
+@option_group
 class SpeechModelOptions(HardwareOptions):
     """The model of `transcribe`."""
 

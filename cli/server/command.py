@@ -4,7 +4,6 @@ import ipaddress
 import os
 import re
 from contextlib import ExitStack
-from dataclasses import dataclass
 from importlib.util import find_spec
 
 from typer import Typer
@@ -22,7 +21,7 @@ from ..hosting.model_options import (
     mention_unused_gpu,
 )
 from ..hosting.opening import open_backend
-from ..options.declaring import add_command, option, switch, typed_names
+from ..options.declaring import add_command, option, option_group, switch, typed_names
 from ..options.shared import HardwareOptions, VerbosityOptions, offline_switch
 from ..signals import interrupt
 from ..terminal.console import Console
@@ -40,7 +39,7 @@ SECTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@option_group
 class ServerOptions(VerbosityOptions):
     """The address, and who may use it."""
 
@@ -121,7 +120,7 @@ def _host_name(given: str) -> str:
     return found["name"] or found["address"]
 
 
-@dataclass(frozen=True)
+@option_group
 class ServedModelOptions(HardwareOptions):
     """The models, which are loaded before the first request, but for some that `auto` chooses."""
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -16,6 +16,7 @@ from ..options.declaring import (
     OptionConflict,
     argument,
     option,
+    option_group,
     refuse_together,
     switch,
     typed_names,
@@ -32,7 +33,7 @@ _SPEAKER_COUNT = re.compile(r"([1-9]\d?)(?:-(\d\d?))?")
 _RENAMING = re.compile(r"Speaker \d+ ?=.+", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@option_group
 class AudioOptions:
     """The recordings, the stream or the microphone."""
 
@@ -158,7 +159,7 @@ def _seconds(name: str, given: str | None) -> float | None:
     return clock_seconds(given)
 
 
-@dataclass(frozen=True)
+@option_group
 class RecognitionOptions:
     """The language, the speakers, and how hard to search."""
 

@@ -1,7 +1,7 @@
 """The options that say what `transcribe` writes, to which files, and what it corrects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,14 @@ from streamers.subtitles import CueRules
 from streamers.transcripts import read_glossary
 from streamers.transcripts.corrections import Corrections
 
-from ..options.declaring import OptionConflict, option, refuse_together, switch, typed_names
+from ..options.declaring import (
+    OptionConflict,
+    option,
+    option_group,
+    refuse_together,
+    switch,
+    typed_names,
+)
 from ..options.shared import OutputOptions
 from ..terminal.streams import write_stdout
 from .files import Existing, Naming, format_named_by, recording_links, refuse_foreign_format
@@ -22,7 +29,7 @@ _ALIASES = {"txt": ["text"], "all": ["text", "srt", "vtt", "tsv", "json"]}
 _NEED_WORD_TIMES = {"srt", "vtt", "md", "docx", "html"}
 
 
-@dataclass(frozen=True)
+@option_group
 class TranscriptOptions(OutputOptions):
     """The formats, the rules for subtitles, and the files."""
 
@@ -167,7 +174,7 @@ class TranscriptOptions(OutputOptions):
         return layout.output(self.formats[0], write)
 
 
-@dataclass(frozen=True)
+@option_group
 class CorrectionOptions:
     """The glossary, the speakers' new names, and where corrected text gets its times."""
 

@@ -9,7 +9,8 @@ from ..errors import StreamersError
 from ..interrupt import in_background
 from ..requests import TranscriptionRequest
 from .hardware import Device
-from .models.locate import Name, resolve_name, speech_model, stored_speech_model, whisper_model
+from .models.locate import Name, speech_model, stored_speech_model, whisper_model
+from .models.lookup import resolve_name
 from .models.parakeet_files import is_parakeet
 from .models.speech_default import AUTO, LISTENER, PARAKEET, choose_speech_model
 from .models.store import SPEECH_KINDS, ModelProgress
