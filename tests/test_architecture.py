@@ -62,7 +62,8 @@ EDGES = {
 LAYERS = {
     "streamgen": "errors signals commands terminal output_files options hosting"
     " records generate chat transcribe tokens server models info app",
-    "streamers.backends": "hardware trial call models speech whisper parakeet transcriber",
+    "streamers.backends": "hardware trial call models speech whisper parakeet auto"
+    " speech_loader transcriber",
     "streamers.backends.llama": "native templates answer pool scheduler engine generator",
     "streamers.backends.speech": "audio words recognizer speakers writer batches journal recordings"
     " live transcription",
