@@ -113,7 +113,7 @@ class LoadedModel:
     """Holds a model, and moves its layers off the GPUs when they prove too small.
 
     With `layers` of None, as many go on the GPUs as fit beside a context of the `planned` shape.
-    Unless it `may_use_cpu`, at least one stays there.
+    Unless it `may_use_cpu`, at least one stays there. For `serving`, see `native.should_repack`.
     """
 
     def __init__(
@@ -123,8 +123,10 @@ class LoadedModel:
         layers: int | None,
         may_use_cpu: bool,
         planned: ContextShape,
+        serving: bool = False,
     ) -> None:
         self._path = path
+        self._serving = serving
         self._gpus = gpus if layers != 0 else []
         self._chooses_layers = layers is None
         self._layers = native.ALL_LAYERS if layers is None else layers
@@ -152,7 +154,7 @@ class LoadedModel:
         if self._weights is None:
             if all(gpu.shares_memory for gpu in self._gpus):  # or there is none
                 check_fits(self._path, size_on_disk(self._path), others=CHAT_MEMORY)
-            repack = native.should_repack(self._path)
+            repack = native.should_repack(self._path, self._serving)
             self._weights = LlamaModel(self._path, self._gpus, self._layers, repack=repack)
         return self._weights
 

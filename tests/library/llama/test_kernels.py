@@ -39,6 +39,12 @@ def test_the_rule(monkeypatch, tmp_path, cpu, sizes, repacks):
     assert native.should_repack(tmp_path) == repacks
 
 
+@pytest.mark.parametrize(("cpu", "repacks"), [(AVX2, True), (AVX512, False)])
+def test_a_server_repacks_where_small_batches_gain(k_quant, monkeypatch, cpu, repacks):
+    monkeypatch.setattr(tensors, "features", lambda: cpu)
+    assert native.should_repack(k_quant, serving=True) == repacks
+
+
 def test_a_file_is_judged_by_its_tensors(k_quant, tmp_path, monkeypatch):
     monkeypatch.setattr(tensors, "features", lambda: AVX512)
     other = chat_model(f"{tmp_path / 'model'}:Q4_0")
@@ -48,7 +54,7 @@ def test_a_file_is_judged_by_its_tensors(k_quant, tmp_path, monkeypatch):
 
 def test_a_prompt_that_one_kernel_cached_serves_the_other(k_quant, monkeypatch):
     def answer(repack, cache):
-        monkeypatch.setattr(native, "should_repack", lambda path: repack)
+        monkeypatch.setattr(native, "should_repack", lambda *_: repack)
         with Generator(k_quant, cache=cache) as generator:
             return generator.generate("abc 123 " * 60, max_tokens=4, temperature=0)
 

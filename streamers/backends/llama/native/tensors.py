@@ -30,14 +30,17 @@ def tensors_of(path: Path) -> list[Tensor]:
     return [tensor for part in parts_on_disk(path) for tensor in _tensors_in(part)]
 
 
-def should_repack(path: Path) -> bool:
+def should_repack(path: Path, serving: bool = False) -> bool:
     """Say whether llama.cpp should copy the weights into a layout for this CPU, as it would.
 
     On x86, a K-quant that is left as it is takes ggml's tiled kernel instead. That reads long
-    prompts at least as fast, and the file is only mapped, so it loads sooner. ARM has no such
-    kernel. AMX's own kernels need the copy. The choice holds for a whole model.
+    prompts faster, and the file is only mapped, so it loads seconds sooner. ARM has no such kernel,
+    and AMX's own need the copy. Without AVX-512, batches of a few tokens are faster repacked, which
+    counts for more than loading does when `serving`. The choice holds for a whole model.
     """
     if not _cpu_has("avx2") or _cpu_has("amx_int8"):
+        return True
+    if serving and not _cpu_has("avx512_vnni"):
         return True
     tensors = tensors_of(path)
     tiled = sum(tensor.size for tensor in tensors if tensor.type in _ALSO_TILED)
