@@ -15,7 +15,8 @@ from .prefix_cache import StoredPrefix
 
 _MATCH_TOKENS = 3
 MAX_DRAFT = 15
-_BATCH_STEP = 4  # a draft and the token before it fill a multiple of this
+_SHORT_DRAFT = 3  # with K-quants on x86, a batch of 8 tokens takes as long as one of 16
+_STREAK_FOR_MAX_DRAFT = 8
 _MAX_PAUSE = 32
 
 
@@ -43,8 +44,7 @@ class Drafter:
             self._source = self._after.get(tuple(tokens[-_MATCH_TOKENS:]))
         if self._source is None or self._streak < self._streak_needed:
             return []
-        batch = (self._streak // _BATCH_STEP + 1) * _BATCH_STEP
-        length = min(limit, MAX_DRAFT, batch - 1)
+        length = min(limit, _SHORT_DRAFT if self._streak < _STREAK_FOR_MAX_DRAFT else MAX_DRAFT)
         return tokens[self._source : self._source + length]
 
     def report(self, drafted: int, accepted: int) -> None:

@@ -92,6 +92,7 @@ class Generator:
 
     `ctx_size` is the pool of tokens that requests share. By default it holds 8,192, or more when
     a prompt needs it. Memory is taken as it is used. By default, `gpu_layers` is as many as fit.
+    With `serving`, it may take longer to load, where that makes several clients' batches faster.
     """
 
     def __init__(
@@ -104,6 +105,7 @@ class Generator:
         ctx_size: int | None = None,
         parallel: int = 16,
         cache: bool = True,
+        serving: bool = False,
         offline: bool = False,
         progress: ModelProgress | None = None,
     ) -> None:
@@ -122,7 +124,7 @@ class Generator:
         gpus = choose_gpus(device)
         path = chat_model(model, offline, progress)
         planned = planned_context(ctx_size, parallel)
-        loaded = LoadedModel(path, gpus, gpu_layers, device == "auto", planned)
+        loaded = LoadedModel(path, gpus, gpu_layers, device == "auto", planned, serving)
         on_gpu = bool(loaded.gpu_names)
         cores = threads or usable_cores()
         self.tokenizer = native.GgufTokenizer(loaded.model)

@@ -93,7 +93,7 @@ class PrefixCache:
         found = []
         for path, tokens in self._entries(OPENING_TAG if len(usable) < least else ""):
             shared = shared_length(tokens, usable)
-            if not path.stem.endswith(f"-{OPENING_TAG}"):
+            if not _is_opening(path):
                 cost = max(least, len(tokens) // _LOADED_PER_READ)
                 found.append(StoredPrefix(path, len(tokens), shared, cost))
             elif shared == len(tokens):  # or using its start would keep an old date's entry alive
@@ -168,7 +168,8 @@ class PrefixCache:
 
     def _remove_prefixes_of(self, tokens: list[int]) -> None:
         for path, held in self._entries():
-            if len(held) < len(tokens) and held == tokens[: len(held)]:
+            is_prefix = len(held) < len(tokens) and held == tokens[: len(held)]
+            if is_prefix and not _is_opening(path):
                 path.unlink(missing_ok=True)
 
     def _remove_earlier_days(self, tag: str) -> None:
@@ -191,6 +192,10 @@ class PrefixCache:
         for block in contents:
             checksum = zlib.crc32(block, checksum)
         return f"{self._key}-{checksum:08x}"
+
+
+def _is_opening(path: Path) -> bool:
+    return path.stem.endswith(f"-{OPENING_TAG}")
 
 
 def _trim() -> None:

@@ -8,9 +8,10 @@ import pytest
 from support.ggufs import TEMPLATE, write_gguf
 from support.running import events, run
 
-from streamers import GenerationRequest
+from streamers import GenerationRequest, Message
 from streamers.backends.llama import Generator, native
 from streamers.backends.llama.templates import chat_template
+from streamers.backends.models import forget_prompts
 from streamers.chat.question import Question
 
 DATED = (
@@ -89,6 +90,12 @@ def test_the_opening_is_read_once(cache, model, kind):
     assert again.cached_input_tokens >= len(OPENING + INSTRUCTIONS)
     assert again.input_tokens - again.cached_input_tokens == len("Why?[assistant]<think></think>")
     assert again.answer == ask(model, "Why?", cache=False).answer
+    assert stored(cache, model) == [OPENING + INSTRUCTIONS]
+
+
+def test_it_outlasts_a_conversation_that_starts_with_it(cache, model):
+    ask(model, continues=True)
+    forget_prompts([Message("user", "Hi")])
     assert stored(cache, model) == [OPENING + INSTRUCTIONS]
 
 

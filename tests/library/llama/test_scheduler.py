@@ -337,7 +337,7 @@ def test_drafts_grow_while_they_hold_and_pause_after_a_miss():
 
     made = guesses(Drafter())
     assert made[:2] == [[], [4, 5, 6]]
-    assert [len(draft) for draft in made[1:]] == [3] * 3 + [7] * 4 + [11] * 4 + [15] * 5
+    assert [len(draft) for draft in made[1:]] == [3] * 7 + [15] * 9
     wary = Drafter()
     wary.report(drafted=3, accepted=0)
     assert guesses(wary) == [[], [], [], *made[3:]]
