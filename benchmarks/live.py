@@ -114,12 +114,15 @@ def hour(pcm, ours):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("audio", type=Path, nargs="+")
-    parser.add_argument("-m", "--model", default="base")
+    parser.add_argument("-m", "--model", default="auto")
     parser.add_argument("-l", "--language", default="en")
+    parser.add_argument("--detect", action="store_true", help="do not tell ours the language")
     parser.add_argument("--no-baseline", action="store_true")
     parser.add_argument("--hour", action="store_true")
     options = parser.parse_args()
-    ours = [STREAMGEN, "transcribe", "-m", options.model, "-l", options.language]
+    ours = [STREAMGEN, "transcribe", "-m", options.model]
+    if not options.detect:
+        ours += ["-l", options.language]
     for audio in options.audio:
         samples = np.concatenate(list(Recording(audio).blocks(print)))
         pcm = (samples.clip(-1, 1) * 32767).astype("<i2").tobytes()

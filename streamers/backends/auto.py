@@ -8,18 +8,37 @@ transcript has one vocabulary.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, starmap
+from itertools import filterfalse, groupby, starmap
 from typing import NamedTuple
 
+from ..errors import StreamersError
 from ..requests import TranscriptionRequest
 from .models.locate import stored_speech_model
-from .models.speech_default import AUTO, PARAKEET, WHISPER, parakeet_knows, requested_languages
+from .models.speech_default import (
+    AUTO,
+    LISTENER,
+    LIVE_WHISPER,
+    PARAKEET,
+    WHISPER,
+    parakeet_knows,
+    requested_languages,
+)
 from .parakeet.recognizer import is_unclear
+from .speech.audio.voice import frames
 from .speech.audio.windows import Window, joined
-from .speech.recognizer import Language, LanguageRelay, Recognition, Recognizer, SpeechModel
-from .speech.words import Segment, words_in
+from .speech.recognizer import (
+    Hypothesis,
+    Language,
+    LanguageRelay,
+    LiveBuffer,
+    Recognition,
+    Recognizer,
+    SpeechModel,
+)
+from .speech.words import Segment, TimedWord, words_in
 from .whisper.languages import PASSAGE_SECONDS, SURE, LanguageDetector, Sample
 from .whisper.model import WhisperModel, encode, identity_of
+from .whisper.recognizer import LiveLanguage
 
 Load = Callable[[str], SpeechModel]
 
@@ -27,6 +46,7 @@ Load = Callable[[str], SpeechModel]
 # little. Speech is taken for foreign when all of Parakeet's together get less than:
 _FOREIGN_UNHEARD = 1 / 3  # before Parakeet has tried it
 _FOREIGN_UNCLEAR = 1 / 2  # once it has tried, and can't make it out
+_LIKELY = 1 / 2  # live words can't be taken back, so Parakeet gets only a likely language
 
 
 class _Passage(NamedTuple):
@@ -63,6 +83,8 @@ class AutoRecognizer(Recognizer):
         self.fixed_language = self._languages.fixed
         self._new_recognizer = lambda name: load(name).new_recognizer(request, name)
         self._recognizers: dict[str, Recognizer] = {}
+        self._live_language = LiveLanguage(self._languages)
+        self._live_whisper: str | None = None  # while one is at work
 
     def input_ids(self, language: str | None) -> list[int]:
         return self._listener.prompt(language or "en", "transcribe")
@@ -75,13 +97,16 @@ class AutoRecognizer(Recognizer):
         samples = [self._languages.sample(window) for window in windows]
         before = language.receive()
         opening = None
+        settled = before
         if before is None:
             opening = self._opening_language(samples)
             passages = self._passages(samples, opening.code)
+            if opening.probability >= SURE and parakeet_knows(opening.code):
+                settled = opening.code
         else:
             passages = self._passages(samples, before)
-        if all(passage.language == before for passage in passages):
-            language.send(before)  # after a change, the next batch waits for the last word on it
+        if all(passage.language == settled for passage in passages):
+            language.send(settled)  # otherwise the next batch waits for what the models find
 
         found: list[Recognition] = []
         current = before
@@ -99,6 +124,43 @@ class AutoRecognizer(Recognizer):
         if opening:  # where Whisper has heard the first speech, it knows better
             opening = found[0].opening_language or opening
         return _together(found, opening)
+
+    def revise(self, buffer: LiveBuffer) -> Hypothesis:
+        def find_words(_: object, language: Language) -> Hypothesis:
+            if parakeet_knows(language.code) and language.probability >= _LIKELY:
+                return self._revised_by_parakeet(buffer, language)
+            return self._revised_by_whisper(buffer)
+
+        if self.fixed_language:
+            return self._revised_by_parakeet(buffer, Language(self.fixed_language, 1.0))
+        return self._live_language.revise(buffer, find_words)
+
+    def _revised_by_parakeet(self, buffer: LiveBuffer, language: Language) -> Hypothesis:
+        if self._live_whisper:  # the next one must find its language afresh
+            del self._recognizers[self._live_whisper]
+            self._live_whisper = None
+        heard = self._recognizer(PARAKEET).revise(buffer)
+        window = buffer.since_pause
+        written_until = max((each.word.end for each in buffer.committed), default=0)
+        unwritten = window[max(0, frames(written_until - window.offset)) :]
+        if is_unclear(unwritten, heard.fresh) and (foreign := self._foreign_language(unwritten)):
+            self._live_language.current = foreign
+            return Hypothesis([], [], needs_restart=True)
+        fresh = self._in_whispers_ids(heard.fresh)
+        return replace(heard, fresh=fresh, language=language, model=PARAKEET)
+
+    def _revised_by_whisper(self, buffer: LiveBuffer) -> Hypothesis:
+        """Live audio can't be heard again, so a model that can't be had must not end it."""
+        warnings = []
+        if self._live_whisper is None:
+            try:
+                self._recognizer(LIVE_WHISPER)
+                self._live_whisper = LIVE_WHISPER
+            except StreamersError as error:
+                self._live_whisper = LISTENER
+                warnings.append(f"using {LISTENER}, since {str(error).splitlines()[0]}")
+        heard = self._recognizer(self._live_whisper).revise(buffer)
+        return replace(heard, model=self._live_whisper, warnings=warnings + heard.warnings)
 
     def _opening_language(self, samples: list[Sample]) -> Language:
         opening = self._languages.detect([sample.encoded for sample in samples])
@@ -118,11 +180,15 @@ class AutoRecognizer(Recognizer):
             current = passages[-1].language
         return passages
 
-    def _seems_foreign(self, unclear: Window) -> bool:
+    def _foreign_language(self, unclear: Window) -> Language | None:
+        """The likeliest that Parakeet lacks, if the speech is more likely than not in one."""
         if self._languages.allowed:
-            return False
+            return None
         votes = self._languages.votes(encode(self._listener, [unclear]))
-        return _known_share(votes) < _FOREIGN_UNCLEAR
+        if _known_share(votes) >= _FOREIGN_UNCLEAR:
+            return None
+        code = max(filterfalse(parakeet_knows, votes), key=lambda code: votes[code])
+        return Language(code, votes[code])
 
     def _checked(self, window: Window, language: str, is_first: bool) -> list[Recognition]:
         """Parakeet's words, but Whisper's for what it can't make out and may well be foreign.
@@ -139,7 +205,7 @@ class AutoRecognizer(Recognizer):
         verdicts = []
         for is_in_doubt, run in groupby(window.passages(PASSAGE_SECONDS), key=lacks_sure_words):
             part = joined(list(run))
-            verdicts.append((is_in_doubt and self._seems_foreign(part), part))
+            verdicts.append((is_in_doubt and bool(self._foreign_language(part)), part))
         if not any(is_foreign for is_foreign, _ in verdicts):
             return [found]
         return [
@@ -160,9 +226,12 @@ class AutoRecognizer(Recognizer):
         return replace(found, segments=[replace(each, model=WHISPER) for each in found.segments])
 
     def _respelt(self, segment: Segment, language: str) -> Segment:
-        spell = partial(self._listener.tokenizer.encode, add_special_tokens=False)
-        words = [replace(each, ids=spell(each.word.word).ids) for each in segment.words]
+        words = self._in_whispers_ids(segment.words)
         return replace(segment, words=words, language=language, model=PARAKEET)
+
+    def _in_whispers_ids(self, words: list[TimedWord]) -> list[TimedWord]:
+        spell = partial(self._listener.tokenizer.encode, add_special_tokens=False)
+        return [replace(each, ids=spell(each.word.word).ids) for each in words]
 
     def _recognizer(self, name: str) -> Recognizer:
         """If two threads each make one, both use the first."""

@@ -15,6 +15,7 @@ LISTENER = "tiny"
 PARAKEET = "parakeet"
 WHISPER = "small"
 LIVE_WHISPER = "base"
+"""It takes the place of `WHISPER` for live audio, which that can't keep up with on a CPU."""
 
 PARAKEET_LANGUAGES = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
 _LEAST_MEMORY = 2_500_000_000  # a recording that changes language has three models loaded
@@ -26,10 +27,8 @@ def choose_speech_model(
     """The Whisper that is to do all of the work, or AUTO if each passage's language decides."""
     if device not in ("auto", "cpu") or (device == "auto" and may_have_nvidia_gpu()):
         return WHISPER
-    if request and request.live:
-        return LIVE_WHISPER
     if compute_type or (request and needs_whisper(request)) or memory().total < _LEAST_MEMORY:
-        return WHISPER
+        return LIVE_WHISPER if request and request.live else WHISPER
     return AUTO
 
 

@@ -93,6 +93,8 @@ class Hypothesis:
     """Asks that none of the fresh words is committed yet."""
     needs_restart: bool = False
     """Asks to be called again without the committed words and their audio."""
+    model: str | None = None
+    """Which model heard it, if the request has several."""
 
 
 class Recognizer(ABC):

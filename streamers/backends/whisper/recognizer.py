@@ -6,7 +6,7 @@ the words already written are forced as a prefix, so that a pass only has to fin
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -158,42 +158,35 @@ def _allowed_languages(
     return ("en",)
 
 
-class LiveDecoder:
-    """Runs the passes of one live request, and follows a change of language after a pause."""
+class LiveLanguage:
+    """Follows the language of one live request, which may change after a pause."""
 
-    def __init__(
-        self, model: WhisperModel, request: TranscriptionRequest, languages: LanguageDetector
-    ) -> None:
-        self._model = model
-        self._request = request
+    def __init__(self, languages: LanguageDetector) -> None:
+        self._model = languages.model
         self._languages = languages
-        self._language = Language(languages.fixed, 1.0) if languages.fixed else None
+        self.current = Language(languages.fixed, 1.0) if languages.fixed else None
 
-    def revise(self, buffer: LiveBuffer) -> Hypothesis:
+    def revise(
+        self, buffer: LiveBuffer, find_words: Callable[[Encoded, Language], Hypothesis]
+    ) -> Hypothesis:
+        """What `find_words` makes of the buffer, unless its language is unknown or has changed."""
         window = buffer.window
-        can_wait = not buffer.is_final and window.seconds <= _LONG_SECONDS
-        self._language = self._language or self._opening_language(window, can_wait)
-        if self._language is None:
+        self.current = self.current or self._opening_language(window, _can_wait(buffer))
+        if self.current is None:
             return Hypothesis([], [], needs_more_audio=True)
 
         fits_short = window.seconds <= SHORT_SECONDS - _PADDING_SECONDS
         (encoded,) = encode(self._model, [window], SHORT_SECONDS if fits_short else FULL_SECONDS)
-        foreign = self._seemingly_foreign(encoded, buffer.since_pause, self._language.code)
+        foreign = self._seemingly_foreign(encoded, buffer.since_pause, self.current.code)
         too_early_to_tell = foreign is not None and foreign.speech_seconds < PASSAGE_SECONDS
         if foreign is not None and not too_early_to_tell:
             confirmed = self._languages.confirm(encode(self._model, [foreign])[0])
-            if confirmed and confirmed.code != self._language.code:
-                self._language = confirmed
+            if confirmed and confirmed.code != self.current.code:
+                self.current = confirmed
                 return Hypothesis([], [], language=confirmed, needs_restart=True)
 
-        search = WindowSearch(self._model, self._request, self._language.code)
-        heard = self._continue(search, encoded, buffer.committed, can_wait)
-        return replace(
-            heard,
-            language=self._language,
-            warnings=search.warnings,
-            needs_more_audio=heard.needs_more_audio or too_early_to_tell,
-        )
+        heard = find_words(encoded, self.current)
+        return replace(heard, needs_more_audio=heard.needs_more_audio or too_early_to_tell)
 
     def _opening_language(self, window: Window, can_wait: bool) -> Language | None:
         """None while it is better to wait for more speech."""
@@ -216,6 +209,29 @@ class LiveDecoder:
             return None
         (guess,) = self._languages.guess(encoded, [latest], current)
         return None if guess in (current, None) else latest
+
+
+def _can_wait(buffer: LiveBuffer) -> bool:
+    return not buffer.is_final and buffer.window.seconds <= _LONG_SECONDS
+
+
+class LiveDecoder:
+    """Runs the passes of one live request."""
+
+    def __init__(
+        self, model: WhisperModel, request: TranscriptionRequest, languages: LanguageDetector
+    ) -> None:
+        self._model = model
+        self._request = request
+        self._language = LiveLanguage(languages)
+
+    def revise(self, buffer: LiveBuffer) -> Hypothesis:
+        def find_words(encoded: Encoded, language: Language) -> Hypothesis:
+            search = WindowSearch(self._model, self._request, language.code)
+            heard = self._continue(search, encoded, buffer.committed, _can_wait(buffer))
+            return replace(heard, language=language, warnings=search.warnings)
+
+        return self._language.revise(buffer, find_words)
 
     def _continue(
         self, search: WindowSearch, encoded: Encoded, committed: list[TimedWord], can_wait: bool

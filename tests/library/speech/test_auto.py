@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support.running import GARDEN, GERMAN, HARBOUR, MARKET, ROOT, THANKS
-from support.sound import samples_of, silence, write
+from support.sound import RATE, samples_of, silence, write
 
 from streamers import Scores, StreamersError, Transcriber, TranscriptionRequest, Word
 from streamers.backends.models import speech_default
@@ -43,7 +43,8 @@ def chosen(device="auto", compute_type=None, **options):
         ({"language": "de,ja"}, "small"),
         ({"device": "cuda"}, "small"),
         ({"device": "metal", "live": True}, "small"),
-        ({"live": True}, "base"),
+        ({"live": True}, "auto"),
+        ({"live": True, "language": "ja"}, "base"),
     ],
 )
 def test_what_parakeet_cannot_do_goes_to_whisper(options, model):
@@ -80,7 +81,9 @@ def auto(transcriber, monkeypatch):
 
     def load(loader, name):
         loads.append(name)
-        return {"parakeet": parakeet, "small": whisper}[name]
+        if name == "base":
+            raise StreamersError("base is not stored here.\nFetch it.")
+        return parakeet if name == "parakeet" else whisper
 
     monkeypatch.setattr(SpeechLoader, "_load", load)
     monkeypatch.setattr(SpeechLoader, "_listener", whisper.new_recognizer.args[0])
@@ -133,6 +136,20 @@ def test_a_change_of_language_changes_the_model_but_not_the_vocabulary(auto):
     titles = [panel(event) or panel.title for event in events]
     shown = [title.partition(" · ")[2] for title, _ in groupby(titles) if " · " in title]
     assert shown == ["parakeet on cpu", "small on cpu", "parakeet on cpu"]
+
+
+def test_live_audio_changes_model_too_and_goes_on_without_one_that_is_missing(auto):
+    events = events_of(auto, np.r_[FOREIGN, silence(1), ITS_END, silence(1)], live=True)
+    assert start_of(events) == ("tiny", "de")
+    assert turns(events) == [("tiny", "de"), ("parakeet", "en")]
+    warnings = [event.message for event in events if event.type == "warning"]
+    assert "using tiny, since base is not stored here." in warnings
+
+
+def test_live_speech_that_parakeet_is_unsure_of_is_heard_again_for_its_language(auto):
+    auto.script.probability = 0.3
+    events = events_of(auto, np.r_[ITS_END, silence(1), FOREIGN[: 5 * RATE]], live=True)
+    assert turns(events) == [("parakeet", "en"), ("tiny", "de")]
 
 
 def test_unsure_words_go_to_whisper_only_if_they_may_be_foreign(auto, monkeypatch):

@@ -43,6 +43,7 @@ class Decision:
     """Whether the speaker has paused, so that nothing is left undecided."""
     language: Language | None = None
     warnings: list[str] = field(default_factory=list)
+    model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,9 @@ class Agreement:
         if self.is_long:
             self._trim()
         partial = text_of(open_words)
-        return Decision(settled, partial, heard.scores, paused, heard.language, heard.warnings)
+        return Decision(
+            settled, partial, heard.scores, paused, heard.language, heard.warnings, heard.model
+        )
 
     def _since_pause(self, window: Window) -> Window:
         return window[max(0, self._last_pause - window.first) :]

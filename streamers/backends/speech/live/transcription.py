@@ -174,6 +174,7 @@ class _OpenChunk:
     last_word: Word
     language: str | None
     speaker: int
+    model: str | None
 
     def ends_before(self, word: Word, language: str | None, speaker: int) -> bool:
         if language != self.language or speaker != self.speaker:
@@ -199,6 +200,7 @@ class LiveTranscription:
         self._speaker_model = speaker_model
         self._messages: SimpleQueue[Update | Voice | _Arrived | _Signal] = SimpleQueue()
         self._chunk: _OpenChunk | None = None
+        self._model: str | None = None  # of the latest pass
         self._partial = ""
 
     def run(self, audio: Excerpt) -> Iterator[None]:
@@ -280,8 +282,9 @@ class LiveTranscription:
         writer = self._writer
         for message in decision.warnings:
             writer.warn(message)
+        self._model = decision.model or self._model
         if decision.language or decision.words or decision.partial:
-            writer.begin(decision.language)
+            writer.begin(decision.language, self._model)
         if not writer.has_begun:
             return
         language = decision.language.code if decision.language else self._recognizer.fixed_language
@@ -296,7 +299,7 @@ class LiveTranscription:
             if self._chunk is None:
                 if not timed.letters:
                     continue  # punctuation for a chunk that has closed
-                self._chunk = _OpenChunk(word.start, word, language, speaker)
+                self._chunk = _OpenChunk(word.start, word, language, speaker, self._model)
                 writer.open_chunk(word.start, word.start, language, speaker)
             self._chunk.last_word = word
             writer.write_word(timed, decision.scores)
@@ -312,5 +315,5 @@ class LiveTranscription:
 
     def _close_chunk(self) -> None:
         if self._chunk:
-            self._chunk = None
-            self._writer.close_chunk()
+            chunk, self._chunk = self._chunk, None
+            self._writer.close_chunk(chunk.model)
