@@ -7,6 +7,7 @@ Every run looks for its model, so what a stored chat model does not need is impo
 used.
 """
 
+import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,6 @@ from ...errors import StreamersError
 from . import store
 from .lookup import (
     MAX_LISTED,
-    Name,
     is_from_same_repo,
     resolve_name,
     stored_entry,
@@ -38,6 +38,8 @@ from .names import (
 )
 from .speech_default import AUTO, LISTENER, PARAKEET, WHISPER, choose_speech_model, models_of_auto
 from .store import MODEL_KINDS, SPEECH_KINDS, Kind, ModelProgress
+
+Name = str | os.PathLike[str]
 
 _SUBSTITUTES: dict[Kind, Collection[Kind]] = {
     "chat": ["chat"],

@@ -18,13 +18,11 @@ from .names import (
 )
 from .store import Entry, Kind
 
-Name = str | os.PathLike[str]
-
 MAX_LISTED = 5
 """The most names that an error lists."""
 
 
-def resolve_name(model: Name, kinds: Collection[Kind]) -> ModelName:
+def resolve_name(model: str | os.PathLike[str], kinds: Collection[Kind]) -> ModelName:
     """What `parse_name` gives, or else the one stored model of these kinds that has this part.
 
     A part is tried last, so what is stored never changes the meaning of a path or a repo's name.
