@@ -176,6 +176,7 @@ class ServedModelOptions(HardwareOptions):
             "gpu_layers": self.gpu_layers,
             "parallel": self.parallel,
             "cache": self.stores_prompts,
+            "serving": True,
         }
         if names and self.device == "auto" and self.gpu_layers != 0:
             mention_unused_gpu(console)

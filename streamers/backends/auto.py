@@ -81,7 +81,8 @@ class AutoRecognizer(Recognizer):
         self._listener = listener
         self._languages = LanguageDetector(listener, tuple(requested_languages(request)))
         self.fixed_language = self._languages.fixed
-        self._new_recognizer = lambda name: load(name).new_recognizer(request, name)
+        self._load = load
+        self._request = request
         self._recognizers: dict[str, Recognizer] = {}
         self._live_language = LiveLanguage(self._languages)
         self._live_whisper: str | None = None  # while one is at work
@@ -235,8 +236,9 @@ class AutoRecognizer(Recognizer):
 
     def _recognizer(self, name: str) -> Recognizer:
         """If two threads each make one, both use the first."""
-        made = self._recognizers.get(name) or self._new_recognizer(name)
-        return self._recognizers.setdefault(name, made)
+        if name not in self._recognizers:
+            self._recognizers.setdefault(name, self._load(name).new_recognizer(self._request, name))
+        return self._recognizers[name]
 
 
 def _known_share(votes: dict[str, float]) -> float:
