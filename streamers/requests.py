@@ -195,6 +195,17 @@ class GenerationRequest(Request):
             raise StreamersError(f"can't enforce this JSON schema: {error}") from None
 
     @property
+    def spellings(self) -> list[tuple[str, str]]:
+        """Each choice with each way to write it, its own first. Chat models start with capitals."""
+        found = []
+        for choice in self.choices:
+            found.append((choice, choice))
+            with_capital = choice[0].upper() + choice[1:]
+            if not self.raw and with_capital not in self.choices:
+                found.append((choice, with_capital))
+        return found
+
+    @property
     def messages(self) -> list[Message]:
         """The conversation, in which `system` replaces any system message."""
         if isinstance(self.prompt, str):

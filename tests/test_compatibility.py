@@ -24,6 +24,11 @@ from streamers.requests import GenerationOptions, TranscriptionOptions
 
 SAMPLES = ROOT / "tests/data/release-1"
 SECOND = ROOT / "tests/data/release-2"
+# What the model read when that sample was made. It does not list the choices.
+PROMPT_OF_THE_CHOICES = (
+    "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face"
+    "<|im_end|>\n<|im_start|>user\nHi?<|im_end|>\n<|im_start|>assistant\n"
+)
 COMMANDS = {
     "generate": (
         [*("generate", "-m", CHAT, "--temp", 0, "-n", 4), "--each-line", "--show-prompt"],
@@ -32,13 +37,17 @@ COMMANDS = {
     ),
     "transcribe": (["transcribe", "-m", "tiny", "--word-timestamps"], {}, THANKS),
     "inspect": (["decode-tokens", "-m", CHAT, "--inspect"], {}, "19556 905"),
-    "choices": (["generate", "-m", CHAT, "--choice=yes", "--choice=no", "--logprobs=1"], {}, "Hi?"),
+    "choices": (
+        ["generate", "-m", CHAT, "--choice=yes", "--choice=no", "--logprobs=1", "--raw"],
+        {},
+        PROMPT_OF_THE_CHOICES,
+    ),
     "speakers": (["transcribe", "-m", "tiny", "--speakers", "--word-timestamps"], {}, THANKS),
 }
 # The manual's words in code type that are packages, variables, keys and values.
 NOT_NAMES = {
     *("streamers", "streamgen", "onnxruntime", "MALLOC_ARENA_MAX", "ORT_DISABLE_TELEMETRY"),
-    *("description", "reasoning_content", "device_lost", "low", "high", *EXTENSIONS),
+    *("description", "reasoning_content", "device_lost", "low", "high", "serve", *EXTENSIONS),
 }
 PUBLIC_MODULES = [
     "streamers",

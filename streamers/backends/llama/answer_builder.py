@@ -42,6 +42,8 @@ class PromptEncoder:
         if request.raw:
             return self._tokenizer.with_bos(self._tokenizer.encode(str(request.prompt)))
         turns = [message.to_dict() for message in request.messages]
+        if request.choices and turns[-1]["role"] == "user":
+            turns[-1]["content"] += f"\n\nAnswer with one of: {', '.join(request.choices)}."
         tools = request.tools if request.may_call_tools else ()
         thinking = self.thinks(request) and not request.constrained
         return self._chat_encoder.encode(
@@ -192,11 +194,11 @@ class AnswerBuilder:
         self._cache = cache
 
     def build(self, request: GenerationRequest) -> list[Answer]:
-        """Return one answer, or one to score each of the request's choices."""
+        """Return one answer, or one to score each spelling of the request's choices."""
         self.prompts.refuse_oversize(request, self._scheduler.limit)
         answer = self._plain_answer(request)
         if request.choices:
-            answers = [self._scoring(answer, choice) for choice in request.choices]
+            answers = [self._scoring(answer, spelling) for _, spelling in request.spellings]
             for twin in answers[1:]:
                 twin.is_twin = True
             return answers

@@ -193,15 +193,17 @@ def _reports_of_best_choice(
                 held.append(report)
             elif isinstance(report, Finished | Exception) or not answer.is_twin:
                 yield report
-    # A choice's probability is that of all its tokens and then the end, among the choices.
+    # A spelling's probability is that of all its tokens and then the end.
     scores = [
         sum(report.chosen.logprob for report in held if isinstance(report, Scored))
         for held in held_back
     ]
-    best = max(scores)
-    weights = [math.exp(score - best) for score in scores]
-    total = sum(weights)
-    call.events.choices = {
-        choice: weight / total for choice, weight in zip(request.choices, weights, strict=True)
-    }
-    yield from held_back[scores.index(best)]
+    highest = max(scores)
+    spellings = request.spellings
+    weights = dict.fromkeys(request.choices, 0.0)
+    for (choice, _), score in zip(spellings, scores, strict=True):
+        weights[choice] += math.exp(score - highest)
+    total = sum(weights.values())
+    call.events.choices = {choice: weight / total for choice, weight in weights.items()}
+    best = max(weights, key=lambda choice: weights[choice])
+    yield from held_back[spellings.index((best, best))]

@@ -8,6 +8,7 @@ from support.ggufs import KINDS, logits_alone, write_gguf
 from support.running import CHAT, events, run
 from support.terminal import Terminal
 
+from streamers import GenerationRequest
 from streamers.backends.llama import Generator
 
 
@@ -48,16 +49,30 @@ def test_choices_that_begin_alike_get_their_whole_probabilities(cache, tmp_path,
     model, choices = write_gguf(tmp_path / "toy.gguf", kind), ["ab", "abc", "ac", "b", "é"]
     with Generator(model, threads=1) as generator:
         result = generator.generate("Choose one of these:", choices=choices)
-        prompt, scores = generator.encode_prompt("Choose one of these:"), []
-    for choice in choices:
-        ids = [*(byte + 3 for byte in choice.encode()), 2]
+        prompt = generator.encode_prompt(
+            "Choose one of these:\n\nAnswer with one of: ab, abc, ac, b, é."
+        )
+
+    def score(spelling):
+        ids = [*(byte + 3 for byte in spelling.encode()), 2]
         rows = logprobs_alone(model, prompt + ids)[len(prompt) - 1 : -1]
-        scores.append(rows[range(len(ids)), ids].sum())
+        return rows[range(len(ids)), ids].sum()
+
+    scores = [np.logaddexp(score(choice), score(choice.capitalize())) for choice in choices]
     assert list(result.choices) == choices and sum(result.choices.values()) == pytest.approx(1)
     assert np.log(list(result.choices.values())) == pytest.approx(
         scores - np.logaddexp.reduce(scores), abs=0.05
     )
     assert result.answer == choices[np.argmax(scores)]
+
+
+def test_a_capital_counts_unless_it_is_a_choice_itself_or_the_prompt_is_raw(toy):
+    spellings = GenerationRequest("?", choices=["yes", "no", "No", "7"]).spellings
+    assert [spelling for _, spelling in spellings] == ["yes", "Yes", "no", "No", "7"]
+    assert GenerationRequest("?", choices=["a"], raw=True).spellings == [("a", "a")]
+    with Generator(toy, threads=1) as generator:
+        plain = generator.encode_prompt("x", raw=True)
+        assert generator.encode_prompt("x", raw=True, choices=["a", "b"]) == plain
 
 
 def test_a_classifier_in_one_line(gguf, both_ways):
