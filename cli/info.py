@@ -15,7 +15,7 @@ from streamers.backends.models import cache_dir
 from streamers.errors import UsageError
 
 from .commands import load_command
-from .hosting.model_options import unused_gpu_advice
+from .hosting.options import unused_gpu_advice
 from .options.config_file import (
     COMMANDS_WITH_PRESETS,
     ConfigTable,

@@ -19,8 +19,7 @@ from ..commands import load_command
 from ..errors import Failed, explain
 from ..generate.answer import AnswerOptions
 from ..generate.prompt import ConversationOptions
-from ..hosting.model_options import ChatModelOptions
-from ..hosting.options import RuntimeOptions
+from ..hosting.options import ChatModelOptions, RuntimeOptions
 from ..options.config_file import keys_of
 from ..options.declaring import add_command
 from ..terminal.streams import STDERR, write_stderr

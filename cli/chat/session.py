@@ -14,9 +14,8 @@ from streamers.protocols import ChatBackend, ChatInfo
 from .. import signals
 from ..generate.answer import AnswerOptions
 from ..generate.history import KeptConversation
-from ..hosting.model_options import SMALLER_CHAT_MODELS, ChatModelOptions
 from ..hosting.opening import find_chat_model, open_backend
-from ..hosting.options import RuntimeOptions
+from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, RuntimeOptions
 from ..options.config_file import Key
 from ..terminal.answers import AnswerPanel
 from ..terminal.console import Console

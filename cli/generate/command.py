@@ -14,9 +14,8 @@ from streamers.events import Event
 from streamers.events.jobs import Output
 from streamers.protocols import ChatBackend
 
-from ..hosting.model_options import SMALLER_CHAT_MODELS, ChatModelOptions
 from ..hosting.opening import find_chat_model, open_backend
-from ..hosting.options import ClusterOptions
+from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, ClusterOptions
 from ..options.declaring import add_command, refuse_together
 from ..options.shared import OutputOptions
 from ..records.options import BatchOptions

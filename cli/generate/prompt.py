@@ -10,7 +10,7 @@ from streamers.chat.question import Question
 from streamers.errors import UsageError
 from streamers.text_files import checked
 
-from ..hosting.model_options import ChatModelOptions
+from ..hosting.options import ChatModelOptions
 from ..hosting.resident.progress_relay import relayed_progress
 from ..options.declaring import (
     argument,

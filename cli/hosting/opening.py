@@ -15,13 +15,14 @@ from streamers.protocols import ChatBackend, SpeechBackend
 from ..signals import interrupt
 from ..terminal.console import Console
 from .local import ChatSpec, LocalSpeech, ModelSpec, SpeechSpec, load
-from .model_options import (
+from .options import (
     DEFAULT_PARALLEL,
     ChatModelOptions,
+    ClusterOptions,
+    RuntimeOptions,
     SpeechModelOptions,
     mention_unused_gpu,
 )
-from .options import ClusterOptions, RuntimeOptions
 from .resident import addresses
 
 if TYPE_CHECKING:

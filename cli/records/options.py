@@ -5,7 +5,7 @@ from typing import Literal
 
 from streamers.errors import UsageError
 
-from ..hosting.model_options import DEFAULT_PARALLEL
+from ..hosting.options import DEFAULT_PARALLEL
 from ..options.declaring import OptionConflict, option, option_group, refuse_together, switch
 
 DEFAULT_LINE_WIDTH = 42

@@ -21,9 +21,8 @@ from streamers.tables.job import Numbered, RecordJob
 from streamers.tables.source import BYTE_ORDER_MARK
 
 from ..hosting.local import ChatSpec
-from ..hosting.model_options import ChatModelOptions
 from ..hosting.opening import find_chat_model, open_backend
-from ..hosting.options import ClusterOptions
+from ..hosting.options import ChatModelOptions, ClusterOptions
 from ..options.config_file import config_path
 from ..output_files import beside, refuse_writing_inputs
 from ..signals import interrupt

@@ -14,13 +14,8 @@ from streamers.backends.models import DEFAULT_CHAT_MODEL
 from streamers.errors import UsageError
 
 from ..hosting.local import ChatSpec, ModelSpec, SpeechSpec
-from ..hosting.model_options import (
-    DEFAULT_PARALLEL,
-    MAX_CONTEXT,
-    gpu_layers_option,
-    mention_unused_gpu,
-)
 from ..hosting.opening import open_backend
+from ..hosting.options import DEFAULT_PARALLEL, MAX_CONTEXT, gpu_layers_option, mention_unused_gpu
 from ..options.declaring import add_command, option, option_group, switch, typed_names
 from ..options.shared import HardwareOptions, VerbosityOptions, offline_switch
 from ..signals import interrupt

@@ -21,8 +21,8 @@ from ..terminal.console import Console
 from ..terminal.panel import Fact, Status, WorkPanel
 from ..terminal.streams import ReadSoFar, open_input, paint, stdin_has_data
 from .decoding import DecodingOptions, decode
-from .items import DType, Item
 from .reader import parse_text, read_ids
+from .scanner import DType, Item
 
 SECTIONS = {
     "Common options": "--model --input --inspect",

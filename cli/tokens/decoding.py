@@ -18,7 +18,7 @@ from streamers.whisper_text_streamer import TICK_SECONDS
 
 from ..options.declaring import option, option_group, refuse_together, switch
 from ..options.shared import OutputOptions
-from .items import ChunkStarts, Ids, Item, ModelNamed, RowEnd
+from .scanner import ChunkStarts, Ids, Item, ModelNamed, RowEnd
 
 _REPLACEMENT = "\ufffd"
 

@@ -19,7 +19,7 @@ from ..options.shared import VerbosityOptions, offline_switch
 from ..signals import interrupt
 from ..terminal.console import Console
 from ..terminal.streams import STDOUT, inert, open_input, stdin_has_data, write_stdout
-from .items import DType
+from .scanner import DType
 
 SECTIONS = {
     "Common options": "--model --input --count",

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 
 from streamers import StreamersError
 
-from . import items
-from .items import Ids, Item, RowEnd, may_name_ids, names_ids
-from .scanner import MAX_FIELD_CHARACTERS, Scanner
+from . import scanner as items
+from .scanner import MAX_FIELD_CHARACTERS, Ids, Item, RowEnd, Scanner, may_name_ids, names_ids
 
 FENCE = "```"  # around text that was pasted from a chat
 _MAX_DEPTH = 200

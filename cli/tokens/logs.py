@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from streamers import StreamersError
 
-from .items import Item, RowEnd, may_name_ids
 from .literals import Literals, ids_in
-from .scanner import Scanner
+from .scanner import Item, RowEnd, Scanner, may_name_ids
 
 _MAX_NAMES_LISTED = 20
 

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 from streamers import StreamersError
 from streamers.text_files import text_blocks
 
-from .items import ChunkStarts, Item, ModelNamed, RowEnd, names_ids
 from .literals import Literals
 from .logs import NamedValues, list_names, several_lists, starts_with_record
-from .scanner import Scanner
+from .scanner import ChunkStarts, Item, ModelNamed, RowEnd, Scanner, names_ids
 from .tables import IdColumn, has_numbered_lines, opens_with_header, take_header
 
 if TYPE_CHECKING:

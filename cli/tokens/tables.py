@@ -9,9 +9,18 @@ from itertools import chain
 from streamers import StreamersError
 from streamers.tables.csv_rows import table_rows
 
-from .items import Item, RowEnd, counts_up, may_name_ids, names_id_column, names_ids, parse_id
 from .literals import FENCE, ids_in
-from .scanner import MAX_WORD_CHARACTERS, Scanner
+from .scanner import (
+    MAX_WORD_CHARACTERS,
+    Item,
+    RowEnd,
+    Scanner,
+    counts_up,
+    may_name_ids,
+    names_id_column,
+    names_ids,
+    parse_id,
+)
 
 _DELIMITERS = "\t;,"
 _MAX_TITLE_LINES = 20

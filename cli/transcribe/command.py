@@ -22,9 +22,8 @@ from streamers.transcripts import SavedTranscript, is_transcript, read_transcrip
 from streamers.transcripts.corrections import Corrections
 
 from ..errors import explain
-from ..hosting.model_options import SMALLER_SPEECH_MODELS, SpeechModelOptions
 from ..hosting.opening import find_speech_model, open_backend
-from ..hosting.options import ClusterOptions
+from ..hosting.options import SMALLER_SPEECH_MODELS, ClusterOptions, SpeechModelOptions
 from ..hosting.resident.progress_relay import ProgressRelay
 from ..options.config_file import config_path
 from ..options.declaring import OptionConflict, add_command, refuse_together

@@ -21,9 +21,8 @@ from .call import Call, Events, EventStream, Outcome, Steps, ending_on_error
 from .hardware import Device, check_device, usable_cores
 from .models.locate import speaker_model
 from .models.names import check_translates
-from .models.speech_default import AUTO
+from .models.speech_default import AUTO, check_request
 from .models.store import ModelProgress
-from .parakeet.limits import check_request
 from .speech_loader import SpeechLoader, names_parakeet
 
 if TYPE_CHECKING:

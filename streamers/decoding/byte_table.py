@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import UnknownTokenError
-from .lexicon import Lexicon
+from .chain import Lexicon
 
 _CELL_BYTES = 16
 _CELL = np.dtype(f"V{_CELL_BYTES}")

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from .chain import Chain, chain_of
-from .lexicon import Lexicon, Redecoder
+from .chain import Chain, Lexicon, Redecoder, chain_of
 
 if TYPE_CHECKING:
     from .byte_table import ByteTable

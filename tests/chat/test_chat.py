@@ -25,8 +25,7 @@ from streamgen.commands import load_command
 from streamgen.errors import Failed
 from streamgen.generate.answer import AnswerOptions
 from streamgen.generate.history import KeptConversation
-from streamgen.hosting.model_options import ChatModelOptions
-from streamgen.hosting.options import RuntimeOptions
+from streamgen.hosting.options import ChatModelOptions, RuntimeOptions
 from streamgen.options.config_file import keys_of
 
 

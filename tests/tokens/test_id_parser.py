@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamers import StreamersError
-from streamgen.tokens.items import RowEnd
 from streamgen.tokens.reader import parse_text, read_ids
+from streamgen.tokens.scanner import RowEnd
 
 ONE = [[15, 2048, 7]]
 TWO = [[15, 2048], [7, 0]]

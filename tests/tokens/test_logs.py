@@ -8,8 +8,8 @@ import pytest
 from support.running import CHAT, run
 
 from streamers import StreamersError
-from streamgen.tokens.items import RowEnd
 from streamgen.tokens.reader import parse_text, read_ids
+from streamgen.tokens.scanner import RowEnd
 
 VLLM = (
     "INFO 01-05 12:00:01 logger.py:37] Received request 7: prompt: 'Hi [1]', params: "

@@ -14,15 +14,7 @@ from ...errors import DeviceLostError, StreamersError
 from ...events import Candidate, Logprob, Prompt, Start
 from ...requests import GenerationRequest
 from ..call import Call, Steps
-from .answer import (
-    Answer,
-    Finished,
-    Generated,
-    PromptRead,
-    Report,
-    Scored,
-    Started,
-)
+from .answer import Answer, Finished, Generated, PromptRead, Report, Scored, Started
 from .answer_builder import AnswerBuilder
 from .native import TokenScore, guarded
 from .scheduler import Scheduler

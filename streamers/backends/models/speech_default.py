@@ -1,13 +1,12 @@
-"""The rule by which `auto`, the default, chooses among the speech models. It loads none of them."""
+"""What Parakeet can do, and so how `auto` chooses among the speech models. It loads none."""
 
 import os
 import shutil
-from typing import TYPE_CHECKING
 
+from ...errors import StreamersError
+from ...languages import language_name
+from ...requests import TranscriptionRequest
 from ..hardware import memory
-
-if TYPE_CHECKING:
-    from ...requests import TranscriptionRequest
 
 AUTO = "auto"
 LISTENER = "tiny"
@@ -22,7 +21,7 @@ _LEAST_MEMORY = 2_500_000_000  # a recording that changes language has three mod
 
 
 def choose_speech_model(
-    device: str, compute_type: str | None, request: "TranscriptionRequest | None" = None
+    device: str, compute_type: str | None, request: TranscriptionRequest | None = None
 ) -> str:
     """The Whisper that is to do all of the work, or AUTO if each passage's language decides."""
     if device not in ("auto", "cpu") or (device == "auto" and may_have_nvidia_gpu()):
@@ -32,14 +31,14 @@ def choose_speech_model(
     return AUTO
 
 
-def needs_whisper(request: "TranscriptionRequest") -> bool:
+def needs_whisper(request: TranscriptionRequest) -> bool:
     """Whether it asks for something that Parakeet can't do, on any machine."""
     if request.task == "translate" or request.initial_prompt or request.beam_size:
         return True
     return not all(map(parakeet_knows, requested_languages(request)))
 
 
-def requested_languages(request: "TranscriptionRequest") -> list[str]:
+def requested_languages(request: TranscriptionRequest) -> list[str]:
     """Their codes. None at all means any."""
     return request.language.split(",") if request.language else []
 
@@ -61,3 +60,22 @@ def may_have_nvidia_gpu() -> bool:
     """A guess that needs no engine, since a model is chosen before one is loaded."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return not is_hidden and shutil.which("nvidia-smi") is not None
+
+
+def check_request(request: TranscriptionRequest, name: str) -> None:
+    """Refuse what Parakeet can't do. `name` is what errors call the model."""
+    if request.task == "translate":
+        raise StreamersError(f"{name} can't translate. Use a Whisper: small, medium or large-v3.")
+    if request.initial_prompt:
+        raise StreamersError(f"{name} takes no initial prompt. Use a Whisper, such as small.")
+    if request.beam_size not in (None, 1):
+        raise StreamersError(
+            f"{name} has no beam search, so it takes no beam size of {request.beam_size}. "
+            "Use a Whisper, such as small."
+        )
+    for code in requested_languages(request):
+        if not parakeet_knows(code):
+            raise StreamersError(
+                f"{name} doesn't know {language_name(code).title()} ({code}). "
+                f"Use a Whisper, such as small.\nIt knows: {PARAKEET_LANGUAGES}"
+            )

@@ -11,7 +11,7 @@ from statistics import fmean
 from ...chunk import Scores
 from ...clocks import short_clock
 from ...requests import TranscriptionRequest
-from ..models.speech_default import requested_languages
+from ..models.speech_default import check_request, requested_languages
 from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
 from ..speech.recognizer import (
@@ -24,7 +24,6 @@ from ..speech.recognizer import (
     split_after,
 )
 from ..speech.words import Segment, TimedWord, compression_ratio, segments_of, text_of
-from .limits import check_request
 from .model import ParakeetModel
 from .words import CREDIBLE, MISSED_SECONDS, WordFinder, confidence, parts
 

@@ -25,8 +25,7 @@ from streamgen.hosting.cluster import worker as entry
 from streamgen.hosting.cluster.connection import Isolation
 from streamgen.hosting.cluster.scheduler import Scheduler
 from streamgen.hosting.local import load
-from streamgen.hosting.model_options import ChatModelOptions, SpeechModelOptions
-from streamgen.hosting.options import ClusterOptions
+from streamgen.hosting.options import ChatModelOptions, ClusterOptions, SpeechModelOptions
 from streamgen.terminal.console import Console
 
 

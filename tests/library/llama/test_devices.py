@@ -13,7 +13,7 @@ from streamers.backends.llama import loading
 from streamers.backends.llama.loading import MARGIN_BYTES, ContextShape
 from streamers.backends.whisper import devices
 from streamers.backends.whisper import devices as cuda_memory
-from streamgen.hosting import model_options
+from streamgen.hosting import options
 from streamgen.hosting.local import ModelSpec
 from streamgen.hosting.resident import launch
 
@@ -52,7 +52,7 @@ def nvidia(cache, tmp_path, monkeypatch):
     def notes(terminal=True, quiet=False):
         shown = []
         monkeypatch.setattr(os, "isatty", lambda descriptor: terminal)
-        model_options.mention_unused_gpu(SimpleNamespace(quiet=quiet, note=shown.append))
+        options.mention_unused_gpu(SimpleNamespace(quiet=quiet, note=shown.append))
         return shown
 
     return notes

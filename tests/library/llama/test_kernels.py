@@ -5,7 +5,7 @@ from support.checkpoints import write_llama
 
 from streamers import Generator
 from streamers.backends.llama import native
-from streamers.backends.llama.native import tensors
+from streamers.backends.llama.native import model as tensors
 from streamers.backends.models import chat_model
 
 AVX2 = "CPU : AVX = 1 | AVX2 = 1 | REPACK = 1"

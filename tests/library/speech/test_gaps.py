@@ -14,7 +14,7 @@ from streamers.backends.speech.words import TimedWord, segments_of
 from streamers.backends.speech.writer import GapFinder
 from streamers.backends.transcriber import Transcriber
 from streamers.formats import json_formats
-from streamgen.tokens.items import is_event
+from streamgen.tokens.scanner import is_event
 
 HER, HIM, HER_AGAIN = map(samples_of, (HARBOUR, MARKET, GARDEN))
 TALK = np.r_[HER, HIM, HER_AGAIN]

@@ -2,9 +2,17 @@
 
 from .context import MAX_OUTPUTS, MAX_SEQUENCES, BatchPart, Context, rounded_size, saved_tokens
 from .library import VERSION, Gpu, features, gpus, guarded, recording_log
-from .model import ALL_LAYERS, QUANTS, DamagedModelError, LlamaModel, Logits, quantize
+from .model import (
+    ALL_LAYERS,
+    QUANTS,
+    DamagedModelError,
+    LlamaModel,
+    Logits,
+    quantize,
+    should_repack,
+    tensors_of,
+)
 from .sampling import Distribution, Grammar, Sampler, TokenScore
-from .tensors import should_repack, tensors_of
 from .tokenizer import GgufTokenizer
 
 __all__ = [
