@@ -152,12 +152,13 @@ def html_lines(data: bytes, encoding: str | None, budget: Budget) -> list[str]:
 
 
 def _spans(element: Any, look: Styled, budget: Budget) -> Iterator[Styled]:
-    """`look` has the place and the stroke that the element's parents give it."""
+    """`look` has the place that the element's parents give it."""
     tag, style = element.tag, element.get("style", "")
     if tag in _NOT_SHOWN or "hidden" in element.attrib or _HIDING_STYLE.search(style):
         return
-    is_struck = look.is_struck or tag in ("s", "strike", "del") or "line-through" in style
-    look = Styled("", _PLACES.get(tag, look.place), is_struck)
+    if tag in ("s", "strike", "del") or "line-through" in style:
+        return
+    look = Styled("", _PLACES.get(tag, look.place))
 
     def words(text: str | None) -> Styled:
         return look._replace(text=(text or "") if tag == "pre" else re.sub(r"\s+", " ", text or ""))

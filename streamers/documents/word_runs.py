@@ -99,13 +99,11 @@ class WordParagraph:
     def _run_spans(self, run: Any) -> Iterator[Styled]:
         own = _own_properties(run)
         properties = self._inherited | self._styles.run_properties(own.get("rStyle")) | own
-        spans = self._content(run, properties)
-        if is_on(properties.get("strike")) or is_on(properties.get("dstrike")):
-            spans = (span._replace(is_struck=True) for span in spans)
-        return spans
+        return self._content(run, properties)
 
     def _content(self, container: Any, properties: Properties) -> Iterator[Styled]:
-        is_hidden = is_on(properties.get("vanish"))
+        # Struck text is left out too, since a small model misreads a mark around it.
+        is_hidden = any(is_on(properties.get(name)) for name in ("vanish", "strike", "dstrike"))
         for element in container:
             name = name_of(element)
             if name == "fldChar":

@@ -114,7 +114,7 @@ PARAGRAPHS = {
     "☒☐☒": p(box("<w:checked/>"), box('<w:default/><w:checked w:val="0"/>'), box("<w:default/>")),
     "Size M": p("Size ", field("FORMDROPDOWN", data=MENU)),
     "See 4": p("See ", field("PAGEREF a", "4")),
-    "[struck out: 900] 950": p(
+    "950": p(
         styled("900 ", "<w:dstrike/>"), styled("950", '<w:strike w:val="false"/>')
     ),
     "Shown.": p("Shown.", styled(" Not this.", "<w:vanish/>")),
@@ -191,7 +191,7 @@ def test_an_embedded_part_is_read_in_its_place(name, read):
 def test_an_embedded_table_keeps_its_columns(read):
     table = "<table><tr><td rowspan=2>a<td>b<td>c<tr><td>d<td><s>e</s><tr><td colspan=2>f<td>g"
     text = read(CHUNK, aFChunk=("a.htm", table))
-    assert text == "a | b | c\na | d | [struck out: e]\nf |  | g"
+    assert text == "a | b | c\na | d |\nf |  | g"
 
 
 def test_an_embedded_part_that_cannot_be_read_is_an_error(read):
