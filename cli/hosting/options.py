@@ -94,8 +94,8 @@ class SpeechModelOptions(HardwareOptions):
         "-m",
         "--model",
         metavar="MODEL",
-        help="parakeet, for 25 European languages. Or Whisper, from fastest to best: tiny, base, "
-        "small, medium, turbo or large-v3. Or a folder, or a Hugging Face repo. "
+        help="Whisper, from fastest to best: tiny, base, small, medium, turbo or large-v3. Or "
+        "parakeet, for 25 European languages. Or a folder, or a Hugging Face repo. "
         "Default: auto, which takes parakeet where it can, and else a Whisper.",
     )
     compute_type: ComputeType | None = option(

@@ -221,7 +221,7 @@ def test_merge_gives_one_answer_after_as_many_rounds_as_it_takes(toy):
     assert [end["answer"] in ("yes", "no") for end in events(found.out, "end")] == [True]
     # The toy never ends an answer by itself.
     assert found.err.splitlines() == [
-        "streamgen: warning: in round 1, 4 of the 4 answers to merge were cut off at 60 tokens, "
+        "streamgen: warning: in round 1, 5 of the 5 answers to merge were cut off at 60 tokens, "
         "so the result may lack their ends. Raise -n"
     ]
     assert "--merge" in refusal("generate", "-m", toy, "-c", 64, "x" * 99)

@@ -37,5 +37,5 @@ class Reciter:
         pass
 
 
-opening.load = lambda spec: Reciter()
+opening.load = lambda spec, progress: Reciter()
 main()

@@ -145,8 +145,8 @@ def test_a_memory_that_refuses_to_be_cut_loses_only_the_sharing(model, check, mo
     """These are passed off as plain attention, as a kind that llama.cpp adds later might be."""
     load = native.LlamaModel.__init__
 
-    def load_as_plain(self, *arguments):
-        load(self, *arguments)
+    def load_as_plain(self, *arguments, **keywords):
+        load(self, *arguments, **keywords)
         self.rewinds = True
 
     monkeypatch.setattr(native.LlamaModel, "__init__", load_as_plain)
