@@ -114,9 +114,7 @@ PARAGRAPHS = {
     "☒☐☒": p(box("<w:checked/>"), box('<w:default/><w:checked w:val="0"/>'), box("<w:default/>")),
     "Size M": p("Size ", field("FORMDROPDOWN", data=MENU)),
     "See 4": p("See ", field("PAGEREF a", "4")),
-    "950": p(
-        styled("900 ", "<w:dstrike/>"), styled("950", '<w:strike w:val="false"/>')
-    ),
+    "950": p(styled("900 ", "<w:dstrike/>"), styled("950", '<w:strike w:val="false"/>')),
     "Shown.": p("Shown.", styled(" Not this.", "<w:vanish/>")),
     "[picture: A map]": p('<w:r><w:drawing><a:docPr descr="A map"/></w:drawing></w:r>'),
 }
