@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
-from queue import SimpleQueue
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
 _THREAD_NAME = "streamers"
 _EXIT_WAIT_SECONDS = 1
+_WAKING_SECONDS = 0.1
 
 
 def in_background(work: Callable[[], T], awaited: bool = False) -> "Future[T]":
@@ -80,6 +81,16 @@ class Interrupt:
         future = in_background(work)
         future.add_done_callback(done.put)
         with self.waking(lambda: done.put(None)):
-            if done.get() is None:
+            if _next_of(done) is None:
                 raise Interrupted
         return future.result()
+
+
+def _next_of(queue: SimpleQueue[object]) -> object:
+    """Wait in short spells, since Python's handlers run only while the main thread is awake.
+
+    A signal does not wake it if it goes to another thread, or comes just as the wait begins.
+    """
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=_WAKING_SECONDS)

@@ -102,3 +102,25 @@ def test_ctrl_c_finishes_the_live_audio_that_was_taken_in(tmp_path, whisper_fold
         assert process.wait(120) == -signal.SIGINT
     assert [path.name for path in tmp_path.iterdir()] == ["stdin.txt"]
     assert heard((tmp_path / "stdin.txt").read_text(), HARBOUR_WORDS) == HARBOUR_WORDS * 2
+
+
+def test_a_signal_that_another_thread_gets_still_ends_a_wait():
+    code = """
+import os, signal, sys, threading, time
+from streamers import Interrupted
+from streamgen import signals
+
+def signal_this_thread():
+    main = threading.main_thread().ident
+    while sys._current_frames()[main].f_code.co_name != "_next_of":
+        time.sleep(0.01)
+    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+    threading.Event().wait()
+
+signals.listen()
+try:
+    signals.interrupt.wait_for(signal_this_thread)
+except Interrupted:
+    os._exit(7)
+"""
+    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 7
