@@ -29,6 +29,7 @@ _ORDINAL = re.compile(rf"{_LEAD_IN}\d{{1,3}}\.|{_LEAD_IN}\d\d?\.\d\d?\.")
 _DOTTED_WORD = re.compile(rf"{_LEAD_IN}([^\W\d][\w.]*\.)")
 _DOTTED_LETTERS = re.compile(r"(\w\.){2,}")
 _ABBREVIATION = re.compile(r"\s*((\w\.)+|(Jr|No)\.|\d\d?\.)")
+_AFTER_A_STOP = CLOSING_MARKS + SPACES  # French puts a space before »
 _FIRST_WORD = re.compile(r"\W*(\w*)")
 # The languages that write "15." for "15th".
 _DOTTED_ORDINALS = "bs cs da de et fi fo hr hu is lb lv nn no pl sk sl sr tr"
@@ -42,12 +43,13 @@ _STARTERS = {
 
 
 def without_closing_marks(text: str) -> str:
-    return text.rstrip(CLOSING_MARKS + SPACES)  # French puts a space before »
+    return text.rstrip(_AFTER_A_STOP)
 
 
 def has_stop(text: str) -> bool:
     """Whether `text` ends as a sentence does. An abbreviation does too."""
-    return without_closing_marks(text.rstrip()).endswith(tuple(STOPS))
+    bare = text.rstrip().rstrip(_AFTER_A_STOP)
+    return bare != "" and bare[-1] in STOPS
 
 
 def is_last_word(word: str) -> bool:
