@@ -1,13 +1,10 @@
-"""What a backend is asked to do. The fields mean what the command's options do."""
+"""What a chat backend is asked to do."""
 
-import json
-import math
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, BinaryIO, Literal, Protocol, Self, TypedDict
+from typing import Any, Protocol
 
-from .chat.messages import (
+from ..chat.messages import (
     THINKING_SWITCHES,
     Message,
     Tool,
@@ -16,29 +13,13 @@ from .chat.messages import (
     plain_variables,
     read_tools,
 )
-from .errors import RequestError, StreamersError
-from .filters.chunking import Chunking, chunker_for
+from ..errors import RequestError, StreamersError
+from .base import Request, SharedOptions
 
 Messages = Sequence[Message | Mapping[str, Any]]
 MAX_CHOICES = 1000
 
 _NO_EFFORT = (None, "none", "minimal")
-_RANGES = {
-    "max_tokens": (0, math.inf),
-    "thinking_budget": (0, math.inf),
-    "temperature": (0, math.inf),
-    "top_k": (0, math.inf),
-    "top_p": (0, 1),
-    "min_p": (0, 1),
-    "repeat_penalty": (0.01, math.inf),
-    "frequency_penalty": (-2, 2),
-    "presence_penalty": (-2, 2),
-    "logprobs": (0, 100),
-    "start": (0, 1e9),
-    "end": (0, 1e9),
-    "until_silence": (0.1, 1e9),
-    "beam_size": (1, math.inf),
-}
 
 
 class PydanticModel(Protocol):
@@ -48,34 +29,6 @@ class PydanticModel(Protocol):
 
 
 Schema = Mapping[str, Any] | str | PydanticModel
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What both kinds of request have."""
-
-    chunk: Chunking = "word"
-    special: bool = False
-    index: int | None = None
-    """Given to each of its events."""
-
-    def __post_init__(self) -> None:
-        chunker_for(self.chunk)
-        for name, (lowest, highest) in _RANGES.items():
-            value = getattr(self, name, None)
-            if value is not None and not (lowest <= value <= highest and math.isfinite(value)):
-                raise RequestError(f"{name} must be from {lowest} to {highest}, not {value}", name)
-
-    def to_json(self) -> str:
-        return json.dumps(vars(self), default=os.fspath)
-
-    @classmethod
-    def from_json(cls, text: str | bytes) -> Self:
-        return cls(**json.loads(text))
-
-    def _set(self, name: str, value: object) -> None:
-        """Put a field in its normal form, while the request is being made."""
-        object.__setattr__(self, name, value)
 
 
 @dataclass(frozen=True)
@@ -187,7 +140,7 @@ class GenerationRequest(Request):
         """`json_schema` out of any request's wrapper, or None. A bad one raises StreamersError."""
         if self.json_schema is None:
             return None
-        from .schemas import read_schema
+        from ..schemas import read_schema
 
         try:
             return read_schema(self.json_schema)
@@ -218,70 +171,6 @@ class GenerationRequest(Request):
         return [Message("system", self.system), *others]
 
 
-@dataclass(frozen=True)
-class TranscriptionRequest(Request):
-    """A recording to transcribe, and how to transcribe it.
-
-    `audio` is a path, a binary file, 16 kHz samples, or None for the microphone.
-    """
-
-    audio: str | os.PathLike[str] | BinaryIO | Any
-    _: KW_ONLY
-    language: str | None = None
-    task: Literal["transcribe", "translate"] = "transcribe"
-    initial_prompt: str | None = None
-    beam_size: int | None = None
-    vad: bool = True
-    word_timestamps: bool = False
-    track: int | None = None
-    pcm_rate: int | None = None
-    live: bool = False
-    until_silence: float | None = None
-    start: float = 0
-    end: float | None = None
-    speakers: bool = False
-    speaker_count: int | Sequence[int] | None = None
-    """How many there are, or the fewest and the most."""
-    speaker_names: Sequence[str] = ()
-    channels: bool = False
-    resume: bool | None = None
-    """Unless None, a file's progress is kept in the cache. If True, the work goes on from it."""
-    microphone: str | None = None
-    """A part of the device's name, or its number."""
-    name: str | None = None
-    """What messages and events call the audio, if not its path."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set("language", _language_codes(self.language))
-        self._set("speaker_count", _speaker_range(self.speaker_count))
-        self._set("speaker_names", tuple(self.speaker_names))
-        if self.until_silence is not None and not self.live:
-            raise ValueError("until_silence ends a live run, and this is not one")
-        if self.end is not None and self.end <= self.start:
-            raise ValueError(f"end must come after start, but is {self.end} s")
-        if self.task not in ("transcribe", "translate"):
-            raise ValueError(f"task must be 'transcribe' or 'translate', not {self.task!r}")
-
-    @property
-    def labels_speakers(self) -> bool:
-        return bool(self.speakers or self.speaker_count or self.speaker_names or self.channels)
-
-    def speaker_label(self, number: int) -> str:
-        """`number` counts from 0."""
-        names = self.speaker_names
-        return names[number] if number < len(names) else f"Speaker {number + 1}"
-
-    @property
-    def label(self) -> str:
-        """What messages and events call the audio."""
-        if self.name:
-            return self.name
-        if isinstance(self.audio, str | os.PathLike):
-            return os.fspath(self.audio)
-        return "the audio"
-
-
 def stop_strings(stop: str | Iterable[str]) -> tuple[str, ...]:
     """One stop string or several, checked, as a tuple."""
     stops = (stop,) if isinstance(stop, str) else tuple(stop)
@@ -290,33 +179,7 @@ def stop_strings(stop: str | Iterable[str]) -> tuple[str, ...]:
     return stops
 
 
-def _language_codes(names: str | None) -> str | None:
-    """`de,en` for `German,en`. None if any language will do."""
-    from .languages import language_code
-
-    codes = [language_code(name) for name in (names or "auto").split(",")]
-    if None in codes:
-        return None
-    return ",".join(dict.fromkeys(code for code in codes if code))
-
-
-def _speaker_range(count: int | Sequence[int] | None) -> tuple[int, ...] | None:
-    """The fewest and the most speakers."""
-    if count is None:
-        return None
-    bounds = (count, count) if isinstance(count, int) else tuple(count)
-    if not (len(bounds) == 2 and 1 <= bounds[0] <= bounds[1]):
-        raise ValueError(f"speaker_count must be from 1, the fewest first, not {count}")
-    return bounds
-
-
-class _SharedOptions(TypedDict, total=False):
-    chunk: Chunking
-    special: bool
-    index: int | None
-
-
-class GenerationOptions(_SharedOptions, total=False):
+class GenerationOptions(SharedOptions, total=False):
     """A `GenerationRequest`'s fields as keywords, for editors and type checkers."""
 
     system: str | None
@@ -350,27 +213,3 @@ class GenerationOptions(_SharedOptions, total=False):
     scope: str
     store: bool
     exclusive: bool
-
-
-class TranscriptionOptions(_SharedOptions, total=False):
-    """A `TranscriptionRequest`'s fields as keywords, for editors and type checkers."""
-
-    language: str | None
-    task: Literal["transcribe", "translate"]
-    initial_prompt: str | None
-    beam_size: int | None
-    vad: bool
-    word_timestamps: bool
-    track: int | None
-    pcm_rate: int | None
-    live: bool
-    until_silence: float | None
-    start: float
-    end: float | None
-    speakers: bool
-    speaker_count: int | Sequence[int] | None
-    speaker_names: Sequence[str]
-    channels: bool
-    resume: bool | None
-    microphone: str | None
-    name: str | None

@@ -1,0 +1,116 @@
+"""What a speech backend is asked to do."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, BinaryIO, Literal
+
+from .base import Request, SharedOptions
+
+
+@dataclass(frozen=True)
+class TranscriptionRequest(Request):
+    """A recording to transcribe, and how to transcribe it.
+
+    `audio` is a path, a binary file, 16 kHz samples, or None for the microphone.
+    """
+
+    audio: str | os.PathLike[str] | BinaryIO | Any
+    _: KW_ONLY
+    language: str | None = None
+    task: Literal["transcribe", "translate"] = "transcribe"
+    initial_prompt: str | None = None
+    beam_size: int | None = None
+    vad: bool = True
+    word_timestamps: bool = False
+    track: int | None = None
+    pcm_rate: int | None = None
+    live: bool = False
+    until_silence: float | None = None
+    start: float = 0
+    end: float | None = None
+    speakers: bool = False
+    speaker_count: int | Sequence[int] | None = None
+    """How many there are, or the fewest and the most."""
+    speaker_names: Sequence[str] = ()
+    channels: bool = False
+    resume: bool | None = None
+    """Unless None, a file's progress is kept in the cache. If True, the work goes on from it."""
+    microphone: str | None = None
+    """A part of the device's name, or its number."""
+    name: str | None = None
+    """What messages and events call the audio, if not its path."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("language", _language_codes(self.language))
+        self._set("speaker_count", _speaker_range(self.speaker_count))
+        self._set("speaker_names", tuple(self.speaker_names))
+        if self.until_silence is not None and not self.live:
+            raise ValueError("until_silence ends a live run, and this is not one")
+        if self.end is not None and self.end <= self.start:
+            raise ValueError(f"end must come after start, but is {self.end} s")
+        if self.task not in ("transcribe", "translate"):
+            raise ValueError(f"task must be 'transcribe' or 'translate', not {self.task!r}")
+
+    @property
+    def labels_speakers(self) -> bool:
+        return bool(self.speakers or self.speaker_count or self.speaker_names or self.channels)
+
+    def speaker_label(self, number: int) -> str:
+        """`number` counts from 0."""
+        names = self.speaker_names
+        return names[number] if number < len(names) else f"Speaker {number + 1}"
+
+    @property
+    def label(self) -> str:
+        """What messages and events call the audio."""
+        if self.name:
+            return self.name
+        if isinstance(self.audio, str | os.PathLike):
+            return os.fspath(self.audio)
+        return "the audio"
+
+
+def _language_codes(names: str | None) -> str | None:
+    """`de,en` for `German,en`. None if any language will do."""
+    from ..languages import language_code
+
+    codes = [language_code(name) for name in (names or "auto").split(",")]
+    if None in codes:
+        return None
+    return ",".join(dict.fromkeys(code for code in codes if code))
+
+
+def _speaker_range(count: int | Sequence[int] | None) -> tuple[int, ...] | None:
+    """The fewest and the most speakers."""
+    if count is None:
+        return None
+    bounds = (count, count) if isinstance(count, int) else tuple(count)
+    if not (len(bounds) == 2 and 1 <= bounds[0] <= bounds[1]):
+        raise ValueError(f"speaker_count must be from 1, the fewest first, not {count}")
+    return bounds
+
+
+class TranscriptionOptions(SharedOptions, total=False):
+    """A `TranscriptionRequest`'s fields as keywords, for editors and type checkers."""
+
+    language: str | None
+    task: Literal["transcribe", "translate"]
+    initial_prompt: str | None
+    beam_size: int | None
+    vad: bool
+    word_timestamps: bool
+    track: int | None
+    pcm_rate: int | None
+    live: bool
+    until_silence: float | None
+    start: float
+    end: float | None
+    speakers: bool
+    speaker_count: int | Sequence[int] | None
+    speaker_names: Sequence[str]
+    channels: bool
+    resume: bool | None
+    microphone: str | None
+    name: str | None
