@@ -40,12 +40,17 @@ class TranscriptionRequest(Request):
     """A part of the device's name, or its number."""
     name: str | None = None
     """What messages and events call the audio, if not its path."""
+    vocabulary: Sequence[str] = ()
+    """Names and terms for the search to favour."""
+    voice_model: str | os.PathLike[str] | None = None
+    """An ONNX speaker embedding model, in place of the default."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set("language", _language_codes(self.language))
         self._set("speaker_count", _speaker_range(self.speaker_count))
         self._set("speaker_names", tuple(self.speaker_names))
+        self._set("vocabulary", _distinct_terms(self.vocabulary))
         if self.until_silence is not None and not self.live:
             raise ValueError("until_silence ends a live run, and this is not one")
         if self.end is not None and self.end <= self.start:
@@ -92,6 +97,12 @@ def _speaker_range(count: int | Sequence[int] | None) -> tuple[int, ...] | None:
     return bounds
 
 
+def _distinct_terms(terms: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(terms, str):
+        raise ValueError(f"vocabulary must be a list of terms, not the text {terms!r:.60}")
+    return tuple(dict.fromkeys(" ".join(term.split()) for term in terms if term.strip()))
+
+
 class TranscriptionOptions(SharedOptions, total=False):
     """A `TranscriptionRequest`'s fields as keywords, for editors and type checkers."""
 
@@ -114,3 +125,5 @@ class TranscriptionOptions(SharedOptions, total=False):
     resume: bool | None
     microphone: str | None
     name: str | None
+    vocabulary: Sequence[str]
+    voice_model: str | os.PathLike[str] | None
