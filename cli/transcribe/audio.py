@@ -10,6 +10,7 @@ from typing import Literal
 from streamers import StreamersError, TranscriptionRequest
 from streamers.clocks import clock_seconds
 from streamers.errors import UsageError
+from streamers.requests.vocabulary import terms_given
 from streamers.text_files import open_stdin
 
 from ..options.declaring import (
@@ -173,8 +174,16 @@ class RecognitionOptions:
     task: Literal["transcribe", "translate"] = option(
         "--task", default="transcribe", help="Choose translate to get the text in English."
     )
+    vocabulary: list[str] | None = option(
+        "--vocabulary",
+        metavar="TERMS|FILE",
+        allow_from_autoenv=False,
+        help="Names and terms to listen for, with commas between them, or a file of them.",
+    )
     initial_prompt: str | None = option(
-        "--initial-prompt", metavar="TEXT", help="Names and spellings for the model to expect."
+        "--initial-prompt",
+        metavar="TEXT",
+        help="Text in the style to write, for Whisper. For names, use --vocabulary.",
     )
     beam_size: int | None = option(
         "--beam-size",
@@ -195,6 +204,9 @@ class RecognitionOptions:
     )
     channels: bool = switch(
         "--channels", help="Take each audio channel for one speaker, as in a recorded call."
+    )
+    voice_model: Path | None = option(
+        "--voice-model", metavar="FILE", help="Tell voices apart with this ONNX embedding model."
     )
     no_resume: bool = switch(
         "--no-resume", help="Start afresh, even if an earlier run stopped part way."
@@ -236,6 +248,7 @@ class RecognitionOptions:
             request,
             language=self.language,
             task=self.task,
+            vocabulary=terms_given(self.vocabulary or ()),
             initial_prompt=self.initial_prompt,
             beam_size=self.beam_size,
             vad=not self.no_vad,
@@ -243,6 +256,7 @@ class RecognitionOptions:
             speaker_count=self._speaker_range(),
             speaker_names=[name for name in self._names() if name not in self.renamings],
             channels=self.channels,
+            voice_model=str(self.voice_model.absolute()) if self.voice_model else None,
             resume=not self.no_resume if keeps_progress else None,
         )
 

@@ -40,11 +40,12 @@ from .transcript import CorrectionOptions, TranscriptOptions
 SECTIONS = {
     "Common options": "--model --language --format --timestamps --speakers --beside --mic",
     "Files": "--output-dir --output-file --suffix --skip-existing --overwrite",
-    "Speakers": "--speaker-count --speaker-names --channels",
+    "Speakers": "--speaker-count --speaker-names --channels --voice-model",
     "Corrections": "--replace --rename --times-from",
     "Subtitles": "--max-line-width --max-line-count --max-cps --speaker-labels --highlight-words",
     "Live audio": "--live --mic-device --until-silence --pcm",
-    "What is heard": "--start --end --track --task --initial-prompt --beam-size --no-vad",
+    "What is heard": "--start --end --track --task --vocabulary --initial-prompt --beam-size"
+    " --no-vad",
     "Output": "--word-timestamps --chunk --special --panel --stats",
     "Speed and hardware": "--keep --device --threads --compute-type --no-resume --no-cache"
     " --cluster --cluster-timeout --cluster-insecure",
@@ -90,7 +91,7 @@ def transcribe(
     targets = plan_targets(audio.names, output.formats, output.naming)
     refuse_writing_inputs(
         [path for paths in targets for path in paths.values()],
-        _files_read(audio, model, correction),
+        _files_read(audio, model, recognition, correction),
         advice="Name another output." if output.output_file else "Use --suffix.",
     )
     try:
@@ -133,9 +134,13 @@ def transcribe(
 
 
 def _files_read(
-    audio: AudioOptions, model: SpeechModelOptions, correction: CorrectionOptions
+    audio: AudioOptions,
+    model: SpeechModelOptions,
+    recognition: RecognitionOptions,
+    correction: CorrectionOptions,
 ) -> list[str | Path | None]:
     files: list[str | Path | None] = [correction.times_from, correction.replace, config_path()]
+    files += [recognition.voice_model, *(recognition.vocabulary or ())]
     if not audio.uses_microphone:
         files += audio.names
     if model.model and os.path.isdir(model.model):  # noqa: PTH112  Path's raises for a long name

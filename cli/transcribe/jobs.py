@@ -20,7 +20,8 @@ _MAX_DOUBTS = 3
 # The options that only audio can obey, by their parameters' names.
 _AUDIO_OPTIONS = (
     "model language initial_prompt beam_size no_vad channels track no_resume no_cache chunk "
-    "special device threads compute_type keep cluster cluster_timeout cluster_insecure"
+    "special device threads compute_type keep cluster cluster_timeout cluster_insecure vocabulary "
+    "voice_model"
 )
 _CUE_LIMITS = {"max_line_width", "max_line_count", "max_cps"}
 

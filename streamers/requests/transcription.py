@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, BinaryIO, Literal
 
 from .base import Request, SharedOptions
+from .vocabulary import checked_terms
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class TranscriptionRequest(Request):
     name: str | None = None
     """What messages and events call the audio, if not its path."""
     vocabulary: Sequence[str] = ()
-    """Names and terms for the search to favour."""
+    """Names and terms to favour, and to write in this spelling."""
     voice_model: str | os.PathLike[str] | None = None
     """An ONNX speaker embedding model, in place of the default."""
 
@@ -50,7 +51,7 @@ class TranscriptionRequest(Request):
         self._set("language", _language_codes(self.language))
         self._set("speaker_count", _speaker_range(self.speaker_count))
         self._set("speaker_names", tuple(self.speaker_names))
-        self._set("vocabulary", _distinct_terms(self.vocabulary))
+        self._set("vocabulary", checked_terms(self.vocabulary))
         if self.until_silence is not None and not self.live:
             raise ValueError("until_silence ends a live run, and this is not one")
         if self.end is not None and self.end <= self.start:
@@ -95,12 +96,6 @@ def _speaker_range(count: int | Sequence[int] | None) -> tuple[int, ...] | None:
     if not (len(bounds) == 2 and 1 <= bounds[0] <= bounds[1]):
         raise ValueError(f"speaker_count must be from 1, the fewest first, not {count}")
     return bounds
-
-
-def _distinct_terms(terms: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(terms, str):
-        raise ValueError(f"vocabulary must be a list of terms, not the text {terms!r:.60}")
-    return tuple(dict.fromkeys(" ".join(term.split()) for term in terms if term.strip()))
 
 
 class TranscriptionOptions(SharedOptions, total=False):
