@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args
 
 from ..chat.messages import FunctionCall
 from ..chunk import Chunk, Scores, Word
+from ..clocks import short_clock
 
 Record = TypeVar("Record")
 
@@ -218,6 +219,34 @@ class Token(Event, type="token"):
 
 
 @dataclass(frozen=True)
+class Passage(Event, type="passage"):
+    """A few sentences of a file, and their place: a page, a first line, or times in seconds."""
+
+    path: str
+    text: str
+    score: float = 0.0
+    """How well it matches a query. Higher is better, among the results of one search."""
+    _: KW_ONLY
+    page: int | None = None
+    line: int | None = None
+    start: float | None = None
+    end: float | None = None
+    speaker: str | None = None
+    number: int | None = None
+    """What an answer calls it, if it is one of the answer's sources."""
+
+    @property
+    def place(self) -> str:
+        """Such as `lease.pdf, page 3`, `notes.txt:12` or `call.json, 05:01, Anna`."""
+        if self.page is not None:
+            return f"{self.path}, page {self.page}"
+        if self.line is not None:
+            return f"{self.path}:{self.line}"
+        time = None if self.start is None else short_clock(self.start)
+        return ", ".join(part for part in (self.path, time, self.speaker) if part)
+
+
+@dataclass(frozen=True)
 class Progress(Event, type="progress"):
     """The counts so far. `done` and `total` are tokens of the prompt, or seconds of audio."""
 
@@ -264,6 +293,7 @@ class End(Event, type="end"):
     input: str | None = None
     logprobs: tuple[Logprob, ...] | None = None
     choices: dict[str, float] | None = None
+    sources: tuple[Passage, ...] | None = None
 
     @classmethod
     def empty(
