@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..events import Event
 from ..subtitles import CueRules, Subtitles
 from .json_formats import JsonDocument, JsonLines
-from .page import Page, beside_the_page
+from .page import LinkedRecording, Page, beside_the_page
 from .plain import Captions, TimedText, TranscriptText, Tsv
 from .prose import Markdown
 from .word_document import WordDocument
@@ -39,6 +39,8 @@ class Layout:
     """Whether `tsv` has a column for the speaker. Its header is written before anyone speaks."""
     recording_links: Callable[[str], Sequence[str]] = field(default=beside_the_page)
     """Takes the input's name, and gives the URLs at which `html` looks for the recording."""
+    find_recording: Callable[[str], LinkedRecording] | None = None
+    """Takes the place of `recording_links`, for a caller that knows more of the recording."""
 
     def output(self, format: str, write: Callable[[str], object]) -> Callable[[Event], None]:
         """A function that takes a recording's events, and passes their text to `write`."""
@@ -56,7 +58,7 @@ class Layout:
             case "md":
                 return Markdown(write)
             case "html":
-                return Page(write, self.recording_links)
+                return Page(write, self.find_recording or self._linked_recording)
             case "docx":
                 raise ValueError("docx is not text. Layout.binary_output writes it")
         raise ValueError(f"format must be one of {', '.join(EXTENSIONS)}, not {format!r}")
@@ -76,3 +78,6 @@ class Layout:
         for event in events:
             output(event)
         return "".join(parts)
+
+    def _linked_recording(self, name: str) -> LinkedRecording:
+        return LinkedRecording(self.recording_links(name))

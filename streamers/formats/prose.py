@@ -64,8 +64,7 @@ class Prose(ABC):
     def begin(self, start: Start) -> None: ...
 
     @abstractmethod
-    def start_paragraph(self, seconds: float, speaker: str | None) -> None:
-        """`speaker` is given where a turn starts."""
+    def start_paragraph(self, seconds: float, speaker: str | None, starts_turn: bool) -> None: ...
 
     @abstractmethod
     def add_words(self, words: list[Unit]) -> None:
@@ -73,6 +72,9 @@ class Prose(ABC):
 
     @abstractmethod
     def add_gap(self, gap: Gap) -> None: ...
+
+    @abstractmethod
+    def add_heading(self, text: str, level: int) -> None: ...
 
     @abstractmethod
     def finish(self) -> None: ...
@@ -101,8 +103,8 @@ class Prose(ABC):
             self.add_words(words)
 
     def _open_paragraph(self, first: Unit, speaker: str | None) -> None:
-        name = printable(speaker) if speaker and speaker != self._speaker else None
-        self.start_paragraph(first.start, name)
+        name = printable(speaker) if speaker else None
+        self.start_paragraph(first.start, name, starts_turn=speaker != self._speaker)
         self._speaker = speaker
         self._last = first
         self._columns = self._sentences = 0
@@ -129,7 +131,7 @@ def printable(name: str) -> str:
 
 
 def title_of(start: Start) -> str:
-    """The input's name, without its folder and extension."""
+    """The title that it has, or else the input's name without its folder and extension."""
     stem = printable(PurePath(start.file or "").stem)
     return "Transcript" if stem in ("", "-") else stem
 
@@ -150,8 +152,8 @@ class Markdown(Prose):
     def begin(self, start: Start) -> None:
         pass
 
-    def start_paragraph(self, seconds: float, speaker: str | None) -> None:
-        name = f"**{_escape(speaker)}** " if speaker else ""
+    def start_paragraph(self, seconds: float, speaker: str | None, starts_turn: bool) -> None:
+        name = f"**{_escape(speaker)}** " if speaker and starts_turn else ""
         self._start_line(f"{name}[{short_clock(seconds)}] ")
 
     def add_words(self, words: list[Unit]) -> None:
@@ -159,6 +161,10 @@ class Markdown(Prose):
 
     def add_gap(self, gap: Gap) -> None:
         self._start_line(f"*{gap_note(gap)}*")
+
+    def add_heading(self, text: str, level: int) -> None:
+        text = re.sub("#$", r"\\#", _escape(text))  # which would only close the heading
+        self._start_line(f"{'#' * level} {text}")
 
     def finish(self) -> None:
         if not self._is_empty:

@@ -40,10 +40,10 @@ class WordDocument(Prose):
             style = self._document.styles["Transcript"].element.get_or_add_rPr()
             style.append(_element("w:lang", "w:val", start.language))
 
-    def start_paragraph(self, seconds: float, speaker: str | None) -> None:
+    def start_paragraph(self, seconds: float, speaker: str | None, starts_turn: bool) -> None:
         self._end_paragraph()
         self._paragraph = self._document.add_paragraph(style="Transcript")
-        if speaker:
+        if speaker and starts_turn:
             self._paragraph.add_run(speaker, "Speaker")
             self._paragraph.add_run(" ")
         self._paragraph.add_run(f"[{short_clock(seconds)}]", "Timestamp")
@@ -55,6 +55,10 @@ class WordDocument(Prose):
         self._end_paragraph()
         self._document.add_paragraph(gap_note(gap), "Transcript Gap")
 
+    def add_heading(self, text: str, level: int) -> None:
+        self._end_paragraph()
+        _add_text(self._document.add_heading(level=level), text)
+
     def finish(self) -> None:
         self._end_paragraph()
         archive = io.BytesIO()
@@ -62,13 +66,16 @@ class WordDocument(Prose):
         self._write(archive.getvalue())
 
     def _end_paragraph(self) -> None:
-        if not self._words:
-            return
-        text, self._words = "".join(self._words), []
-        run = self._paragraph.add_run(" " + text)
-        if _reads_right_to_left(text):
-            run.font.rtl = True
-            self._paragraph.paragraph_format.element.pPr.append(_element("w:bidi", "w:val", "1"))
+        if self._words:
+            _add_text(self._paragraph, " " + "".join(self._words))
+            self._words = []
+
+
+def _add_text(paragraph: Any, text: str) -> None:
+    run = paragraph.add_run(text)
+    if _reads_right_to_left(text):
+        run.font.rtl = True
+        paragraph.paragraph_format.element.pPr.append(_element("w:bidi", "w:val", "1"))
 
 
 def _add_styles(document: Any) -> None:
