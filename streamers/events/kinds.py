@@ -95,6 +95,8 @@ class Start(Event, type="start"):
     duration: float | None = None
     language_probability: float | None = None
     device: str | None = None
+    title: str | None = None
+    """What a saved page is called, if not after its recording."""
 
     def _writes_null(self, name: str) -> bool:
         return self.file is not None and name in ("language", "duration")
@@ -197,6 +199,15 @@ class Gap(Event, type="gap"):
 
     start: float
     end: float
+
+
+@dataclass(frozen=True)
+class Heading(Event, type="heading"):
+    """A heading that a person typed into a transcript, above what is said from `start` on."""
+
+    start: float
+    text: str
+    level: int = 2
 
 
 @dataclass(frozen=True)
