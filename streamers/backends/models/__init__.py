@@ -21,6 +21,7 @@ __all__ = [
     "speech_model",
     "stored",
     "tokenizer",
+    "voice_model",
     "whisper_model",
 ]
 
@@ -29,7 +30,7 @@ __getattr__ = names_from(
     {
         ".catalog": "Stored remove stored",
         ".encoder": "Encoder",
-        ".locate": "chat_model pull speaker_model speech_model tokenizer whisper_model",
+        ".locate": "chat_model pull speaker_model speech_model tokenizer voice_model whisper_model",
         ".names": "DEFAULT_CHAT_MODEL",
         ".store": "ModelProgress cache_dir",
         ".stored_prompts": "forget_prompts",
@@ -39,7 +40,15 @@ __getattr__ = names_from(
 if TYPE_CHECKING:
     from .catalog import Stored, remove, stored
     from .encoder import Encoder
-    from .locate import chat_model, pull, speaker_model, speech_model, tokenizer, whisper_model
+    from .locate import (
+        chat_model,
+        pull,
+        speaker_model,
+        speech_model,
+        tokenizer,
+        voice_model,
+        whisper_model,
+    )
     from .names import DEFAULT_CHAT_MODEL
     from .store import ModelProgress, cache_dir
     from .stored_prompts import forget_prompts

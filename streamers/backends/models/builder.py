@@ -22,8 +22,10 @@ from .names import (
     PARAKEET_REPO,
     READY_DEFAULT,
     READY_DEFAULT_SHA256,
-    SPEAKER_FILE,
+    SPEAKER_FILES,
     VOCABULARY_FILES,
+    VOICE_REPO,
+    VOICE_SHA256,
     ModelName,
     models_among,
     no_tokenizer,
@@ -146,9 +148,13 @@ class Builder:
         return Built()
 
     def _speakers(self) -> Built:
-        assert isinstance(self._source, Repo)
-        self._deliver(self._source, [SPEAKER_FILE])
-        return Built(Path(SPEAKER_FILE).name)
+        repo = self._source
+        assert isinstance(repo, Repo)
+        file = SPEAKER_FILES[repo.name]
+        if repo.name == VOICE_REPO:
+            repo.pin(file, VOICE_SHA256)
+        self._deliver(repo, [file])
+        return Built(Path(file).name)
 
     def _tokenizer(self) -> Built:
         if vocabularies := self._present(VOCABULARY_FILES):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...errors import StreamersError
 from .checkpoint import weight_files
-from .names import DEFAULT_CHAT_MODEL, READY_DEFAULT, SPEAKER_FILE, ModelName, pick_gguf
+from .names import DEFAULT_CHAT_MODEL, READY_DEFAULT, SPEAKER_FILES, ModelName, pick_gguf
 from .store import Kind
 
 
@@ -42,8 +42,10 @@ def cached_model(name: ModelName, kind: Kind) -> Path | None:
         return cached_gguf(name)
     if kind == "whisper":
         return cached_with(name, "model.bin", "config.json", "vocabulary.*")
-    if kind == "speakers" and (folder := cached_with(name, SPEAKER_FILE)):
-        return folder / SPEAKER_FILE
+    if kind == "speakers":
+        file = SPEAKER_FILES[str(name.place)]
+        if folder := cached_with(name, file):
+            return folder / file
     return None
 
 

@@ -28,6 +28,8 @@ from .names import (
     DEFAULT_CHAT_MODEL,
     SPEAKER_MODEL,
     VOCABULARY_FILES,
+    VOICE_REPO,
+    VOICE_REVISION,
     ModelName,
     NotStoredError,
     models_among,
@@ -117,8 +119,14 @@ def whisper_model(
 
 
 def speaker_model(offline: bool = False, progress: ModelProgress | None = None) -> Path:
-    """The path of the ONNX model that tells voices apart."""
+    """The path of the ONNX model that hears where a voice changes."""
     return _obtain(ModelName(SPEAKER_MODEL, SPEAKER_MODEL), "speakers", offline, progress)
+
+
+def voice_model(offline: bool = False, progress: ModelProgress | None = None) -> Path:
+    """The path of the ONNX model that tells voices apart."""
+    name = ModelName("voice-model", VOICE_REPO, revision=VOICE_REVISION)
+    return _obtain(name, "speakers", offline, progress)
 
 
 def tokenizer_file(
@@ -154,6 +162,8 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     if model == AUTO:
         paths = [pull(each, progress) for each in models_of_auto()]
         return paths[-1]
+    if model == "voice-model":
+        return voice_model(progress=progress)
     name = resolve_name(SPEAKER_MODEL if model == "speakers" else model, MODEL_KINDS)
     if name.place == SPEAKER_MODEL:
         return speaker_model(progress=progress)

@@ -26,7 +26,14 @@ NARROW_QUANT = "Q8_0"
 CONVERTED_QUANTS = (NARROW_QUANT, K_QUANT)
 CONVERTED_FILE = "model.gguf"
 SPEAKER_MODEL = "onnx-community/pyannote-segmentation-3.0"
-SPEAKER_FILE = "onnx/model.onnx"
+VOICE_REPO = "csukuangfj/speaker-embedding-models"
+VOICE_REVISION = "0743f301363dec56491a490f6d6cbc9d67f9a3bf"
+VOICE_SHA256 = "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2"
+SPEAKER_FILES = {
+    SPEAKER_MODEL: "onnx/model.onnx",
+    VOICE_REPO: "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
+}
+"""The segmenter, which hears where a voice changes, and the voice model, which hears whose."""
 CTRANSLATE2_VOCABULARIES = ("vocabulary.json", "vocabulary.txt")
 VOCABULARY_FILES = ("tokenizer.json", *CTRANSLATE2_VOCABULARIES)
 """The files that a tokenizer can be made from, best first."""
@@ -49,7 +56,10 @@ WHISPER_REPOS = {
 """Where a repo has two names, it is listed under the first."""
 PARAKEET_REPO = "nvidia/parakeet-tdt-0.6b-v3"
 SPEECH_REPOS = WHISPER_REPOS | {"parakeet": PARAKEET_REPO}
-REPOS_BY_SHORT_NAME = SPEECH_REPOS | {"speakers": SPEAKER_MODEL}
+REPOS_BY_SHORT_NAME = SPEECH_REPOS | {
+    "speakers": SPEAKER_MODEL,
+    "voice-model": f"{VOICE_REPO}@{VOICE_REVISION}",
+}
 MANIFEST = "streamgen.json"
 """The file that describes an entry of the store."""
 

@@ -1,0 +1,45 @@
+"""Finds the model that tells voices apart. Speakers can be labelled without it, though less well.
+
+So a fetch that fails stops no run, and for a day no other run waits for the hub again.
+"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ...errors import StreamersError
+from .locate import voice_model
+from .store import ModelProgress, cache_dir
+
+_FAILED = "notes/voice-model-not-fetched-1"  # an empty file
+_RETRY_SECONDS = 86_400
+
+MISSING_VOICE_MODEL = (
+    "the voice model could not be fetched, so speakers are told apart by a weaker method.\n"
+    "It is tried at most once a day. To try now, run: streamgen models pull voice-model"
+)
+
+
+def voice_model_if_any(offline: bool = False, progress: ModelProgress | None = None) -> Path | None:
+    """The default voice model's path, or None if it is not stored and can't be fetched now."""
+    may_fetch = not offline and not _has_failed_lately()
+    try:
+        return voice_model(not may_fetch, progress)
+    except StreamersError:
+        if may_fetch:
+            _note_failure()
+        return None
+
+
+def _has_failed_lately() -> bool:
+    try:
+        return abs(time.time() - (cache_dir() / _FAILED).stat().st_mtime) < _RETRY_SECONDS
+    except OSError:
+        return False
+
+
+def _note_failure() -> None:
+    note = cache_dir() / _FAILED
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
