@@ -28,6 +28,7 @@ from ..terminal.streams import stdin_has_data
 _AUDIO = "aac ac3 aif aiff amr ape au caf flac m4a m4b mka mp2 mp3 oga ogg opus w64 wav wma wv"
 _VIDEO = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv"
 RECORDING_EXTENSIONS = frozenset(f".{name}" for name in f"{_AUDIO} {_VIDEO}".split())
+PAGE_COPY = re.compile(r".*\.page-[0-9a-f]{8}\.\w+", re.S)  # what page_recording.py makes
 
 _TIME = re.compile(r"\d{1,9}(:[0-5]?\d){0,2}([.,]\d+)?")
 _SPEAKER_COUNT = re.compile(r"([1-9]\d?)(?:-(\d\d?))?")
@@ -149,7 +150,7 @@ def _recordings_in(folder: str) -> list[str]:
 def _is_recording(path: Path) -> bool:
     if path.name.startswith(".") or path.suffix.lower() not in RECORDING_EXTENSIONS:
         return False
-    return not path.is_dir()
+    return not (path.is_dir() or PAGE_COPY.fullmatch(path.name))
 
 
 def _seconds(name: str, given: str | None) -> float | None:

@@ -34,14 +34,15 @@ from ..terminal.streams import STDERR
 from .audio import AudioOptions, RecognitionOptions
 from .files import Files, plan_targets
 from .jobs import Recordings, replay, until_abandoned
+from .page_recording import PageRecording
 from .panel import ChunkTimes, Provisional, TranscriptionPanel, Voices
 from .transcript import CorrectionOptions, TranscriptOptions
 
 SECTIONS = {
     "Common options": "--model --language --format --timestamps --speakers --beside --mic",
-    "Files": "--output-dir --output-file --suffix --skip-existing --overwrite",
+    "Files": "--output-dir --output-file --suffix --skip-existing --overwrite --no-copy",
     "Speakers": "--speaker-count --speaker-names --channels --voice-model",
-    "Corrections": "--replace --rename --times-from",
+    "Corrections": "--clean --replace --rename --times-from",
     "Subtitles": "--max-line-width --max-line-count --max-cps --speaker-labels --highlight-words",
     "Live audio": "--live --mic-device --until-silence --pcm",
     "What is heard": "--start --end --track --task --vocabulary --initial-prompt --beam-size"
@@ -73,6 +74,7 @@ def transcribe(
     Examples:
       streamgen transcribe talk.mp3
       streamgen transcribe --speakers interview.m4a
+      streamgen transcribe --clean -f docx --beside interview.m4a
       streamgen transcribe -f srt,text --beside lectures/*.mp4
       streamgen transcribe -f docx --beside --rename "Speaker 2=Bob" interview.md
       streamgen transcribe --mic
@@ -159,6 +161,13 @@ def _is_transcript(request: TranscriptionRequest) -> bool:
     return is_transcript(request.audio, expects_audio=bool(request.live or request.pcm_rate))
 
 
+def _written_language(request: TranscriptionRequest) -> str | None:
+    """The language of all the text, if the request fixes that."""
+    if request.task == "translate":
+        return "en"
+    return None if "," in (request.language or "") else request.language
+
+
 def _needs_model(
     request: TranscriptionRequest, paths: dict[str, Path], output: TranscriptOptions
 ) -> bool:
@@ -205,7 +214,9 @@ class _Inputs:
     ) -> Outcome:
         events, has_speakers = self._events(name, request)
         names = [name, str(self.times_from)] if self.times_from else [name]
-        layout = self.output.layout(has_speakers, names)
+        folder, may_copy = self.output.naming.folder_of(name), not self.output.no_copy
+        recording = PageRecording(names, folder, request.track, may_copy, self.console)
+        layout = recording.applied_to(self.output.layout(has_speakers))
         with Files(
             paths, layout, self.output.existing, request.live, repeatable=_reads_a_file(request)
         ) as files:
@@ -217,7 +228,8 @@ class _Inputs:
             if request.live:
                 second = files.enter_context(second_interrupt())
                 events = until_abandoned(events, request, interrupt, second)
-            events = self.corrections.applied_to(events, request.label, request.live)
+            corrections = replace(self.corrections, language=_written_language(request))
+            events = corrections.applied_to(events, request.label, request.live)
             return self._play(events, request, self._outputs(layout, files))
 
     def _events(self, name: str, request: TranscriptionRequest) -> tuple[Iterable[Event], bool]:
@@ -228,7 +240,10 @@ class _Inputs:
             return failure(StreamersError(explain(error)), request.index), False
         if saved is None:
             return self.job.events(request, name), request.labels_speakers
-        return replay(saved, request, self.output.typed), bool(saved.speakers)
+        typed = self.output.typed
+        if self.corrections.clean:
+            typed -= {"language"}  # which then has an effect
+        return replay(saved, request, typed), bool(saved.speakers)
 
     def _saved_transcript(self, request: TranscriptionRequest) -> SavedTranscript | None:
         """The input, unless it is audio."""
@@ -240,7 +255,7 @@ class _Inputs:
         if self.times_from:
             raise StreamersError(
                 f"found no transcript at {request.label}.\n"
-                "--times-from is for a corrected transcript in md, srt, vtt or json."
+                "--times-from is for a corrected transcript in md, html, srt, vtt or json."
             )
         return None
 

@@ -23,7 +23,7 @@ from ..options.declaring import (
 )
 from ..options.shared import OutputOptions
 from ..terminal.streams import write_stdout
-from .files import Existing, Naming, format_named_by, recording_links, refuse_foreign_format
+from .files import Existing, Naming, format_named_by, refuse_foreign_format
 
 _ALIASES = {"txt": ["text"], "all": ["text", "srt", "vtt", "tsv", "json"]}
 _NEED_WORD_TIMES = {"srt", "vtt", "md", "docx", "html"}
@@ -90,6 +90,9 @@ class TranscriptOptions(OutputOptions):
         "--skip-existing", help="Skip files that are done, or that another job is writing."
     )
     overwrite: bool = switch("--overwrite", help="Replace files that already exist.")
+    no_copy: bool = switch(
+        "--no-copy", help="For html, make no copy of a recording that browsers can't play exactly."
+    )
     typed: frozenset[str] = typed_names()
 
     def __post_init__(self) -> None:
@@ -152,8 +155,7 @@ class TranscriptOptions(OutputOptions):
             special=self.special,
         )
 
-    def layout(self, speakers: bool, inputs: Sequence[str] = ("-",)) -> Layout:
-        """`inputs` are the input's name, and any others that its recording may be found by."""
+    def layout(self, speakers: bool) -> Layout:
         rules = CueRules(
             self.max_line_width,
             self.max_line_count,
@@ -161,11 +163,7 @@ class TranscriptOptions(OutputOptions):
             self.speaker_labels,
             self.highlight_words,
         )
-
-        def links(named_in_events: str) -> list[str]:
-            return recording_links([*inputs, named_in_events], self.naming.folder_of(inputs[0]))
-
-        return Layout(self.timestamps, self.word_timestamps, rules, speakers, links)
+        return Layout(self.timestamps, self.word_timestamps, rules, speakers)
 
     def stdout_output(self, layout: Layout, write: Write) -> Output:
         """The output for stdout. Text goes through `write`."""
@@ -176,8 +174,11 @@ class TranscriptOptions(OutputOptions):
 
 @option_group
 class CorrectionOptions:
-    """The glossary, the speakers' new names, and where corrected text gets its times."""
+    """Cleaning, the glossary, the speakers' new names, and where corrected text gets its times."""
 
+    clean: bool = switch(
+        "--clean", help='Delete "um", stutters and repeated false starts. Default: verbatim.'
+    )
     replace: Path | None = option(
         "--replace",
         metavar="FILE",
@@ -193,13 +194,13 @@ class CorrectionOptions:
     times_from: Path | None = option(
         "--times-from",
         metavar="FILE",
-        help="Give a corrected transcript the word times of this one, in JSON.",
+        help="Give a corrected transcript the word times of this JSON file or page.",
     )
 
     def corrections(self, more_renamings: Sequence[str]) -> Corrections:
         """Read the glossary, and the renamings with any that other options gave."""
         names = _new_names([*more_renamings, *(self.rename or ())])
-        return Corrections(names, read_glossary(self.replace) if self.replace else {})
+        return Corrections(names, read_glossary(self.replace) if self.replace else {}, self.clean)
 
 
 def _new_names(renamings: list[str]) -> dict[str, str]:

@@ -39,8 +39,23 @@ class Aligned(NamedTuple):
 
 def retimed(text: str, old: Sequence[Word]) -> list[Word]:
     """The words of a chunk's corrected `text`, within the time of its `old` words."""
-    alignment = Alignment(separate_words(old), split_words(text), old[0].start, old[-1].end)
-    return [replace(each.word, speaker=old[0].speaker) for each in alignment.words()]
+    heard, new = separate_words(old), split_words(text)
+    words = _left_by_deletions(heard, new)
+    if words is None:
+        words = [each.word for each in Alignment(heard, new, old[0].start, old[-1].end).words()]
+    return [replace(word, speaker=old[0].speaker) for word in words]
+
+
+def _left_by_deletions(old: Sequence[Word], new: Sequence[str]) -> list[Word] | None:
+    """The `new` words, if all are among the `old`. Of a repeated one, the last is kept."""
+    earlier = reversed(old)
+    words = []
+    for text in reversed(new):
+        same = next((word for word in earlier if _key(word.word) == _key(text)), None)
+        if same is None:
+            return None
+        words.append(replace(same, word=text))
+    return words[::-1]
 
 
 def separate_words(words: Sequence[Word]) -> list[Word]:

@@ -1,12 +1,26 @@
-"""Corrects a transcript's events as they pass: its speakers' names, and words from a glossary."""
+"""Corrects a transcript's events as they pass: names, fillers, and words from a glossary."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from ..events import ChunkEnd, ChunkStart, End, Error, Event, Gap, Notice, Partial, Progress, Text
+from ..events import (
+    ChunkEnd,
+    ChunkStart,
+    End,
+    Error,
+    Event,
+    Gap,
+    Heading,
+    Notice,
+    Partial,
+    Progress,
+    Text,
+)
+from ..languages import language_code
 from .alignment import retimed
+from .cleaning import Cleaner, LanguageFollower
 from .glossary import PhraseReplacer
 from .mending import CHUNK_BREAK, CHUNK_JOIN, DELETED, DELETED_CAPITAL
 
@@ -27,6 +41,9 @@ class Corrections:
 
     names: Mapping[str, str]
     glossary: Mapping[str, str]
+    clean: bool = False
+    language: str | None = None
+    """The language to clean in, if not the one that the events name."""
 
     def applied_to(
         self, events: Iterable[Event], label: str, live: bool = False
@@ -34,6 +51,8 @@ class Corrections:
         """Names come first, since a phrase may run on between two labels that are merged."""
         if self.names:
             events = _renamed(events, self.names, label)
+        if self.clean:
+            events = cleaned(events, self.language, label=label, live=live)
         if self.glossary:
             events = replaced(events, self.glossary, live)
         return events
@@ -75,7 +94,28 @@ def replaced(events: Iterable[Event], glossary: Mapping[str, str], live: bool) -
     Text waits while it may be the start of a phrase, and so does the end of a chunk that comes in
     the meantime. Two chunks that a phrase runs across become one.
     """
-    corrector = _Corrector(glossary)
+    return _edited(events, PhraseReplacer(glossary), live)
+
+
+def cleaned(
+    events: Iterable[Event],
+    language: str | None = None,
+    *,
+    label: str = "the transcript",
+    live: bool = False,
+) -> Iterator[Event]:
+    """The events of one transcript, without fillers, stutters and repeated false starts.
+
+    Text in a language that has no rules stays as it is, and gets a warning about `label`.
+    """
+    languages = LanguageFollower(language_code(language) if language else None)
+    return _edited(languages.following(events, label, live), Cleaner(languages), live)
+
+
+def _edited(
+    events: Iterable[Event], editor: PhraseReplacer | Cleaner, live: bool
+) -> Iterator[Event]:
+    corrector = _Corrector(editor)
     silence = _SilenceDetector()
     for event in events:
         if live and silence.has_stopped(event):
@@ -84,10 +124,10 @@ def replaced(events: Iterable[Event], glossary: Mapping[str, str], live: bool) -
 
 
 class _Corrector:
-    """Sends the text through a `PhraseReplacer`, and puts the chunks' events back around it."""
+    """Sends the text through an editor, and puts the chunks' events back around it."""
 
-    def __init__(self, glossary: Mapping[str, str]) -> None:
-        self._replacer = PhraseReplacer(glossary)
+    def __init__(self, editor: PhraseReplacer | Cleaner) -> None:
+        self._editor = editor
         self._index: int | None = None
         self._tokens: tuple[int, ...] = ()  # that no event has carried yet
         self._done: float = 0  # as the last `Progress` said
@@ -95,6 +135,7 @@ class _Corrector:
         self._ends: deque[ChunkEnd] = deque()
         self._starts: deque[ChunkStart] = deque()
         # The open chunk: its text so far, and the chunks that a phrase has joined to it.
+        self._start: ChunkStart | None = None  # until it has text, since all may be deleted
         self._written = ""
         self._joined: list[ChunkEnd] = []
         self._paragraph_is_empty = False  # so its next chunk must open it, if this one is deleted
@@ -104,23 +145,23 @@ class _Corrector:
         match event:
             case Text():
                 self._tokens += event.tokens
-                yield from self._events(self._replacer.feed(event.text.translate(_WITHOUT_MARKS)))
+                yield from self._events(self._editor.feed(event.text.translate(_WITHOUT_MARKS)))
             case ChunkEnd():
                 self._ends.append(event)
-                yield from self._events(self._replacer.feed(CHUNK_BREAK))
+                yield from self._events(self._editor.feed(CHUNK_BREAK))
             case ChunkStart() if self._ends and _runs_on(self._ends[-1], event):
                 self._starts.append(event)
             case ChunkStart():
                 yield from self.release()
-                yield self._start_chunk(event)
-            case Gap() | Error():
+                self._start_chunk(event)
+            case Gap() | Heading() | Error():
                 yield from self.release()
                 yield event
             case End():
                 yield from self.release()
                 yield replace(event, tokens=self._tokens + event.tokens)
             case Partial():
-                yield replace(event, text=self._replacer.preview(event.text))
+                yield replace(event, text=self._editor.preview(event.text))
             case Progress():
                 if not self._ends:  # outputs take it that every chunk before this time has come
                     self._done = event.done
@@ -129,7 +170,7 @@ class _Corrector:
                 yield event
 
     def release(self) -> Iterator[Event]:
-        return self._events(self._replacer.finish())
+        return self._events(self._editor.finish())
 
     def _events(self, written: str) -> Iterator[Event]:
         for number, part in enumerate(written.split(CHUNK_BREAK)):
@@ -142,22 +183,31 @@ class _Corrector:
 
     def _text(self, text: str) -> Iterator[Text]:
         if text:
+            yield from self._announce_chunk()
             tokens, self._tokens = self._tokens, ()
             self._written += text
             self._paragraph_is_empty = self._paragraph_is_empty and text.isspace()
             yield Text(text, tokens, index=self._index)
 
-    def _start_chunk(self, start: ChunkStart) -> ChunkStart:
+    def _start_chunk(self, start: ChunkStart) -> None:
         if start.opens_paragraph:
             self._paragraph_is_empty = True
-        return replace(start, opens_paragraph=True) if self._paragraph_is_empty else start
+        self._start = replace(start, opens_paragraph=True) if self._paragraph_is_empty else start
+
+    def _announce_chunk(self) -> Iterator[ChunkStart]:
+        if start := self._start:
+            self._start = None
+            yield start
 
     def _end_chunk(self) -> Iterator[Event]:
         chunks, self._joined = [*self._joined, self._ends.popleft()], []
         text, self._written = self._written, ""
-        yield _corrected(chunks, text)
+        if text or not chunks[0].text:
+            yield from self._announce_chunk()
+            yield _corrected(chunks, text)
+        self._start = None
         if self._starts:
-            yield self._start_chunk(self._starts.popleft())
+            self._start_chunk(self._starts.popleft())
 
 
 def _runs_on(before: ChunkEnd, after: ChunkStart) -> bool:
