@@ -3,10 +3,24 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from .base import Request, SharedOptions
 from .vocabulary import checked_terms
+
+
+class KnownVoice(NamedTuple):
+    """One sample of a person's voice, as a print. It is personal data, so its repr hides it."""
+
+    name: str
+    model: str
+    """The SHA-256 of the voice model that made the print."""
+    vector: tuple[float, ...]
+    seconds: float
+    """How much speech it was made of."""
+
+    def __repr__(self) -> str:
+        return f"<the voice of {self.name!r}>"
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,7 @@ class TranscriptionRequest(Request):
     speaker_count: int | Sequence[int] | None = None
     """How many there are, or the fewest and the most."""
     speaker_names: Sequence[str] = ()
+    """In order of appearance. An empty one leaves that speaker to `voices`."""
     channels: bool = False
     resume: bool | None = None
     """Unless None, a file's progress is kept in the cache. If True, the work goes on from it."""
@@ -45,6 +60,8 @@ class TranscriptionRequest(Request):
     """Names and terms to favour, and to write in this spelling."""
     voice_model: str | os.PathLike[str] | None = None
     """An ONNX speaker embedding model, in place of the default."""
+    voices: Sequence[KnownVoice] = ()
+    """A speaker who has one of these voices gets its name."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,6 +69,7 @@ class TranscriptionRequest(Request):
         self._set("speaker_count", _speaker_range(self.speaker_count))
         self._set("speaker_names", tuple(self.speaker_names))
         self._set("vocabulary", checked_terms(self.vocabulary))
+        self._set("voices", tuple(map(_known_voice, self.voices)))
         if self.until_silence is not None and not self.live:
             raise ValueError("until_silence ends a live run, and this is not one")
         if self.end is not None and self.end <= self.start:
@@ -63,10 +81,12 @@ class TranscriptionRequest(Request):
     def labels_speakers(self) -> bool:
         return bool(self.speakers or self.speaker_count or self.speaker_names or self.channels)
 
+    def speaker_name(self, number: int) -> str:
+        """The name that the request gives this speaker, or "". `number` counts from 0."""
+        return self.speaker_names[number] if number < len(self.speaker_names) else ""
+
     def speaker_label(self, number: int) -> str:
-        """`number` counts from 0."""
-        names = self.speaker_names
-        return names[number] if number < len(names) else f"Speaker {number + 1}"
+        return self.speaker_name(number) or f"Speaker {number + 1}"
 
     @property
     def label(self) -> str:
@@ -98,6 +118,12 @@ def _speaker_range(count: int | Sequence[int] | None) -> tuple[int, ...] | None:
     return bounds
 
 
+def _known_voice(fields: Sequence[Any]) -> KnownVoice:
+    """JSON makes lists of a voice and of its vector."""
+    name, model, vector, seconds = fields
+    return KnownVoice(name, model, tuple(vector), seconds)
+
+
 class TranscriptionOptions(SharedOptions, total=False):
     """A `TranscriptionRequest`'s fields as keywords, for editors and type checkers."""
 
@@ -122,3 +148,4 @@ class TranscriptionOptions(SharedOptions, total=False):
     name: str | None
     vocabulary: Sequence[str]
     voice_model: str | os.PathLike[str] | None
+    voices: Sequence[KnownVoice]
