@@ -10,6 +10,8 @@ COMMANDS = {
     "generate": "streamgen.generate.command",
     "chat": "streamgen.chat.command",
     "transcribe": "streamgen.transcribe.command",
+    "voices": "streamgen.transcribe.voices",
+    "search": "streamgen.search.command",
     "decode-tokens": "streamgen.tokens.decode",
     "encode-tokens": "streamgen.tokens.encode",
     "serve": "streamgen.server.command",

@@ -61,7 +61,7 @@ EDGES = {
 }
 LAYERS = {
     "streamgen": "errors signals commands terminal output_files options hosting"
-    " records generate chat transcribe tokens server models info app",
+    " records search generate chat transcribe tokens server models info app",
     "streamers.backends": "hardware trial call models speech whisper parakeet auto"
     " speech_loader transcriber",
     "streamers.backends.llama": "native templates answer pool scheduler engine generator",
@@ -70,7 +70,9 @@ LAYERS = {
     "streamers.backends.whisper": "devices engine graph_search graphs ctranslate model languages"
     " search recognizer trials",
 }
-FEATURES = {"generate", "chat", "records", "transcribe", "tokens", "server", "models", "info"}
+FEATURES = {
+    "search", "generate", "chat", "records", "transcribe", "tokens", "server", "models", "info",
+}  # fmt: skip
 
 
 def test_no_imports_run_in_a_circle():
@@ -101,7 +103,7 @@ def test_a_layer_imports_only_those_before_it(package):
 def test_features_keep_to_themselves():
     folders = {(a.split(".")[1], b.split(".")[1]) for a, b in EDGES if b.startswith("streamgen.")}
     between = {(one, other) for one, other in folders if other in FEATURES and one != other}
-    assert between == {("chat", "generate"), ("generate", "records")}
+    assert between == {("chat", "generate"), ("chat", "search"), ("generate", "records")}
 
 
 def test_one_folder_knows_llama_cpps_api():
@@ -167,6 +169,7 @@ def test_only_the_terminal_and_a_features_own_display_use_rich():
         ["generate", "-h"],
         ["transcribe", "-h"],
         ["models", "list", "--names"],
+        ["search", "architecture", __file__],
         ["decode-tokens", "-m", CHAT, "5"],
     ],
 )

@@ -1,8 +1,9 @@
-"""`streamgen history` lists, prints and deletes the conversations that were held in a terminal."""
+"""`streamgen history` lists, finds, prints and deletes the conversations held in a terminal."""
 
 import json
 import os
 import time
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -10,21 +11,25 @@ import typer
 from streamers import Message, StreamersError
 from streamers.chat.message_files import read_conversation
 from streamers.errors import UsageError
+from streamers.events import Passage
 from streamers.text_files import STDIN
 
+from ..errors import explain
 from ..generate import history
 from ..generate.history import HistoryEntry
 from ..options.declaring import add_command, argument, option_group, switch
 from ..options.shared import VerbosityOptions
+from ..search.results import ResultOptions, fail_to_match, one_line, write_on_screen
 from ..signals import interrupt
 from ..terminal.console import Console
 from ..terminal.streams import STDERR, STDOUT, inert, write_stderr
 
-HELP = """List, print and delete the conversations that you had in a terminal.
+HELP = """List, search, print and delete the conversations that you had in a terminal.
 
 \b
 Examples:
   streamgen history
+  streamgen history search "train to Oslo"
   streamgen history show 2
   streamgen chat --conversation 2
   streamgen history remove 2 5
@@ -47,6 +52,13 @@ class ShowOptions:
 
 
 @option_group
+class SearchOptions(ResultOptions):
+    """What to look for."""
+
+    words: list[str] = argument("TEXT", "Words or a question.", required=True)
+
+
+@option_group
 class RemoveOptions(VerbosityOptions):
     """The conversations to delete."""
 
@@ -61,6 +73,7 @@ class RemoveOptions(VerbosityOptions):
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help=HELP, rich_markup_mode=None)
     group.callback(invoke_without_command=True)(list_conversations)
+    add_command(group, "search", search)
     add_command(group, "show", show)
     add_command(group, "remove", remove)
     app.add_typer(group, name="history")
@@ -81,7 +94,7 @@ def list_conversations(
     kept = list(history.entries().values())
     if not console.on_terminal:  # programs read this, so it has tabs and no header
         for number, each in enumerate(kept, 1):
-            console.write(f"{number}\t{_time_of(each)}\t{each.model}\t{each.title}\t{each.file}\n")
+            console.write(f"{_row(number, each)}\n")
         return
     if not kept:
         console.note("no conversations are kept.")
@@ -90,6 +103,25 @@ def list_conversations(
     _write_table(console, shown)
     if len(shown) < len(kept):
         console.note(f"there are {len(kept) - len(shown)} more. See: streamgen history --all")
+
+
+def search(options: SearchOptions) -> None:
+    """Find the conversations that best match some words. If none does, the exit code is 1."""
+    query = " ".join(options.words)
+    kept = list(history.entries().values())
+    with Console(panel=False, quiet=options.quiet, verbose=options.verbose) as console:
+        found = interrupt.wait_for(lambda: _best_passages(kept, query, console))[: options.limit]
+        for at, (number, passage) in enumerate(found):
+            entry = kept[number - 1]
+            if options.format == "jsonl":
+                console.write(f"{passage.to_json()}\n")
+            elif console.on_terminal:
+                title = f"{number}: {entry.title} ({_time_of(entry)})"
+                write_on_screen(console, title, passage.text, query, at == 0)
+            else:
+                console.write(f"{_row(number, entry)}\t{one_line(passage.text)}\n")
+    if not found:
+        fail_to_match(console)
 
 
 def show(options: ShowOptions) -> None:
@@ -113,6 +145,29 @@ def remove(options: RemoveOptions) -> None:
             history.remove(kept.file)
     elif options.all or _agrees_to_remove_all():
         history.remove_all()
+
+
+def _best_passages(
+    kept: list[HistoryEntry], query: str, console: Console
+) -> list[tuple[int, Passage]]:
+    """The number and the best passage of each conversation that matches, best first."""
+    from streamers.documents.passages import passages_of_text
+    from streamers.documents.search import SearchIndex
+
+    index = SearchIndex()
+    for number, entry in enumerate(kept, 1):
+        try:
+            text = "\n\n".join(map(_text_of, read_conversation(entry.file)))
+        except (StreamersError, OSError) as error:
+            console.warn(f"conversation {number} is left out: {explain(error)}")
+            continue
+        passages = passages_of_text(text, str(entry.file))
+        index.add_passages(replace(each, line=None, number=number) for each in passages)
+    best: dict[int, Passage] = {}
+    for passage in index.search(query, len(index.passages)):
+        assert passage.number
+        best.setdefault(passage.number, passage)
+    return list(best.items())
 
 
 def _by_number(numbers: list[str]) -> list[HistoryEntry]:
@@ -143,6 +198,10 @@ def _write_table(console: Console, kept: list[HistoryEntry]) -> None:
     for number, (each, model) in enumerate(zip(kept, models, strict=True), 1):
         title = inert(each.title)[:room].rstrip()
         console.write(f"{number:>3}  {_time_of(each)}  {model:<{model_width}}  {title}\n")
+
+
+def _row(number: int, kept: HistoryEntry) -> str:
+    return f"{number}\t{_time_of(kept)}\t{kept.model}\t{kept.title}\t{kept.file}"
 
 
 def _time_of(kept: HistoryEntry) -> str:

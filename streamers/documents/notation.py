@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 Place = Literal["line", "raised", "lowered", "fraction"]
 
+STRUCK_OUT = "[struck out: "
 _SIMPLE = re.compile(r"[-+−]?\d+([.,]\d+)?|[^\W\d_]+|\S")
 _SAME_WHEN_RAISED = re.compile(r"st|nd|rd|th|[®™©°′″*†‡,.]+")
 _LOWERED_DIGITS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -55,7 +56,7 @@ def written(spans: Iterable[Styled]) -> str:
     for is_struck, group in groupby(spans, key=lambda span: span.is_struck):
         text = _placed(group)
         if is_struck and text.strip():
-            text = text.replace(text.strip(), f"[struck out: {text.strip()}]", 1)
+            text = text.replace(text.strip(), f"{STRUCK_OUT}{text.strip()}]", 1)
         pieces.append(text)
     return "".join(pieces)
 

@@ -3,7 +3,7 @@
 import ctypes
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from pypdfium2 import raw
 from ..errors import StreamersError
 from ..text_files import MAX_CHARACTERS, Warn
 from .notation import checkbox
-from .pdf_glyphs import annotations_of, glyphs_of, rules_of
+from .pdf_glyphs import RIGHT_TO_LEFT, annotations_of, glyphs_of, rules_of
 from .pdf_layout import page_text
 from .pdf_streams import check_streams, damaged_page
 
@@ -25,17 +25,67 @@ _NO_LETTER = re.compile("[\x01-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 
 
 def read_pdf(path: Path, warn: Warn) -> str:
-    try:
+    with _errors_explained(path):
         check_streams(path)
         with closing(pdfium.PdfDocument(path)) as document:
-            _check_length(document, path)
-            pages = _read_pages(document)
+            # Counting the characters is many times quicker than reading them.
+            for _ in _pages_within_limit(document, path):
+                pass
+            document.init_forms()
+            pages = [_read_page(document, *each) for each in _pages_within_limit(document, path)]
+    _check_pictures(pages, path, warn)
+    return "\n\n".join(
+        text or f"[page {number} is a picture with no text]"
+        for number, text in enumerate(pages, 1)
+        if text != ""
+    )
+
+
+class SkimmedPdf:
+    """The words of each page, at a fifth of the cost. They serve to find a page, not to quote it.
+
+    Skimming gives 10² as 102, and does not see that a word is struck out.
+    """
+
+    def __init__(self, path: Path, warn: Warn) -> None:
+        self._path = path.absolute()
+        self._version = _version_of(path)
+        with _errors_explained(path):
+            check_streams(path)
+            with closing(pdfium.PdfDocument(path)) as document:
+                document.init_forms()
+                pages = _pages_within_limit(document, path)
+                self.pages = [_skim_page(document, *each) for each in pages]
+        _check_pictures(self.pages, path, warn)
+
+    def read_page(self, number: int) -> str:
+        """The page with this number, from 1, as `read_pdf` gives it."""
+        if _version_of(self._path) != self._version:
+            raise StreamersError(f"{self._path} has changed since it was read. Give it again.")
+        with _errors_explained(self._path), closing(pdfium.PdfDocument(self._path)) as document:
+            document.init_forms()
+            with closing(document[number - 1]) as page, closing(page.get_textpage()) as characters:
+                return _read_page(document, page, characters) or ""
+
+
+def _version_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
+
+
+@contextmanager
+def _errors_explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (pdfium.PdfiumError, pikepdf.PikepdfError) as error:
         if isinstance(error, pikepdf.PasswordError) or "encryption" in str(error):
             raise StreamersError(
                 f"{path} is a PDF that is locked with a password. Save a copy without one."
             ) from None
         raise StreamersError(f"{path} is a damaged PDF. It may have been cut short.") from None
+
+
+def _check_pictures(pages: list[str | None], path: Path, warn: Warn) -> None:
     if not any(pages):
         raise StreamersError(
             f"{path} is a PDF with no text, such as a scan. Add its words with OCR first, "
@@ -46,42 +96,49 @@ def read_pdf(path: Path, warn: Warn) -> str:
         listed = ", ".join(str(number) for number in pictures[:_LISTED_PAGES])
         more = " and others" if len(pictures) > _LISTED_PAGES else ""
         warn(f"{path}: these pages are pictures with no text, and are left out: {listed}{more}")
-    return "\n\n".join(
-        text or f"[page {number} is a picture with no text]"
-        for number, text in enumerate(pages, 1)
-        if text != ""
-    )
 
 
-def _check_length(document: pdfium.PdfDocument, path: Path) -> None:
-    """Counting the characters is many times quicker than reading them."""
+def _pages_within_limit(
+    document: pdfium.PdfDocument, path: Path
+) -> Iterator[tuple[pdfium.PdfPage, pdfium.PdfTextPage]]:
+    """Each page with its characters. They are closed when the next is asked for."""
     length = 0
     for index in range(len(document)):
         try:
             with closing(document[index]) as page, closing(page.get_textpage()) as characters:
                 length += characters.count_chars()
+                if length > MAX_CHARACTERS:
+                    raise StreamersError(
+                        f"{path} is over the limit of {MAX_CHARACTERS:,} characters. Cut it up."
+                    )
+                yield page, characters
         except pdfium.PdfiumError:
             raise damaged_page(path, index + 1) from None
-        if length > MAX_CHARACTERS:
-            raise StreamersError(
-                f"{path} is over the limit of {MAX_CHARACTERS:,} characters. Cut it up."
-            )
 
 
-def _read_pages(document: pdfium.PdfDocument) -> list[str | None]:
-    """The text of each page, or None for one that shows something which is not text."""
-    document.init_forms()
-    pages: list[str | None] = []
-    for page in document:
-        with closing(page), closing(page.get_textpage()) as characters:
-            glyphs = glyphs_of(characters)
-            body = page_text(glyphs, rules_of(page)) if glyphs.text else ""
-            if len(_NO_LETTER.findall(body)) > len("".join(body.split())) / 2:
-                pages.append(None)  # its font does not say which letters its shapes are
-                continue
-            text = "\n".join([body, *dict.fromkeys(_annotations(document, page))]).strip()
-            pages.append(None if not text and _has_picture(page) else text)
-    return pages
+def _read_page(
+    document: pdfium.PdfDocument, page: pdfium.PdfPage, characters: pdfium.PdfTextPage
+) -> str | None:
+    glyphs = glyphs_of(characters)
+    return _whole_page(document, page, page_text(glyphs, rules_of(page)) if glyphs.text else "")
+
+
+def _skim_page(
+    document: pdfium.PdfDocument, page: pdfium.PdfPage, characters: pdfium.PdfTextPage
+) -> str | None:
+    body = characters.get_text_range()
+    if RIGHT_TO_LEFT.search(body):  # which PDFium may give in any order
+        return _read_page(document, page, characters)
+    return _whole_page(document, page, body.replace("\r", "").replace("\ufffe", "-\n"))
+
+
+def _whole_page(document: pdfium.PdfDocument, page: pdfium.PdfPage, body: str) -> str | None:
+    """The text of a page, or None for one that shows something which is not text."""
+    unknown = len(_NO_LETTER.findall(body))
+    if unknown and unknown > len("".join(body.split())) / 2:
+        return None  # its font does not say which letters its shapes are
+    text = "\n".join([body, *dict.fromkeys(_annotations(document, page))]).strip()
+    return None if not text and _has_picture(page) else text
 
 
 def _has_picture(page: pdfium.PdfPage) -> bool:

@@ -25,7 +25,7 @@ _UNCHECKED: Any = ctypes.PYFUNCTYPE(ctypes.c_uint)
 _get_unicode: Any = ctypes.cast(raw.FPDFText_GetUnicode, _UNCHECKED)
 _get_origin: Any = ctypes.cast(raw.FPDFText_GetCharOrigin, _UNCHECKED)
 
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _WORD_GAP = 0.15  # of the font's size
 _OPENERS, _CLOSERS = "([{", ")]}"
 _CODED_LIGATURES = {"لا", "لأ", "لإ", "لآ", "لله", "الله"}  # those in common use
@@ -180,13 +180,13 @@ def in_reading_order(page: Glyphs) -> Glyphs:
     by where the characters stand. It sorts each line from left to right, and undoes the
     bidirectional algorithm, for one level of embedding.
     """
-    if not _RIGHT_TO_LEFT.search(page.text):
+    if not RIGHT_TO_LEFT.search(page.text):
         return page
     glyphs = [page.at(index) for index in range(len(page.text))]
     ordered = []
     is_page_right_to_left = _is_mostly_right_to_left("".join(_kind(each) for each in glyphs))
     for line in _lines(glyphs):
-        if _RIGHT_TO_LEFT.search(text_of(line)) and line[0].is_level:
+        if RIGHT_TO_LEFT.search(text_of(line)) and line[0].is_level:
             clusters = _reordered(_left_to_right(line), is_page_right_to_left)
             line = [glyph for cluster in clusters for glyph in cluster]
             _turn_brackets(line)
@@ -249,7 +249,7 @@ def _ligature(shape: Cluster) -> Cluster:
     """PDFium gives the letters of one shape backwards, unless Unicode has a code for the shape."""
     letters = [each for each in shape if not _is_mark(each)]
     text = text_of(letters)
-    if _RIGHT_TO_LEFT.match(text) and text not in _CODED_LIGATURES:
+    if RIGHT_TO_LEFT.match(text) and text not in _CODED_LIGATURES:
         letters.reverse()
     return letters + [each for each in shape if _is_mark(each)]
 

@@ -1,6 +1,7 @@
 """Gives a file's text, or says what the file is and how to get text from it."""
 
 import mmap
+import os
 import pkgutil
 import re
 import shlex
@@ -55,6 +56,21 @@ _REFUSALS: dict[str, str] = {
 }
 
 
+def stands_for_many(path: Path) -> bool:
+    """Whether it is a folder or a pattern."""
+    is_pattern = not os.path.lexists(path) and any(mark in str(path) for mark in "*?[")
+    return is_pattern or path.is_dir()
+
+
+def name_of(path: Path) -> str:
+    """The path as valid text, whatever bytes it has."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def is_recording(path: Path) -> bool:
+    return path.is_file() and kind_of(path) == "recording"
+
+
 def kind_of(path: Path) -> str:
     """The kind of a regular file. One that starts like text is `text`."""
     with path.open("rb") as file:
@@ -99,6 +115,13 @@ def _kind_of_compound_file(path: Path) -> str:
     return "binary"
 
 
+def check_size(document: Path) -> None:
+    if document.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise StreamersError(
+            f"{document} is over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. Cut it up."
+        )
+
+
 def text_of(path: Path, warn: Warn) -> str:
     if not path.is_file():  # a pipe can be read only once
         return read_file(path)
@@ -112,9 +135,6 @@ def text_of(path: Path, warn: Warn) -> str:
         )
     if kind not in READERS:
         return read_file(path)
-    if path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise StreamersError(
-            f"{path} is over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. Cut it up."
-        )
+    check_size(path)
     text: str = pkgutil.resolve_name(f"{__package__}.{READERS[kind]}")(path, warn)
     return text

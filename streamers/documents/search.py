@@ -1,45 +1,117 @@
 """Finds the passages of files and texts that best match a query."""
 
 import os
-import re
-import sqlite3
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
 
 from ..events import Passage
 from ..text_files import Warn
-from . import read_documents
+from .collection import Collection, OnError, Part, text_part
+from .passages import shared_length
+from .ranking import WordRanking, matches
+
+__all__ = ["SearchIndex", "matches"]
+
+Paths = Iterable[str | os.PathLike[str]]
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 class SearchIndex:
-    """Holds passages in memory, and can be searched many times."""
+    """Holds passages in memory, to be searched many times, by one thread at a time.
 
-    def __init__(self, paths: Iterable[str | os.PathLike[str]] = (), warn: Warn = warnings.warn):
-        self.passages: list[Passage] = []
-        self._database = sqlite3.connect(":memory:", check_same_thread=False)
-        self._database.execute("CREATE VIRTUAL TABLE terms USING fts5(text, tokenize=porter)")
+    A PDF is only skimmed at first. A page is read with care once it is among a search's results,
+    and its passages then replace those that were skimmed.
+    """
+
+    def __init__(self, paths: Paths = (), warn: Warn = warnings.warn) -> None:
+        self._ranking = WordRanking()
+        self._passages: dict[int, Passage] = {}
+        self._next_number = 0
+        # For each skimmed passage, the numbers of all on its page, and what reads that page.
+        self._skimmed: dict[int, tuple[range, Callable[[], list[Passage]]]] = {}
         self.add_files(paths, warn)
 
+    @property
+    def passages(self) -> list[Passage]:
+        """All that it holds, of which some may be skimmed."""
+        return list(self._passages.values())
+
     def add_files(
-        self, paths: Iterable[str | os.PathLike[str]], warn: Warn = warnings.warn
+        self, paths: Paths, warn: Warn = warnings.warn, on_error: OnError = _raise
     ) -> None:
-        for given in paths:
-            for path, text in read_documents(given, warn):
-                self.add_text(text, str(path))
+        """Add files, folders and patterns. `warn` is told of what is left out of them."""
+        if isinstance(paths, str | os.PathLike):
+            paths = [paths]
+        for part in Collection(map(Path, paths), warn, on_error).parts():
+            self._add(part)
 
     def add_text(self, text: str, name: str = "-") -> None:
-        for number, line in enumerate(text.split("\n"), 1):
-            if line.strip():
-                row = (len(self.passages), line)
-                self._database.execute("INSERT INTO terms(rowid, text) VALUES (?, ?)", row)
-                self.passages.append(Passage(name, line, line=number))
+        """Add a text, which may be a transcript. `name` is the path of its passages."""
+        self._add(text_part(text, name))
 
-    def search(self, query: str, limit: int = 5) -> list[Passage]:
-        words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query))
-        if not words:
-            return []
-        rows = self._database.execute(
-            "SELECT rowid, -rank FROM terms(?) ORDER BY rank LIMIT ?", (words, limit)
-        )
-        return [replace(self.passages[row], score=score) for row, score in rows]
+    def add_passages(self, passages: Iterable[Passage]) -> None:
+        self._add(Part(list(passages)))
+
+    def search(self, query: str, limit: int = 5, *, with_replies: bool = False) -> list[Passage]:
+        """The best passages that have any of the query's words, best first.
+
+        With `with_replies`, one in which a speaker asks something is followed by the reply, which
+        need have none of the words, and does not count towards the `limit`.
+        """
+        scores = self._best(query, limit)
+        while skimmed := [number for number in scores if number in self._skimmed]:
+            for number in skimmed:
+                self._read_exactly(number)
+            scores = self._best(query, limit)
+        if with_replies:
+            scores = dict(self._with_replies(scores))
+        return [replace(self._passages[number], score=score) for number, score in scores.items()]
+
+    def _add(self, part: Part) -> None:
+        numbers = range(self._next_number, self._next_number + len(part.passages))
+        self._next_number = numbers.stop
+        for number, passage in zip(numbers, part.passages, strict=True):
+            self._passages[number] = passage
+            self._ranking.add(number, f"{passage.text}\n{passage.speaker or ''}")
+            if part.read_exactly:
+                self._skimmed[number] = (numbers, part.read_exactly)
+
+    def _read_exactly(self, number: int) -> None:
+        if number not in self._skimmed:  # another on its page was a result too
+            return
+        on_its_page, read = self._skimmed[number]
+        self._add(Part(read()))
+        for each in on_its_page:
+            del self._passages[each], self._skimmed[each]
+            self._ranking.remove(each)
+
+    def _best(self, query: str, limit: int) -> dict[int, float]:
+        scores: dict[int, float] = {}
+        for number, score in self._ranking.ranked(query):
+            if len(scores) >= limit:
+                break
+            text = self._passages[number].text
+            start = self._shared_with_next(number - 1) if number - 1 in scores else 0
+            end = len(text) - (self._shared_with_next(number) if number + 1 in scores else 0)
+            # A sentence that two passages share is not found twice.
+            if end - start == len(text) or matches(query, text[start:end]):
+                scores[number] = score
+        return scores
+
+    def _shared_with_next(self, number: int) -> int:
+        passage, following = self._passages[number], self._passages[number + 1]
+        return shared_length(passage, following) if passage.path == following.path else 0
+
+    def _with_replies(self, scores: dict[int, float]) -> Iterator[tuple[int, float]]:
+        for number, score in scores.items():
+            yield number, score
+            passage, reply = self._passages[number], self._passages.get(number + 1)
+            is_question = passage.start is not None and passage.text.endswith(("?", "？"))
+            if is_question and reply and reply.path == passage.path:
+                yield number + 1, scores.get(number + 1, 0.0)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from ..errors import StreamersError
-from ..text_files import MAX_CHARACTERS, text_blocks
-from .reading import READERS, kind_of
+from ..text_files import MAX_CHARACTERS, Warn, text_blocks
+from .reading import READERS, is_recording, kind_of
 
 _SECRET_NAME = re.compile(
     r".*\.(env|tfstate|tfstate\.backup)"
@@ -37,7 +37,8 @@ _MINIFIED_LINE_BYTES = 500  # on average
 
 MAX_FILES = 5_000
 MAX_NAMES = 100_000
-_MAX_TEXT_BYTES = 4 * MAX_CHARACTERS  # no character takes more
+_MAX_CHARACTER_BYTES = 4
+_MAX_TEXT_BYTES = _MAX_CHARACTER_BYTES * MAX_CHARACTERS
 _WILDCARD = re.compile(r"[*?[]")
 _ANY_DEPTH = "**"
 _LISTED_NAMES = 3
@@ -127,8 +128,9 @@ class _FolderEntry(NamedTuple):
 class Selection:
     """The readable files under a folder, or that match a pattern, sorted by name."""
 
-    def __init__(self, given: Path) -> None:
+    def __init__(self, given: Path, max_text_bytes: int = _MAX_TEXT_BYTES) -> None:
         self.files: list[Path] = []
+        self._max_text_bytes = max_text_bytes
         self._given = given
         self._left_out: dict[str, list[str]] = defaultdict(list)  # names, by the reason
         self._names_seen = 0
@@ -138,6 +140,27 @@ class Selection:
             self._real_top = self._top.resolve()
             self._rules_above = _IgnoreRules.above(self._real_top)
             self._walk()
+
+    def checked_files(self, warn: Warn) -> list[Path]:
+        """The files, of which there must be some. `warn` is told of those that are left out."""
+        left_out = self.left_out()
+        if not self.files:
+            found = f"Left out: {left_out}" if left_out else "Check the name."
+            verb = "has" if self._given.is_dir() else "matches"
+            raise StreamersError(f"{self._given} {verb} no text, PDF or Word files. {found}")
+        if left_out:
+            warn(f"left out of {self._given}: {left_out}")
+        return self.files
+
+    def excuse_recordings(self) -> None:
+        """A recording is not left out if a file has its name, as its transcript does."""
+        stems = {file.stem for file in self.files}
+        for name in self._left_out.pop("not text", []):
+            path = self._top / name
+            if not is_recording(path):
+                self._left_out["not text"].append(name)
+            elif not {path.stem, path.name} & stems:
+                self._left_out["not yet transcribed"].append(name)
 
     def left_out(self) -> str:
         """Such as `2 hidden (.env, .git/); 1 binary (logo.png)`."""
@@ -236,8 +259,8 @@ class Selection:
         self.files.append(path)
         if len(self.files) > MAX_FILES:
             raise self._too_large(f"{MAX_FILES:,} files")
-        if self._text_bytes > _MAX_TEXT_BYTES:
-            raise self._too_large(f"{MAX_CHARACTERS:,} characters")
+        if self._text_bytes > self._max_text_bytes:
+            raise self._too_large(f"{self._max_text_bytes // _MAX_CHARACTER_BYTES:,} characters")
         return None
 
     def _too_large(self, limit: str) -> StreamersError:

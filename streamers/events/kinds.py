@@ -244,7 +244,7 @@ class Passage(Event, type="passage"):
     end: float | None = None
     speaker: str | None = None
     number: int | None = None
-    """What an answer calls it, if it is one of the answer's sources."""
+    """Its number among an answer's sources, or that of its conversation in the history."""
 
     @property
     def place(self) -> str:

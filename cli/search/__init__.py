@@ -1,0 +1,1 @@
+"""`streamgen search`, which finds passages in files and needs no model."""

@@ -1,0 +1,129 @@
+"""Says what the words of a text or a query are, for searching. SQLite's FTS5 does the rest.
+
+Scripts without spaces are indexed a character at a time, and asked for as runs of characters.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+TOKENIZER = "porter unicode61 categories 'L* N* M*'"
+
+_IDEOGRAPHS = "\u3005-\u3007\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+# Korean has spaces, but joins its particles to the word.
+_SYLLABLES = "\u3041-\u309f\u30a1-\u30fa\u30fc-\u30ff\uac00-\ud7a3"
+# Thai, Lao, Tibetan, Myanmar and Khmer, whose characters are letters and so say less.
+_UNSPACED_LETTERS = "\u0e01-\u0eff\u0f40-\u0fbc\u1000-\u1049\u1050-\u109f\u1780-\u17d3"
+_UNSPACED = re.compile(f"[{_IDEOGRAPHS}{_SYLLABLES}{_UNSPACED_LETTERS}]+")
+_IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
+_UNSPACED_LETTER = re.compile(f"[{_UNSPACED_LETTERS}]")
+_CHINESE_OR_JAPANESE_QUESTION = re.compile("[?？吗嗎谁誰哪何]|什么|什麼|多少|怎么|怎麼|どこ|いつ")
+
+# Accents, the vowel points of Hebrew and Arabic, soft hyphens, joiners and variation selectors.
+_UNSPOKEN = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\xad\u200c\u200d\u2060\ufe00-\ufe0f]"
+)
+_DIGITS = re.compile("[0-9]+")
+_BROKEN_WORD = re.compile(r"\b(\w++)-\n\s*(\w+)")
+
+_FOREIGN = re.compile(
+    r"[À-ÖØ-öø-ɏͰ-ԯ]|\b(?:[Dd]er|[Dd]as|dem|und|ist|sind|nicht|eine?|wird|werden|mit|von|auf)\s"
+)
+_ENDING = re.compile(
+    r"(?<=\w{4})(?:e[mnrs]|ern|[ao]s|[aeiouns]|[ая]ми?|[ое]го|[оеыи][вмих]|[аеиоуыьюя]{1,2})$"
+)
+# English, German, French and Spanish. One that means something in another of them is not here.
+_COMMON_WORDS_TEXT = """
+    a about an and are as at be been by did do does for from had has have how i in is it its many
+    me much my of on or our s that the their there these they this to was we were what when where
+    which who whom whose why with you your
+    auf das dem der des ein eine einem einen einer es fur im ist sich sind und viele von wann warum
+    welche welchem welchen welcher welches wer werden wie wird wo wurde wurden zu zum zur
+    d de du en est et l la le les qu que quel quelle qui un une cual cuando del donde el las los una
+"""
+_COMMON_WORDS = frozenset(_COMMON_WORDS_TEXT.split())
+
+
+class Query(NamedTuple):
+    """Phrases, each of one or more tokens between spaces. None has a sign of any kind."""
+
+    wanted: list[str]
+    """A passage needs one of these."""
+    welcome: list[str]
+    """These only raise the score of a passage that has them too."""
+
+
+def indexed(text: str) -> str:
+    """`text` as FTS5 gets it. A word that is broken at the end of a line is there whole too."""
+    if "-\n" in text:
+        text = " ".join([text, *(start + end for start, end in _BROKEN_WORD.findall(text))])
+    return _spaced(_folded(text))
+
+
+def parse_query(text: str) -> Query:
+    """Words such as "the" count only in a query that has no others."""
+    folded = _folded(text)
+    spaced = _UNSPACED.sub(" ", folded)
+    words = [_spaced(spaced[start:end]).strip() for start, end in _word_spans(spaced)]
+    wanted = [word for word in words if word not in _COMMON_WORDS]
+    welcome = [f"{word} {following}" for word, following in pairwise(words)]
+    for run in _UNSPACED.findall(folded):
+        length = min(len(run), 4 if _UNSPACED_LETTER.match(run) else 2)
+        wanted += [" ".join(run[at : at + length]) for at in range(len(run) - length + 1)]
+        # In a sentence, an ideograph may be a word. Otherwise it is only part of one.
+        if _CHINESE_OR_JAPANESE_QUESTION.search(folded):
+            wanted += _IDEOGRAPH.findall(run)
+        else:
+            welcome += _IDEOGRAPH.findall(run)
+    return Query(list(dict.fromkeys(wanted or words)), list(dict.fromkeys(welcome)))
+
+
+def is_foreign(text: str) -> bool:
+    """Whether it seems to be in an alphabet, but not in English, which alone FTS5 can stem."""
+    return " the " not in text and bool(_FOREIGN.search(unicodedata.normalize("NFC", text)))
+
+
+def foreign_stem(word: str) -> str | None:
+    """What the forms of a word start with in many languages. A short word has no telling start."""
+    return _ENDING.sub("", word) if len(word) >= 4 and word.isalpha() else None
+
+
+def token_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where each word is, and each character of a script without spaces."""
+    for start, end in _word_spans(text):
+        cuts = {start, end}
+        for run in _UNSPACED.finditer(text, start, end):
+            cuts.update(range(run.start(), run.end() + 1))
+        yield from pairwise(sorted(cuts))
+
+
+def _word_spans(text: str) -> Iterator[tuple[int, int]]:
+    """The `re` module's words won't do, since they end at a mark, such as a vowel of Hindi."""
+    start = 0
+    for is_word, characters in groupby(text, _is_in_word):
+        end = start + len(list(characters))
+        if is_word:
+            yield start, end
+        start = end
+
+
+def _is_in_word(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LNM" or character == "\xad"
+
+
+def _folded(text: str) -> str:
+    """Without case, accents or ligatures."""
+    if text.isascii():
+        return text.lower()
+    text = text.encode(errors="replace").decode().replace("™", " ")  # which would become "tm"
+    bare = _UNSPOKEN.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare)
+
+
+def _spaced(text: str) -> str:
+    """Digits are set apart too, since a footnote's number clings to the word before it."""
+    if not text.isascii():
+        text = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
+    return _DIGITS.sub(r" \g<0> ", text)
