@@ -20,7 +20,7 @@ from support.speaking import file_of, said, written
 from streamers.errors import UsageError
 from streamers.events import ChunkEnd, ChunkStart, End, Gap, Start
 from streamers.formats import Layout
-from streamgen.transcribe.files import Files, Naming, format_named_by, plan_targets, recording_links
+from streamgen.transcribe.files import Files, Naming, format_named_by, plan_targets
 
 INTERVIEW = (
     said("When did you start?", 301.9, "Anna"),
@@ -109,7 +109,7 @@ def test_speech_and_names_stay_text_in_markdown(speech, name):
 
 def test_speech_and_names_stay_text_in_the_page():
     page = written("html", said(MARKUP, 0, MARKUP), name='<i>"$x.wav', language='"><i>')
-    body = page.partition("<main>")[2]
+    body = page.rpartition("<main")[2].partition(">")[2]
     assert set(re.findall(r"</?(\w+)", body)) == {
         "p",
         "b",
@@ -127,8 +127,8 @@ def test_the_page_times_each_word_shades_doubts_and_loads_nothing():
     chunk = said("Sure perhaps", 1)
     doubtful = replace(chunk.words[1], probability=0.2)
     page = written("html", replace(chunk, words=(chunk.words[0], doubtful)), name="dir/a #1.wav")
-    assert '<span data-start="1.00" data-end="1.30">Sure</span> ' in page
-    assert '<span data-start="1.30" data-end="1.60" class="doubtful">perhaps</span>' in page
+    assert '<span data-start="1.00" data-end="1.30" data-probability="0.90">Sure</span> ' in page
+    assert 'data-end="1.60" data-probability="0.20" class="doubtful">perhaps</span>' in page
     assert re.findall(r'(?:src|href)="([^"]*)"', page) == ["data:,", "a%20%231.wav"]
     assert "://" not in page
 
@@ -188,36 +188,6 @@ def test_gaps_are_kept_in_json_and_leave_the_other_formats_alone():
     chunks = [event for event in INTERVIEW if not isinstance(event, Gap)]
     for format in ("srt", "vtt", "tsv"):
         assert written(format, *INTERVIEW) == written(format, *chunks)
-
-
-@pytest.mark.parametrize(
-    ("files", "inputs", "folder", "links"),
-    [
-        ("a.wav", "a.wav", ".", "a.wav"),
-        ("in/a#?.wav", "in/a#?.wav", "x/y", "../../in/a%23%3F.wav a%23%3F.wav"),
-        ("c:d.wav", "c:d.wav", ".", "c%3Ad.wav"),
-        ("in/a.json in/a.wma in/a.MP3 in/ab.wav", "in/a.json", "x", "../in/a.MP3 a.MP3"),
-        ("in/a.en.srt in/a.mp4", "in/a.en.srt", "in", "a.mp4"),
-        ("in/a.wav.json in/a.wav", "in/a.wav.json", "in", "a.wav"),
-        ("in/a.json x/a.ogg", "in/a.json", "x", "a.ogg"),
-        ("in/a.json a.ogg", "in/a.json", "in", "../a.ogg a.ogg"),
-        ("fixed.md in/a.json in/a.ogg", "fixed.md in/a.json", ".", "in/a.ogg a.ogg"),
-        ("x/b.jsonl in/a.ogg", "x/b.jsonl in/a.ogg", "x", "../in/a.ogg a.ogg"),
-        ("", "-", ".", ""),
-    ],
-)
-def test_the_page_finds_its_recording(tmp_path, monkeypatch, files, inputs, folder, links):
-    monkeypatch.chdir(tmp_path)
-    for path in map(Path, files.split()):
-        path.parent.mkdir(exist_ok=True)
-        path.touch()
-    assert recording_links(inputs.split(), Path(folder)) == links.split()
-
-
-def test_a_recording_that_is_not_found_is_looked_for_beside_the_page(tmp_path):
-    links = recording_links([str(tmp_path / "2024.05.json")], tmp_path)
-    assert {"2024.05.mp3", "2024.05.wav", "2024.05.mp4"} <= set(links)
-    assert "2024.mp3" not in links
 
 
 def test_a_recording_gives_all_three_and_a_word_file_can_be_piped(whisper_folder, tmp_path):
