@@ -51,7 +51,7 @@ class JsonLines:
             case Error():
                 event = replace(event, code=None)
             case Start():
-                event = replace(event, device=None, language_probability=None)
+                event = replace(event, device=None, language_probability=None, title=None)
             case ChunkStart():
                 event = replace(event, opens_paragraph=None)
             case ChunkEnd():

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from ..clocks import short_clock
-from ..events import ChunkEnd, ChunkStart, End, Event, Gap, Start
+from ..events import ChunkEnd, ChunkStart, End, Event, Gap, Heading, Start
 from ..sentences import ends_sentence
 from ..subtitles.breaks import clings, columns, ends_clause
 from ..subtitles.units import Unit, joined, units_of
@@ -57,6 +57,9 @@ class Prose(ABC):
             case Gap():
                 self._last = self._speaker = None  # it ends the paragraph and the turn
                 self.add_gap(event)
+            case Heading():
+                self._last = self._speaker = None
+                self.add_heading(printable(event.text), event.level)
             case End() if self._start:  # an input that can't be opened gives no document
                 self.finish()
 
@@ -132,6 +135,8 @@ def printable(name: str) -> str:
 
 def title_of(start: Start) -> str:
     """The title that it has, or else the input's name without its folder and extension."""
+    if start.title:
+        return printable(start.title)
     stem = printable(PurePath(start.file or "").stem)
     return "Transcript" if stem in ("", "-") else stem
 

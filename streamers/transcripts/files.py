@@ -12,10 +12,11 @@ from .. import StreamersError
 from ..text_files import text_blocks
 from .json_files import read_json
 from .markdown import read_markdown
+from .page import read_page, read_page_archive
 from .saved import SavedTranscript
 from .subtitles import read_subtitles
 
-_Format = Literal["json", "subtitles", "markdown"]
+_Format = Literal["json", "subtitles", "markdown", "page", "page archive"]
 
 _MAX_CHARACTERS = 200_000_000
 _HEAD_BYTES = 512
@@ -26,23 +27,32 @@ _EXTENSIONS: dict[str, _Format] = {
     ".vtt": "subtitles",
     ".md": "markdown",
     ".markdown": "markdown",
+    ".html": "page",
+    ".htm": "page",
+    ".mhtml": "page archive",
 }
-_WRITTEN_ONLY = (".docx", ".html")
+_WRITTEN_ONLY = (".docx",)
 _OPENINGS: dict[_Format, re.Pattern[str]] = {
     "json": re.compile(r'\s*\{\s*"'),
     "subtitles": re.compile(r"\s*(WEBVTT\s|(\d+\s+)?\d+:\d\d[\d:.,]* *-->)"),
-    "markdown": re.compile(r"\s*(#.*\s+)?(\*\*.+\*\*:? *)?(\[\d+:\d\d|[*_]\[speech not)"),
+    "markdown": re.compile(r"\s*(#.*\n\s*)*(\*\*.+\*\*:? *)?(\[\d+:\d\d|[*_]\[speech not)"),
+    "page": re.compile(r"\s*<(!DOCTYPE html|html)\b", re.I),
+    "page archive": re.compile(r"From: <Saved by "),
 }
 _ADVICE: dict[_Format, str] = {
     "json": "Give what -f json or -f jsonl wrote.",
     "subtitles": "A cue starts with a line such as 00:01:02,500 --> 00:01:04,000.",
     "markdown": "A paragraph starts as -f md writes it: **Anna** [05:01]",
+    "page": "Give what -f html wrote. For a page from a later version, upgrade streamgen.",
+    "page archive": "Give a page that -f html wrote.",
 }
 
 _READERS: dict[_Format, Callable[[str, str], SavedTranscript]] = {
     "json": read_json,
     "subtitles": read_subtitles,
     "markdown": read_markdown,
+    "page": read_page,
+    "page archive": read_page_archive,
 }
 
 
@@ -84,13 +94,13 @@ def read_transcript(
     if suffix in _WRITTEN_ONLY:
         raise StreamersError(
             f"can't read {name}: streamgen only writes {suffix} files.\n"
-            "Correct the transcript in md, srt, vtt or json, and export that again."
+            "Correct the transcript in md, html, srt, vtt or json, and export that again."
         )
     text = _read_text(cast(io.BufferedReader, source), name)
     format = _format_of(text[:_HEAD_BYTES]) or _EXTENSIONS.get(suffix)
     if format is None:
         raise StreamersError(
-            f"{name} is not a transcript. Give one in json, jsonl, srt, vtt or md."
+            f"{name} is not a transcript. Give one in json, jsonl, srt, vtt, md or html."
         )
     try:
         return _READERS[format](text, name)
@@ -126,7 +136,7 @@ def _read_text(file: io.BufferedReader, name: str) -> str:
         if "\0" in block:
             raise StreamersError(
                 f"{name} is not a transcript: it has NUL characters, as binary files do.\n"
-                "Give one in json, jsonl, srt, vtt or md, saved as UTF-8."
+                "Give one in json, jsonl, srt, vtt, md or html, saved as UTF-8."
             )
         blocks.append(block)
         length += len(block)

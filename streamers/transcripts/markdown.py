@@ -5,6 +5,7 @@ It has times only where paragraphs start, so those of its words are estimates.
 
 import math
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..clocks import clock_seconds
-from ..events import Gap, Start
+from ..events import Gap, Heading, Start
 from ..sentences import has_stop
 from .saved import SavedTranscript
 from .turns import is_name, is_numbered, may_be_name, runs_on
@@ -42,7 +43,9 @@ _GAP = re.compile(
 )
 _FRONT_MATTER = re.compile(r"\A---\n\w+:.*?\n---(?P<rest>)\n", re.S)
 _COMMENT = re.compile(r"(?<!\\)<!--(?:(?!<!--).)*?-->(?P<rest>(?:(?!<!--)[^\n])*)", re.S)
-_HEADING_OR_RULE = re.compile(r"#{1,6}\s.*|[-=*_ ]{3,}")
+_HEADING = re.compile(r"(#{1,6})(\s.*|)")
+_RULE = re.compile(r"[-=*_ ]{3,}")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
 _SLOWEST = 1.5  # times as long as usual. A paragraph that has more time is followed by silence.
 
 
@@ -52,6 +55,14 @@ class _Line(NamedTuple):
     number: int
     text: str
     follows_blank: bool
+
+
+class _TypedHeading(NamedTuple):
+    """A heading on the line `number`."""
+
+    number: int
+    text: str
+    level: int
 
 
 class _Head(NamedTuple):
@@ -71,11 +82,13 @@ class _Paragraph:
     time: float | None = None
     speaker: str | None = None
     lines: list[str] = field(default_factory=list)
+    has_chunks: bool = False
 
 
 def read_markdown(text: str, name: str) -> SavedTranscript:
     saved = SavedTranscript(Start("", file=name), paragraph_starts=set())
-    paragraphs, saved.gaps = _parse(text, saved.doubts)
+    paragraphs, headings, gaps = _parse(text)
+    saved.gaps = sorted(gaps.values(), key=lambda gap: gap.start)
     timed = [paragraph for paragraph in paragraphs if paragraph.time is not None]
     saved.has_times = bool(timed) or not paragraphs
     if timed:
@@ -86,26 +99,47 @@ def read_markdown(text: str, name: str) -> SavedTranscript:
     for before, after in pairwise(paragraphs):
         after.speaker = after.speaker or before.speaker
     _add_chunks(saved, paragraphs)
+    _add_headings(saved, headings, paragraphs, gaps)
     return saved
 
 
-def _parse(text: str, doubts: list[str]) -> tuple[list[_Paragraph], list[Gap]]:
+def _parse(text: str) -> tuple[list[_Paragraph], list[_TypedHeading], dict[int, Gap]]:
+    """The gaps are given by the numbers of their lines."""
     text = _COMMENT.sub(_blanked, _FRONT_MATTER.sub(_blanked, text))
     lines: list[_Line] = []
-    gaps = []
+    headings = []
+    gaps = {}
     follows_blank = True
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+    rows = [*map(str.strip, text.split("\n")), ""]
+    for number, (line, below) in enumerate(pairwise(rows), 1):
         if gap := _GAP.match(line):
-            gaps.append(Gap(clock_seconds(gap[1]), clock_seconds(gap[2])))
+            gaps[number] = Gap(clock_seconds(gap[1]), clock_seconds(gap[2]))
             line, follows_blank = line[gap.end() :].strip(), True
-        if not line or _HEADING_OR_RULE.fullmatch(line):
-            if lines and line.startswith("#"):
-                doubts.append(f"the heading on line {number} is no speech, and is left out")
+        if heading := _heading(_Line(number, line, follows_blank), below):
+            headings.append(heading)
+        if heading or not line or _RULE.fullmatch(line):
             follows_blank = True
             continue
         lines.append(_Line(number, line, follows_blank))
         follows_blank = False
-    return _paragraphs(lines), sorted(gaps, key=lambda gap: gap.start)
+    return _paragraphs(lines), [each for each in headings if each.text], gaps
+
+
+def _heading(line: _Line, below: str) -> _TypedHeading | None:
+    """`## Text`, or text that is underlined. Under speech, such a line is only a rule."""
+    if _RULE.fullmatch(line.text):
+        return None
+    if found := _HEADING.fullmatch(line.text):
+        text, level = re.sub(r"\s#+$", "", found[2]), len(found[1])
+    elif line.follows_blank and _UNDERLINE.fullmatch(below) and not _may_be_speech(line):
+        text, level = line.text, 1 if "=" in below else 2
+    else:
+        return None
+    return _TypedHeading(line.number, _plain(text.strip()), level)
+
+
+def _may_be_speech(line: _Line) -> bool:
+    return bool(has_stop(line.text) or _timed(line.text) or _doubtful_head(line))
 
 
 def _blanked(found: re.Match[str]) -> str:
@@ -170,10 +204,30 @@ def _add_chunks(saved: SavedTranscript, paragraphs: list[_Paragraph]) -> None:
         for paragraph, own_texts in zip(passage, texts, strict=True):
             if not own_texts:
                 continue
+            paragraph.has_chunks = True
             saved.paragraph_starts.add(len(saved.chunks))
             for first, last in pairwise([0, *sentence_starts(own_texts), len(own_texts)]):
                 sentence = [next(words) for _ in range(first, last)]
                 saved.chunks.append(chunk_of(sentence, paragraph.speaker))
+
+
+def _add_headings(
+    saved: SavedTranscript,
+    headings: list[_TypedHeading],
+    paragraphs: list[_Paragraph],
+    gaps: dict[int, Gap],
+) -> None:
+    """Put each above the next speech, with the time of that or of a gap that comes sooner."""
+    numbers = [paragraph.number for paragraph in paragraphs if paragraph.has_chunks]
+    first_chunks = [*sorted(saved.paragraph_starts or ()), len(saved.chunks)]
+    starts = {number: gap.start for number, gap in gaps.items()}
+    for number, chunk in zip(numbers, first_chunks, strict=False):
+        starts.setdefault(number, saved.chunks[chunk].start)
+    timed_lines = sorted(starts)
+    times = [*(starts[number] for number in timed_lines), saved.end]
+    for number, text, level in headings:
+        heading = Heading(times[bisect_right(timed_lines, number)], text, level)
+        saved.headings.setdefault(first_chunks[bisect_right(numbers, number)], []).append(heading)
 
 
 def _distinct(times: list[float]) -> list[float]:

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple, Self
 
 from .. import StreamersError, Word
 from ..clocks import short_clock
-from ..events import ChunkEnd, ChunkStart, End, Event, Gap, Notice, Progress, Start, Text
+from ..events import ChunkEnd, ChunkStart, End, Event, Gap, Heading, Notice, Progress, Start, Text
 from ..formats import Layout
 from .alignment import Aligned, Alignment, separate_words
 from .corrections import Corrections
@@ -33,6 +33,8 @@ class SavedTranscript:
     paragraph_starts: set[int] | None = None
     """The index of each paragraph's first chunk, if its format has paragraphs."""
     has_times: bool = True
+    headings: dict[int, list[Heading]] = field(default_factory=dict)
+    """Those above the chunk with each index. The index after the last is that of the end."""
 
     @property
     def speakers(self) -> list[str]:
@@ -43,16 +45,29 @@ class SavedTranscript:
     def end(self) -> float:
         return max((part.end for part in (*self.chunks, *(self.gaps or ()))), default=0)
 
+    def add_heading(self, heading: Heading) -> None:
+        """Put it below the chunks that there are so far."""
+        self.headings.setdefault(len(self.chunks), []).append(heading)
+
     def with_times_from(self, first: "SavedTranscript") -> "SavedTranscript":
         """This text and these speakers, with the times of the transcript that was corrected."""
         return _with_times_from(self, first)
 
     def corrected(
-        self, glossary: Mapping[str, str] | None = None, names: Mapping[str, str] | None = None
+        self,
+        glossary: Mapping[str, str] | None = None,
+        names: Mapping[str, str] | None = None,
+        *,
+        clean: bool = False,
+        language: str | None = None,
     ) -> Self:
-        """A copy with the right text for each wrong phrase, and the new name for each label."""
-        corrections = Corrections(names or {}, glossary or {})
+        """A copy with the right text for each wrong phrase, and the new name for each label.
+
+        `clean` deletes fillers, stutters and repeated false starts, in `language` if that is given.
+        """
+        corrections = Corrections(names or {}, glossary or {}, clean, language)
         chunks: list[ChunkEnd] = []
+        headings: dict[int, list[Heading]] = {}
         doubts, starts = list(self.doubts), set()
         for event in corrections.applied_to(self._events(), self.start.file or "the transcript"):
             match event:
@@ -60,10 +75,14 @@ class SavedTranscript:
                     starts.add(len(chunks))
                 case ChunkEnd() if event.text.strip():
                     chunks.append(event)
+                case Heading():
+                    headings.setdefault(len(chunks), []).append(event)
                 case Notice():
                     doubts.append(event.message)
         paragraph_starts = None if self.paragraph_starts is None else starts
-        return replace(self, chunks=chunks, doubts=doubts, paragraph_starts=paragraph_starts)
+        return replace(
+            self, chunks=chunks, doubts=doubts, paragraph_starts=paragraph_starts, headings=headings
+        )
 
     def format(self, name: str, layout: Layout | None = None) -> str:
         """What `streamgen transcribe -f NAME` writes, for any format but docx."""
@@ -85,12 +104,12 @@ class SavedTranscript:
 
     def _events(self, start: float = 0, end: float = math.inf) -> Iterator[Event]:
         yield self.start
-        chunks = ((chunk, self._opens_paragraph(at)) for at, chunk in enumerate(self.chunks))
         gaps = ((gap, None) for gap in self.gaps or ())
-        parts: Iterable[tuple[ChunkEnd | Gap, bool | None]]
-        parts = heapq.merge(chunks, gaps, key=lambda pair: pair[0].start)
+        parts: Iterable[tuple[ChunkEnd | Heading | Gap, bool | None]]
+        parts = heapq.merge(self._text(), gaps, key=lambda pair: pair[0].start)
         for part, opens_paragraph in parts:
-            if not start <= (part.start + part.end) / 2 < end:
+            middle = part.start if isinstance(part, Heading) else (part.start + part.end) / 2
+            if not start <= middle < end:
                 continue
             if isinstance(part, ChunkEnd):
                 yield ChunkStart(part.start, part.speaker, opens_paragraph)
@@ -100,8 +119,13 @@ class SavedTranscript:
         yield Progress(self.end, None)
         yield End.empty()
 
-    def _opens_paragraph(self, index: int) -> bool | None:
-        return None if self.paragraph_starts is None else index in self.paragraph_starts
+    def _text(self) -> Iterator[tuple[ChunkEnd | Heading, bool | None]]:
+        """The chunks and the headings in order, each with whether it opens a paragraph."""
+        starts = self.paragraph_starts
+        for index, chunk in enumerate(self.chunks):
+            yield from ((heading, None) for heading in self.headings.get(index, ()))
+            yield chunk, None if starts is None else index in starts
+        yield from ((heading, None) for heading in self.headings.get(len(self.chunks), ()))
 
 
 class _Place(NamedTuple):
@@ -115,14 +139,16 @@ class _Place(NamedTuple):
 
 def _with_times_from(corrected: SavedTranscript, first: SavedTranscript) -> SavedTranscript:
     if not first.has_times:
-        raise StreamersError(f"{first.start.file} has no times. Take them from a JSON transcript.")
+        raise StreamersError(f"{first.start.file} has no times. Take them from JSON or a page.")
+    is_page = corrected.start.title is not None  # whose `start` names its recording
     old, old_chunks = _words_of(first)
     new, new_chunks = _words_of(corrected)
     aligned = Alignment(old, [word.word for word in new], 0, math.inf, first.gaps or ()).words()
     kept = sum(each.is_kept for each in aligned)
     if kept < _LEAST_KEPT_SHARE * len(new):
+        name = "the page" if is_page else corrected.start.file
         raise StreamersError(
-            f"only {kept} of the {len(new)} words of {corrected.start.file} are in the "
+            f"only {kept} of the {len(new)} words of {name} are in the "
             "transcript with the times.\nGive the one that it was corrected from."
         )
 
@@ -135,7 +161,8 @@ def _with_times_from(corrected: SavedTranscript, first: SavedTranscript) -> Save
         )
         for each, chunk in zip(aligned, new_chunks, strict=True)
     ]
-    saved = SavedTranscript(first.start, doubts=[*corrected.doubts, *_crammed(aligned)])
+    start = corrected.start if is_page else first.start
+    saved = SavedTranscript(start, doubts=[*corrected.doubts, *_crammed(aligned)])
     first_chunks: dict[int, int] = {}  # of each paragraph
     for place, group in groupby(zip(aligned, places, strict=True), key=lambda pair: pair[1]):
         first_chunks.setdefault(place.paragraph, len(saved.chunks))
@@ -148,7 +175,23 @@ def _with_times_from(corrected: SavedTranscript, first: SavedTranscript) -> Save
         saved.paragraph_starts = set(first_chunks.values())
     filled = {each.gap for each in aligned if each.gap}
     saved.gaps = _remaining_gaps(first.gaps or [], filled, corrected.gaps)
+    _move_headings(corrected, saved, first_chunks)
     return saved
+
+
+def _move_headings(
+    corrected: SavedTranscript, saved: SavedTranscript, first_chunks: dict[int, int]
+) -> None:
+    """Put each above the same paragraph in `saved`, whose `first_chunks` are by their numbers."""
+    paragraph_starts = sorted(corrected.paragraph_starts or ())
+    gap_starts = {gap.start for gap in corrected.gaps or ()}
+    times = [*(chunk.start for chunk in saved.chunks), saved.end]
+    for old_index, headings in corrected.headings.items():
+        paragraph = bisect_left(paragraph_starts, old_index) + 1
+        index = first_chunks.get(paragraph, len(saved.chunks))
+        for heading in headings:
+            start = heading.start if heading.start in gap_starts else times[index]
+            saved.headings.setdefault(index, []).append(replace(heading, start=start))
 
 
 def _words_of(saved: SavedTranscript) -> tuple[list[Word], list[int]]:

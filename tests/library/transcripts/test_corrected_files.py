@@ -242,7 +242,7 @@ def test_cues_stay_as_they_are_unless_a_limit_is_typed(saved):
         MARKDOWN.replace("Anna**", "Anna:**").replace("Bob**", "Bob**:"),
         MARKDOWN.replace("**Anna** [00:01]", "[0:01] **Anna**").replace("**Bob**", "Bob:"),
         MARKDOWN.replace("old", "*old*").replace("works", "**works**<!-- check\nthis -->"),
-        "---\ntitle: A talk\n---\n# The lighthouse\n\n" + MARKDOWN + "\n---\n",
+        "---\ntitle: A talk\n---\n\n" + MARKDOWN + "\n---\n",
     ],
 )
 def test_markdown_as_it_is_saved(saved, text):
@@ -269,9 +269,9 @@ def test_paragraphs_stay_as_the_user_made_them(saved):
 
 def test_what_is_left_out_or_out_of_order_gets_a_warning(saved):
     path = saved("a.md", "**Date:** 3 May\n\n[00:09] Later.\n\n## Part 2\n\n[00:02] Earlier.\n")
-    assert exported(path, "md") == "[00:09] Later.\n\n[00:02] Earlier.\n"
-    heading, preamble, order = warnings(path)
-    assert "line 5" in heading and "above line 3" in preamble and "line 7" in order
+    assert exported(path, "md") == "[00:09] Later.\n\n## Part 2\n\n[00:02] Earlier.\n"
+    preamble, order = warnings(path)
+    assert "above line 3" in preamble and "line 7" in order
 
 
 def test_a_sentence_above_the_first_time_is_speech(saved):
