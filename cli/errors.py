@@ -1,7 +1,7 @@
 """The ways in which a command fails, which `app.py` turns into messages and exit codes."""
 
 REMEDIES = {
-    "prompt_too_long": ".\nUse --split for an answer a piece, with --merge for one in all.",
+    "prompt_too_long": ".\nUse --search for a question, or --merge for a summary.",
     "unknown_token": ".\nName the right tokenizer with -m, or carry on with --unknown skip.",
 }
 """What the command line adds to an error of the library, by its code."""

@@ -18,10 +18,10 @@ from .. import signals
 from ..commands import load_command
 from ..errors import Failed, explain
 from ..generate.answer import AnswerOptions
-from ..generate.prompt import ConversationOptions
+from ..generate.prompt import ConversationOptions, fixed_forms
 from ..hosting.options import ChatModelOptions, RuntimeOptions
 from ..options.config_file import keys_of
-from ..options.declaring import add_command
+from ..options.declaring import add_command, refuse_together
 from ..terminal.streams import STDERR, write_stderr
 from .session import Session
 from .slash_commands import Leave, completions, is_only_dragged_files, run_command
@@ -31,7 +31,8 @@ _RECAP_CHARACTERS = 200
 _MIN_RECAP_COLUMNS = 20
 
 SECTIONS = {
-    "Common options": "--model --file --system --continue --conversation --max-tokens --temp",
+    "Common options": "--model --file --search --system --continue --conversation --max-tokens "
+    "--temp",
     "The form of the answer": "--thinking --thinking-budget --choice --json-schema "
     "--grammar-file --stop --markdown",
     "Sampling": "--seed --top-k --top-p --min-p --repeat-penalty",
@@ -55,6 +56,7 @@ def chat(
     Examples:
       streamgen chat
       streamgen chat --continue
+      streamgen chat --search --file contracts/
       streamgen chat --conversation plans.jsonl --file report.txt
     """
     if not (os.isatty(STDIN) and os.isatty(STDERR)):
@@ -63,9 +65,15 @@ def chat(
     from .keyboard import Keyboard, holding_keys  # `streamgen --help` needs no prompt_toolkit
 
     conversation = start.open_conversation(model, by_number=True)
-    session = Session(conversation, model, answering, runtime, keys_of(load_command("chat")))
+    refuse_together("--search", start.search, **fixed_forms(answering))
+    paths = start.file or []
+    if not (paths or any(fixed_forms(answering).values())):
+        paths = start.searched_before(conversation)
+    searches = bool(start.search or (paths and not start.file))
+    keys = keys_of(load_command("chat"))
+    session = Session(conversation, model, answering, runtime, keys, searches)
     with holding_keys(), closing(session):
-        session.attach(start.file or [])
+        session.attach(paths)
         session.start()
         complete = partial(completions, session)
         keyboard = Keyboard(conversation.said_by("user"), complete, signals.interrupt)

@@ -8,17 +8,25 @@ from typing import Any
 from streamers import GenerationRequest
 from streamers.chat.conversation import converse
 from streamers.chat.question import Question
+from streamers.chat.transcript_times import Transcripts
 from streamers.documents import attached
 from streamers.protocols import ChatBackend, ChatInfo
 
 from .. import signals
 from ..generate.answer import AnswerOptions
 from ..generate.history import KeptConversation
+from ..generate.prompt import asks_for_a_summary, fixed_forms
+from ..generate.searching import Searched, read_for_search
 from ..hosting.opening import find_chat_model, open_backend
 from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, RuntimeOptions
 from ..options.config_file import Key
-from ..terminal.answers import AnswerPanel
+from ..options.declaring import refuse_together
+from ..terminal.answers import AnswerPanel, SlowReading, SourceList
 from ..terminal.console import Console
+
+_FOR_A_LONG_TEXT = (
+    "For questions on a long text, use chat --search. For a summary, generate --merge."
+)
 
 
 class Session:
@@ -31,10 +39,14 @@ class Session:
         answering: AnswerOptions,
         runtime: RuntimeOptions,
         keys: dict[str, Key],
+        searches: bool = False,
     ) -> None:
         self.conversation = conversation
         self.files = ""
         """The text of the files that go ahead of the next message."""
+        self.searches = searches
+        """Whether files are instead searched for every message."""
+        self._searched: Searched | None = None
         settable = _field_names(model) | _field_names(answering)
         self.keys = {name: key for name, key in keys.items() if key.field in settable}
         """The options that `set_option` can change."""
@@ -56,17 +68,34 @@ class Session:
 
     def attach(self, paths: list[Path]) -> None:
         note = Console(panel=False, quiet=self._runtime.quiet).note
-        self.files += signals.interrupt.wait_for(lambda: attached(paths, note))
+        if not self.searches:
+            self.files += signals.interrupt.wait_for(lambda: attached(paths, note))
+        elif paths:  # the earlier ones are read again, so naming a file twice takes in its changes
+            every = [*self._searched.paths, *paths] if self._searched else paths
+            self._searched = signals.interrupt.wait_for(lambda: read_for_search(every, "", note))
 
     def ask(self, files: str, prompt: str, replacing: bool = False) -> None:
         question = Question(self._settings, self.conversation.earlier(replacing), files, prompt)
+        transcripts = None
+        if files and asks_for_a_summary(prompt) and not any(fixed_forms(self._answering).values()):
+            transcripts = Transcripts(question)
+            question = transcripts.question
         self.conversation.begin_exchange(question.message, replacing)
         with self._runtime.console() as console:
             backend = self._backend or self._load(self._model, console)
             console.remedies["prompt_too_long"] = _advice_on_length(backend.info)
-            outputs = self._answering.text_outputs(console)
+            outputs = [*self._answering.text_outputs(console), SourceList(console.write)]
             outputs.append(self.conversation)
-            console.play(converse(backend, question, signals.interrupt), AnswerPanel(), outputs)
+            if files:
+                outputs.append(SlowReading(console.note, _FOR_A_LONG_TEXT))
+            if self._searched:
+                self.conversation.note_searched(self._searched.paths)
+                events = self._searched.answer(backend, question)
+            else:
+                events = converse(backend, question, signals.interrupt)
+            if transcripts:
+                events = transcripts.with_times(events)
+            console.play(events, AnswerPanel(), outputs)
 
     def option(self, field: str) -> Any:
         group = self._answering if field in _field_names(self._answering) else self._model
@@ -77,6 +106,7 @@ class Session:
         with self._runtime.console(SMALLER_CHAT_MODELS) as console:
             if field in _field_names(self._answering):
                 answering = replace(self._answering, **{field: value})
+                refuse_together("--search", self.searches, **fixed_forms(answering))
                 self._settings = self._settings_from(answering, console)
                 self._answering = answering
             else:
@@ -100,8 +130,8 @@ class Session:
 
 def _advice_on_length(info: ChatInfo) -> str:
     if info.context_limit < info.trained_length:
-        return ".\nSend less, or type /set ctx-size N and then /retry."
-    return ".\nSend less. For a long text, leave the chat and run: streamgen generate --merge"
+        return f".\nSend less, or type /set ctx-size N and then /retry. {_FOR_A_LONG_TEXT}"
+    return f".\nSend less. {_FOR_A_LONG_TEXT}"
 
 
 def _field_names(group: Any) -> set[str]:

@@ -102,7 +102,8 @@ def _file(session: Session, text: str) -> str:
         raise StreamersError("/file needs a path.")
     paths = typed_paths(text)
     session.attach(paths)
-    return "\n".join(f"{path} goes ahead of your next message." for path in paths)
+    use = "is searched for each message" if session.searches else "goes ahead of your next message"
+    return "\n".join(f"{path} {use}." for path in paths)
 
 
 def _save(session: Session, text: str) -> str:
@@ -281,7 +282,10 @@ COMMANDS = {
     ),
     "/unset": SlashCommand("OPTION", "Give an option its built-in default.", _unset, _option_names),
     "/file": SlashCommand(
-        "PATH", "Put a file ahead of your next message.", _file, _path_completions
+        "PATH",
+        "Put a file ahead of your next message, or add it to a search.",
+        _file,
+        _path_completions,
     ),
     "/save": SlashCommand(
         "PATH", "Write the conversation to a new file, and keep adding.", _save, _path_completions

@@ -3,8 +3,10 @@
 What only some options need is imported where it is used, so that a plain answer starts sooner.
 """
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from typer import Typer
 
@@ -20,15 +22,21 @@ from ..options.declaring import add_command, refuse_together
 from ..options.shared import OutputOptions
 from ..records.options import BatchOptions
 from ..signals import interrupt
-from ..terminal.answers import AnswerPanel, MarkdownText
+from ..terminal.answers import AnswerPanel, MarkdownText, SlowReading, SourceList
 from ..terminal.console import Console
+from ..terminal.streams import STDERR
 from . import history
 from .answer import ScriptAnswerOptions
-from .prompt import PromptOptions
+from .prompt import PromptOptions, fixed_forms
+
+if TYPE_CHECKING:
+    from streamers.chat.transcript_times import Transcripts
+
+    from .searching import Searched
 
 SECTIONS = {
     "Common options": "--model --file --system --continue --conversation --max-tokens --temp",
-    "Long texts": "--split --merge --ctx-size",
+    "Long texts": "--search --merge --split --ctx-size",
     "Many lines or rows": "--each-line --records --input --encoding --into --max-line-width",
     "Long jobs": "--output-file --retry-failed --overwrite --parallel --cluster --cluster-timeout "
     "--cluster-insecure",
@@ -41,7 +49,12 @@ SECTIONS = {
     "Speed and hardware": "--keep --device --threads --gpu-layers --no-cache --no-draft",
 }
 _TOO_LONG_FOR_A_CONVERSATION = (
-    ".\nShorten the last message or tool result. For a long text, use --merge in a run of its own."
+    ".\nShorten the last message or tool result. For a long text, use --search for a question, "
+    "or --merge for a summary in a run of its own."
+)
+_TOO_LONG_FOR_A_SEARCH = ".\nRaise -c, or ask a shorter question."
+_FASTER_THAN_READING = (
+    "For a question, --search reads only the best passages. For a summary, use --merge."
 )
 
 
@@ -64,7 +77,8 @@ def generate(
       streamgen generate "What is the capital of Australia?"
       streamgen generate --continue "And its population?"
       streamgen generate --file report.pdf "List the risks."
-      streamgen transcribe meeting.mp4 | streamgen generate --merge "Summarise this."
+      streamgen generate --search --file contracts/ "What is the notice period?"
+      streamgen transcribe -f md meeting.mp4 | streamgen generate --merge "Summarise this."
       streamgen generate --each-line --choice happy,unhappy "The mood is:" < reviews.txt
       streamgen generate --records csv "Translate into French: {review}" < reviews.csv
     """
@@ -103,18 +117,71 @@ def generate(
             return
 
         question = interrupt.wait_for(lambda: prompt.with_stdin(question, console))
+        question, searched = interrupt.wait_for(
+            lambda: _searched(question, prompt, answering, conversation, console)
+        )
+        question, transcripts = interrupt.wait_for(
+            lambda: _transcripts(question, prompt, answering)
+        )
         outputs = _outputs(answering, output, prompt.raw, console)
         if prompt.raw or prompt.cuts_text:
             history.leave_last()
         else:
             conversation.begin_exchange(question.message)
+            if searched:
+                conversation.note_searched(searched.paths)
             outputs.append(conversation)  # it keeps the model's own words, even under --extract
+            if question.text and os.isatty(STDERR):
+                outputs.append(SlowReading(console.note, _FASTER_THAN_READING))
         spec = find_chat_model(model, conversation.model, question.settings, console, runtime)
         with open_backend(spec, console, runtime) as backend:
-            if prompt.converses:
-                console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_CONVERSATION
-            events = _events(backend, question, prompt, answering.extract, model.ctx_size)
+            if searched:
+                console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_SEARCH
+                events = searched.answer(backend, question)
+            else:
+                if prompt.converses:
+                    console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_CONVERSATION
+                events = _events(backend, question, prompt, answering.extract, model.ctx_size)
+            if transcripts:
+                events = transcripts.with_times(events)
             console.play(events, AnswerPanel(), outputs)
+
+
+def _transcripts(
+    question: Question, prompt: PromptOptions, answering: ScriptAnswerOptions
+) -> tuple[Question, "Transcripts | None"]:
+    if not (question.text and prompt.summarises) or _has_a_form(answering):
+        return question, None
+    from streamers.chat.transcript_times import Transcripts
+
+    transcripts = Transcripts(question)
+    return transcripts.question, transcripts
+
+
+def _searched(
+    question: Question,
+    prompt: PromptOptions,
+    answering: ScriptAnswerOptions,
+    conversation: history.KeptConversation,
+    console: Console,
+) -> tuple[Question, "Searched | None"]:
+    """A follow-up that brings no text of its own searches what the question before it did."""
+    paths = prompt.file or []
+    if not (paths or (question.prompt and question.text.strip())):
+        paths = prompt.searched_before(conversation)
+    if not prompt.search and (prompt.file or not paths or _has_a_form(answering)):
+        return question, None
+    from .searching import split_off_text
+
+    return split_off_text(question, paths, console.note)
+
+
+def _has_a_form(answering: ScriptAnswerOptions) -> bool:
+    return any(_forms(answering).values())
+
+
+def _forms(answering: ScriptAnswerOptions) -> dict[str, object]:
+    return {**fixed_forms(answering), "tools": answering.tools, "extract": answering.extract}
 
 
 def _events(
@@ -147,7 +214,7 @@ def _outputs(
 
         outputs = [JsonLines(console.write, answering.shows_thinking)]
     else:
-        outputs = answering.text_outputs(console, raw)
+        outputs = [*answering.text_outputs(console, raw), SourceList(console.write)]
     if answering.extract:
         from .extract import CodeOnly
 
@@ -168,6 +235,9 @@ def _refuse_conflicts(
         messages=prompt.messages,
         **pieces,
         **rows,
+    )
+    refuse_together(
+        "--search", prompt.search, raw=prompt.raw, **pieces, **rows, **_forms(answering)
     )
     refuse_together("--raw", prompt.raw, system=prompt.system is not None, messages=prompt.messages)
     refuse_together(

@@ -1,6 +1,7 @@
 """The options that say what `generate` asks, and how a long text is dealt with."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +25,14 @@ from ..options.precedence import ValueSource
 from ..terminal.console import Console
 from ..terminal.panel import WaitingPanel
 from ..terminal.streams import read_stdin, stdin_has_data
+from .answer import AnswerOptions
 from .history import KeptConversation
+
+_ASKS_FOR_A_SUMMARY = re.compile(
+    r"\b(summar|sum (\w+ )?up|recap|tl;?dr|(main|key) points|zusammenfass|fass\w* .*zusammen"
+    r"|résum|resum(en|o|a)|riassu|samenvat)|总结|總結|摘要|要約|요약",
+    re.IGNORECASE,
+)
 
 
 @option_group
@@ -39,6 +47,11 @@ class ConversationOptions:
         metavar="PATH",
         help="Let the model read this first: a text, PDF or Word file, a folder, or a pattern in "
         "quotes. Can be repeated.",
+    )
+    search: bool | None = switch(
+        "--search",
+        default=None,
+        help="Read only the passages that best match the question, and list the answer's sources.",
     )
     conversation: str | None = option(
         "--conversation",
@@ -74,6 +87,20 @@ class ConversationOptions:
             conversation.set_system(self.system)
         return conversation
 
+    def searched_before(self, conversation: KeptConversation) -> list[Path]:
+        """The files that a follow-up searches again, under names as short as the user's were.
+
+        A conversation file may come from anywhere, so what it names is read only with --search.
+        """
+        is_own = self.resume or conversation.history_file is not None
+        if not (is_own if self.search is None else self.search):
+            return []
+        here = Path.cwd()
+        return [
+            path.relative_to(here) if path.is_relative_to(here) else path
+            for path in conversation.searched
+        ]
+
     def _first_messages(self) -> list[Message]:
         """What a new conversation starts with."""
         return []
@@ -105,10 +132,15 @@ class PromptOptions(ConversationOptions):
     def cuts_text(self) -> bool:
         return self.split or self.merge
 
+    @property
+    def summarises(self) -> bool:
+        """Other answers, such as a translation of subtitles, have no room for added times."""
+        return (self.merge or asks_for_a_summary(self.prompt or "")) and not self.raw
+
     def question(
         self, settings: GenerationRequest, history: list[Message], console: Console
     ) -> Question:
-        """The prompt and the files, without what is piped in."""
+        """The prompt and the files that are read whole, without what is piped in."""
         checked((self.prompt or "") + (self.system or ""), "the prompt")
         settings = replace(
             settings, raw=self.raw, show_prompt=self.show_prompt, continues=self.converses
@@ -119,7 +151,7 @@ class PromptOptions(ConversationOptions):
                 "Put a pattern in quotes, or repeat --file"
             )
         files = ""
-        if self.file:
+        if self.file and not self.search:
             from streamers.documents import attached
 
             files = attached(self.file, console.note)
@@ -143,6 +175,20 @@ class PromptOptions(ConversationOptions):
 
     def _first_messages(self) -> list[Message]:
         return read_messages(self.messages) if self.messages else []
+
+
+def asks_for_a_summary(prompt: str) -> bool:
+    return bool(_ASKS_FOR_A_SUMMARY.search(prompt))
+
+
+def fixed_forms(answering: AnswerOptions) -> dict[str, object]:
+    """The options that leave no room in an answer for the numbers of its sources."""
+    return {
+        "choice": answering.choice,
+        "json_schema": answering.json_schema is not None,
+        "grammar_file": answering.grammar_file,
+        "logprobs": answering.logprobs is not None,
+    }
 
 
 def _piped_text(console: Console) -> str:

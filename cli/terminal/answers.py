@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _UNSURE_PROBABILITY = 0.5
 _DOUBTFUL_PROBABILITY = 0.2
 _FEWEST_BATCHES_FOR_A_TREND = 4
+_SLOW_READING_SECONDS = 30
 _MIN_TIMED_SECONDS = 1e-3  # tokens that came closer together than this give no speed
 
 
@@ -72,6 +74,18 @@ class MarkdownText:
                 self.write_plain(event.line() + "\n")
             case End():
                 self.write_plain("")
+
+
+@dataclass
+class SourceList:
+    """Lists an answer's sources under it. It must get each event after the answer's output does."""
+
+    write: Write
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, End) and event.sources:
+            lines = [f"[{source.number}] {source.place}\n" for source in event.sources]
+            self.write("\n" + "".join(lines))
 
 
 @dataclass
@@ -185,6 +199,34 @@ def _cost_at(position: float, batches: list[tuple[float, float]]) -> float:
 def _mean(batches: list[tuple[float, float]]) -> tuple[float, float]:
     positions, costs = zip(*batches, strict=True)
     return sum(positions) / len(batches), sum(costs) / len(batches)
+
+
+class SlowReading:
+    """Gives its advice once, as soon as the pace shows that a prompt takes long to read."""
+
+    def __init__(
+        self, say: Callable[[str], None], advice: str, now: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._say = say
+        self._advice = advice
+        self._now = now
+        self._reading = _ReadingClock()
+        self._started: float | None = None
+        self._is_said = False
+
+    def __call__(self, event: Event) -> None:
+        if self._is_said or not isinstance(event, Progress) or event.done >= (event.total or 0):
+            return
+        if self._started is None:
+            self._started = self._now()
+        seconds = self._now() - self._started
+        self._reading.add(event, seconds)
+        left = self._reading.seconds_left(seconds)
+        if left is not None and seconds + left > _SLOW_READING_SECONDS:
+            self._is_said = True
+            self._say(
+                f"reading all this takes {short_clock(math.ceil(left))} more.\n{self._advice}"
+            )
 
 
 class AnswerPanel(View):

@@ -1,4 +1,4 @@
-"""Messages, conversations, lists of fields and long texts.
+"""Messages, conversations, lists of fields, long texts and answers with sources.
 
 A job turns a `Question` into requests for any `ChatBackend`, such as a `Generator`.
 """
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .fields import schema_of_fields
     from .long_text import ask_about
     from .message_files import read_messages
+    from .sources import SourcedAnswer, ask_with_sources
 else:
     __getattr__ = names_from(
         __name__,
@@ -20,7 +21,15 @@ else:
             ".fields": "schema_of_fields",
             ".long_text": "ask_about",
             ".message_files": "read_messages",
+            ".sources": "SourcedAnswer ask_with_sources",
         },
     )
 
-__all__ = ["Conversation", "ask_about", "read_messages", "schema_of_fields"]
+__all__ = [
+    "Conversation",
+    "SourcedAnswer",
+    "ask_about",
+    "ask_with_sources",
+    "read_messages",
+    "schema_of_fields",
+]

@@ -1,5 +1,6 @@
 """Keeps a conversation's exchanges, and gives the model as many of them as fit its context."""
 
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -86,9 +87,19 @@ class Conversation:
         """What the model reads before a new message, which may be `replacing` the last one."""
         return without_last_exchange(self.messages) if replacing else self.messages
 
+    @property
+    def searched(self) -> list[Path]:
+        """The files and folders that were searched for the last answer, if any were."""
+        names = self.messages[-1].extra.get("searched") if self.messages else None
+        return [Path(str(name)) for name in names] if isinstance(names, list) else []
+
     def begin_exchange(self, text: str, replacing: bool = False) -> None:
         self._exchange = _Exchange(text, replacing)
         self.unanswered = None if replacing else text
+
+    def note_searched(self, paths: list[Path]) -> None:
+        """Keep with this exchange where its passages came from, for a follow-up to search."""
+        self._exchange.searched = [str(path.absolute()) for path in paths]
 
     def __call__(self, event: Event) -> None:
         exchange = self._exchange
@@ -128,6 +139,7 @@ class _Exchange:
     has_failed: bool = False
     calls: list[FunctionCall] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
+    searched: list[str] = field(default_factory=list)
 
     def messages(self, end: End) -> list[Message]:
         """What it adds to the conversation, which is nothing if no answer came."""
@@ -138,19 +150,25 @@ class _Exchange:
             extra["interrupted"] = True
         if self.calls and self.reasoning:  # the model reads it again with the calls' results
             extra["reasoning_content"] = "".join(self.reasoning)
+        if end.sources is not None:
+            extra["sources"] = [json.loads(source.to_json()) for source in end.sources]
+        if self.searched:
+            extra["searched"] = self.searched
         answer = Message("assistant", end.answer or "", tool_calls=tuple(self.calls), extra=extra)
         # Nothing was asked if the file already ended with the user's message or a tool's result.
         return [Message("user", self.asked), answer] if self.asked else [answer]
 
 
-def converse(backend: ChatBackend, question: Question, interrupt: Interrupt) -> Iterator[Event]:
+def converse(
+    backend: ChatBackend, question: Question, interrupt: Interrupt, **changes: Any
+) -> Iterator[Event]:
     """Ask the question, without the oldest exchanges of a history that has outgrown the context."""
     history = _HistoryFitter(backend, question, interrupt)
     dropped = history.exchanges_to_drop()
     if dropped and not history.is_refused(dropped):
         oldest = "exchange is" if dropped == 1 else f"{dropped} exchanges are"
         yield Notice(f"the conversation has outgrown the context, so its oldest {oldest} left out")
-    yield from history.without(dropped).events(backend, interrupt)
+    yield from history.without(dropped).events(backend, interrupt, **changes)
 
 
 class _HistoryFitter:

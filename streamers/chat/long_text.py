@@ -34,11 +34,22 @@ def ask_about(
     output: Output | None = None,
     **options: Unpack[GenerationOptions],
 ) -> str:
-    """Give one answer about a text of any length. `output` gets each event as it happens."""
+    """Give one answer about a text of any length. `output` gets each event as it happens.
+
+    If the text is a transcript with times, an answer in prose cites them.
+    """
     if not text.strip():
         raise ValueError("there is no text to ask about")
     question = Question(GenerationRequest("", **options), [], text, prompt, KEYWORDS)
-    (answer,) = answers_in(LongText(backend, question, None, Interrupt()).merged(), output)
+    if question.settings.constrained or question.settings.raw:
+        events = LongText(backend, question, None, Interrupt()).merged()
+    else:
+        from .transcript_times import Transcripts
+
+        transcripts = Transcripts(question)
+        merged = LongText(backend, transcripts.question, None, Interrupt()).merged()
+        events = transcripts.with_times(merged)
+    (answer,) = answers_in(events, output)
     return answer
 
 
@@ -102,7 +113,8 @@ class LongText:
         prompt = _MERGE_PROMPT
         if self._question.prompt:
             prompt += f" The request was: {self._question.prompt}"
-        return replace(self._question, prompt=prompt)
+        settings = self._question.settings.quoting([self._question.text])  # not the pieces' answers
+        return replace(self._question, settings=settings, prompt=prompt)
 
     def _longest_partial_answer(self, merging: Question) -> int:
         """Any two answers must fit one request, or the rounds would never end."""

@@ -58,7 +58,8 @@ class Question:
     def request(self) -> GenerationRequest:
         request = self.request_for(self.message)
         if self.prompt and self.text.strip():  # a later question may be about the same text
-            return replace(request, reusable=len(self.message) - len(self.prompt))
+            reusable = len(self.message) - len(self.prompt)
+            return replace(request.quoting([self.text]), reusable=reusable)
         return request
 
     def request_for(self, message: str) -> GenerationRequest:
