@@ -8,6 +8,8 @@ FOLDER has articles-LANGUAGE.txt, and questions-LANGUAGE.csv with the columns qu
 import argparse
 import csv
 import itertools
+import json
+import re
 import statistics
 import tempfile
 import textwrap
@@ -18,8 +20,10 @@ import pikepdf
 from measure import STREAMGEN, alternate
 
 from streamers.documents.search import SearchIndex
+from streamers.transcripts import read_transcript
 
 LINES_A_PAGE = 36  # of up to 90 characters, which makes about 450 words
+PAGES_AN_HOUR = 20
 
 
 def report_answers(folder):
@@ -79,7 +83,32 @@ def write_pdf(path, pages):
     document.save(path)
 
 
-WRITERS = {"txt": write_text, "docx": write_word, "pdf": write_pdf}
+def write_transcripts(folder, pages):
+    """A transcript for every hour's worth of words, in the format that the folder is named as."""
+    folder.mkdir()
+    for first in range(0, len(pages), PAGES_AN_HOUR):
+        text = " ".join(line for page in pages[first : first + PAGES_AN_HOUR] for line in page)
+        segments = [
+            {
+                "start": 8 * at,
+                "end": 8 * at + 7,
+                "text": sentence,
+                "speaker": f"Speaker {at // 4 % 2 + 1}",
+            }
+            for at, sentence in enumerate(re.split(r"(?<=\.)(?= )", text))
+        ]
+        path = folder / f"{first}{folder.suffix}"
+        path.write_text(json.dumps({"segments": segments}), encoding="utf-8")
+        path.write_text(read_transcript(path).format(folder.suffix[1:]), encoding="utf-8")
+
+
+WRITERS = {
+    "txt": write_text,
+    "docx": write_word,
+    "pdf": write_pdf,
+    "json": write_transcripts,
+    "srt": write_transcripts,
+}
 
 
 def report_speed(folder, count):

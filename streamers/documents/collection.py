@@ -9,12 +9,14 @@ from typing import NamedTuple
 from ..errors import StreamersError
 from ..events import Passage
 from ..text_files import Warn
-from .passages import passages_of_page, passages_of_text
+from .passages import passages_of_page, passages_of_skimmed_speech, passages_of_text
 from .reading import check_size, is_recording, kind_of, name_of, stands_for_many, text_of
+from .skimming import skimmed
 from .spoken import Said, Speech, speech_in, speech_in_file
 
 MAX_CHARACTERS = 200_000_000
 _MAX_FOLDER_BYTES = 2_000_000_000  # most of a transcript in JSON is not its words
+_FEW_FILES = 10  # of so few, most are among the results, so skimming would save nothing
 _ALWAYS_TIMED = (".json", ".jsonl", ".vtt", ".srt", ".html", ".htm", ".mhtml")
 # In order of how well a format keeps times and speakers.
 _TRANSCRIPT_SUFFIXES = (*_ALWAYS_TIMED, ".tsv", ".md", ".markdown", ".docx", ".txt")
@@ -23,7 +25,7 @@ OnError = Callable[[StreamersError | OSError], None]
 
 
 class Part(NamedTuple):
-    """The passages of a file, or of a page."""
+    """The passages of a file, a recording or a page."""
 
     passages: list[Passage]
     read_exactly: Callable[[], list[Passage]] | None = None
@@ -61,7 +63,9 @@ class Collection:
             namesakes[file.parent / file.stem].append(file)
         length = 0
         for files in namesakes.values():
-            for part in self._parts_of_namesakes(sorted(files, key=_preference)):
+            files = _in_order_of_preference(files)
+            skim = self._skim(files) if len(namesakes) > _FEW_FILES else None
+            for part in [skim] if skim else self._parts_of_namesakes(files):
                 length += sum(len(passage.text) for passage in part.passages)
                 if length > MAX_CHARACTERS:
                     raise StreamersError(
@@ -80,13 +84,26 @@ class Collection:
         selection.excuse_recordings()
         return selection.checked_files(self._warn)
 
+    def _skim(self, files: list[Path]) -> Part | None:
+        """None unless these are the transcripts of a recording."""
+
+        def read_exactly() -> list[Passage]:
+            return [each for part in self._parts_of_namesakes(files) for each in part.passages]
+
+        if not all(
+            file.suffix.lower() in _TRANSCRIPT_SUFFIXES and file.is_file() for file in files
+        ):
+            return None
+        text = skimmed(files, self._warn)
+        if text is None:
+            return None
+        return Part(list(passages_of_skimmed_speech(text, name_of(files[0]))), read_exactly)
+
     def _parts_of_namesakes(self, files: list[Path]) -> Iterator[Part]:
-        """Such as talk.json, talk.srt and talk.mp3. What the first says is not given again."""
+        """Such as talk.json and talk.srt. What the first says is not given again."""
         said: list[Said] = []
         for file in files:
             try:
-                if file != files[0] and is_recording(file):
-                    continue
                 parts, speech = self._read(file)
             except (StreamersError, OSError) as error:
                 if file in self._named:
@@ -120,6 +137,12 @@ class Collection:
             speech = speech_in(text, name) if may_be_speech else None
         passages = speech.passages(name) if speech else list(passages_of_text(text, name))
         return [Part(passages)], speech
+
+
+def _in_order_of_preference(namesakes: list[Path]) -> list[Path]:
+    """A recording is passed over, if there is anything to read in its place."""
+    first, *others = sorted(namesakes, key=_preference)
+    return [first, *(file for file in others if not is_recording(file))]
 
 
 def _preference(file: Path) -> int:

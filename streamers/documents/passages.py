@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from ..events import ChunkEnd, Passage
-from ..sentences import SENTENCE_BREAK, binds_next, has_stop
+from ..sentences import CLOSING_MARKS, STOPS, binds_next, has_stop
 from .notation import STRUCK_OUT
 
 _TEXT_BYTES = 850  # about 135 English words
@@ -22,7 +22,9 @@ _SILENCE_SECONDS = 10
 
 _INK = re.compile(r"\S")
 _LINE_END = re.compile(r"\n(?P<blank_line>[^\S\n]*\n)?")
-_SENTENCE_END = re.compile(rf"{SENTENCE_BREAK}[”」』）]*+\s*+(?![a-z])")
+_SENTENCE_END = re.compile(
+    rf"[{STOPS}](?:(?<=[。！？])[”」』）]*+|[{re.escape(CLOSING_MARKS)}]*+\s)\s*+(?![a-z])"
+)
 
 
 def passages_of_text(text: str, path: str) -> Iterator[Passage]:
@@ -50,6 +52,11 @@ def passages_of_speech(chunks: Sequence[ChunkEnd], path: str) -> Iterator[Passag
             first = turn[bisect_right(ends, start)]
             last = turn[bisect_right(ends, start + len(said) - 1)]
             yield Passage(path, said, start=first.start, end=last.end, speaker=first.speaker)
+
+
+def passages_of_skimmed_speech(text: str, path: str) -> Iterator[Passage]:
+    for start, end in _spans(text, _SPEECH_BYTES):
+        yield Passage(path, text[start:end].rstrip())
 
 
 def shared_length(before: Passage, after: Passage) -> int:

@@ -26,7 +26,7 @@ _MAX_FORM_DEPTH = 40
 _MAX_LZW_BYTES = 200_000  # qpdf has no limit for this old filter, which packs 1,000 to 1
 _UNPACKING_ERRORS = (pikepdf.PikepdfError, RuntimeError, zlib.error)
 _DRAWN_NAME = re.compile(rb"/([^\s/]{1,127})\s+Do\b")
-_TEXT_OBJECT = re.compile(rb"(?s)BT\b.*?(?:\sET\b|\Z)")
+_TEXT_OBJECT = re.compile(rb"BT\b(?:[^E]++|E(?!(?<=\sE)T\b))*+(?:ET)?")
 _FLUSHED = b"\0\0\xff\xff"  # how zlib ends a stream that its writer flushed, and never closed
 
 

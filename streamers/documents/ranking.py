@@ -10,13 +10,15 @@ from itertools import islice
 from .words import TOKENIZER, foreign_stem, indexed, is_foreign, parse_query, token_spans
 
 _FOREIGN_WEIGHT = 0.5
+# FTS5 gives no weight to a word that half of the rows have, which among very few is every word.
+_BLANK_ROWS = 8
 _LEAST_COMPOUND_PART = 5  # letters
 _MAX_COMPOUNDS = 20
 _MAX_PHRASES = 500  # of a query. A whole document given as one would take minutes.
 
 
 class WordRanking:
-    """Texts by their numbers. One thread at a time may use it."""
+    """Texts by their numbers, which start at 0. One thread at a time may use it."""
 
     def __init__(self) -> None:
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
@@ -25,6 +27,9 @@ class WordRanking:
             CREATE VIRTUAL TABLE texts USING fts5(text, foreign_text, tokenize = "{TOKENIZER}");
             CREATE VIRTUAL TABLE vocabulary USING fts5vocab(texts, col);
         """)
+        self._database.executemany(
+            "INSERT INTO texts(rowid) VALUES (?)", [[number] for number in range(-_BLANK_ROWS, 0)]
+        )
         self._has_foreign_text = False
         self._foreign_words: list[str] | None = None
 
@@ -32,7 +37,7 @@ class WordRanking:
         self._database.close()
 
     def add(self, number: int, text: str) -> None:
-        self._add_row(number, indexed(text), is_foreign(text))
+        self.add_tokens(number, indexed(text), is_foreign(text))
 
     def remove(self, number: int) -> None:
         self._database.execute("DELETE FROM texts WHERE rowid = ?", [number])
@@ -50,7 +55,18 @@ class WordRanking:
             [_FOREIGN_WEIGHT, expression],
         ).fetchall()
 
-    def _add_row(self, number: int, tokens: str, foreign: bool) -> None:
+    def highlighted(self, query: str) -> tuple[str, ...]:
+        """The columns of the first text that matches, with brackets around what does."""
+        wanted = parse_query(query).wanted
+        if not wanted:
+            return ()
+        rows = self._database.execute(
+            "SELECT highlight(texts, 0, '[', ']'), highlight(texts, 1, '[', ']') FROM texts(?)",
+            [self._any_form_of(wanted)],
+        )
+        return rows.fetchone() or ()
+
+    def add_tokens(self, number: int, tokens: str, foreign: bool) -> None:
         if foreign:
             self._has_foreign_text, self._foreign_words = True, None
         self._database.execute(
@@ -76,26 +92,16 @@ class WordRanking:
         compounds = (word for word in self._foreign_words if word.find(stem, 3) > 0)
         return list(islice(compounds, _MAX_COMPOUNDS))
 
-    def _highlighted(self, query: str) -> list[str]:
-        """Each column of the one text that it holds, with brackets around what matches."""
-        wanted = parse_query(query).wanted
-        if not wanted:
-            return []
-        rows = self._database.execute(
-            "SELECT highlight(texts, 0, '[', ']'), highlight(texts, 1, '[', ']') FROM texts(?)",
-            [self._any_form_of(wanted)],
-        )
-        return list(rows.fetchone() or ())
-
 
 def matches(query: str, text: str) -> list[tuple[int, int]]:
     """Where each word of `text` that matches the query starts and ends."""
     spans = list(token_spans(text))
     ranking = WordRanking()
-    ranking._add_row(0, "|".join(indexed(text[slice(*span)]) for span in spans), is_foreign(text))
+    tokens = "|".join(indexed(text[start:end]) for start, end in spans)
+    ranking.add_tokens(0, tokens, is_foreign(text))
     found = set()
-    for column in ranking._highlighted(query):
-        is_open = False
+    for column in ranking.highlighted(query):
+        is_open = False  # a match may go on over several spans
         for span, token in zip(spans, column.split("|"), strict=False):
             if is_open or "[" in token:
                 found.add(span)

@@ -68,7 +68,7 @@ def name_of(path: Path) -> str:
 
 
 def is_recording(path: Path) -> bool:
-    return path.is_file() and kind_of(path) == "recording"
+    return path.is_file() and os.access(path, os.R_OK) and kind_of(path) == "recording"
 
 
 def kind_of(path: Path) -> str:

@@ -25,15 +25,15 @@ def _raise(error: Exception) -> NoReturn:
 class SearchIndex:
     """Holds passages in memory, to be searched many times, by one thread at a time.
 
-    A PDF is only skimmed at first. A page is read with care once it is among a search's results,
-    and its passages then replace those that were skimmed.
+    PDFs, and transcripts if there are many, are only skimmed at first. A page or a transcript is
+    read with care once it is among a search's results, and its passages then replace the skimmed.
     """
 
     def __init__(self, paths: Paths = (), warn: Warn = warnings.warn) -> None:
         self._ranking = WordRanking()
         self._passages: dict[int, Passage] = {}
         self._next_number = 0
-        # For each skimmed passage, the numbers of all on its page, and what reads that page.
+        # For each skimmed passage, the numbers of all in its `Part`, and what reads that part.
         self._skimmed: dict[int, tuple[range, Callable[[], list[Passage]]]] = {}
         self.add_files(paths, warn)
 
@@ -83,11 +83,11 @@ class SearchIndex:
                 self._skimmed[number] = (numbers, part.read_exactly)
 
     def _read_exactly(self, number: int) -> None:
-        if number not in self._skimmed:  # another on its page was a result too
+        if number not in self._skimmed:  # another in its part was a result too
             return
-        on_its_page, read = self._skimmed[number]
+        in_its_part, read = self._skimmed[number]
         self._add(Part(read()))
-        for each in on_its_page:
+        for each in in_its_part:
             del self._passages[each], self._skimmed[each]
             self._ranking.remove(each)
 

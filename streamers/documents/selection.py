@@ -128,9 +128,9 @@ class _FolderEntry(NamedTuple):
 class Selection:
     """The readable files under a folder, or that match a pattern, sorted by name."""
 
-    def __init__(self, given: Path, max_text_bytes: int = _MAX_TEXT_BYTES) -> None:
+    def __init__(self, given: Path, max_text_bytes: int | None = None) -> None:
         self.files: list[Path] = []
-        self._max_text_bytes = max_text_bytes
+        self._max_text_bytes = max_text_bytes or _MAX_TEXT_BYTES
         self._given = given
         self._left_out: dict[str, list[str]] = defaultdict(list)  # names, by the reason
         self._names_seen = 0

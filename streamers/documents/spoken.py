@@ -50,8 +50,8 @@ def speech_in(text: str, name: str = "-") -> Speech | None:
         return _from_tsv(text)
     if name.lower().endswith(".docx"):
         lines = text.split("\n")
-        return _from_word(lines) if _are_mostly_timed(lines) else None
-    if _are_mostly_timed(text.split("\n\n")):
+        return _from_word(lines) if are_mostly_timed(lines) else None
+    if are_mostly_timed(text.split("\n\n")):
         return _from_markdown(text, name)
     return None
 
@@ -76,7 +76,7 @@ def _saved(source: Path | str, name: str) -> Speech | None:
     return Speech(saved.chunks, tuple(each for group in saved.headings.values() for each in group))
 
 
-def _are_mostly_timed(paragraphs: list[str]) -> bool:
+def are_mostly_timed(paragraphs: list[str]) -> bool:
     """Notes in which a few paragraphs start as `Anna [05:01]` does are no transcript."""
     bare = (each.strip() for each in paragraphs)
     are_timed = [bool(_HEAD.match(each)) for each in bare if each and not each.startswith("#")]

@@ -25,7 +25,7 @@ _CHINESE_OR_JAPANESE_QUESTION = re.compile("[?？吗嗎谁誰哪何]|什么|什�
 _UNSPOKEN = re.compile(
     "[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\xad\u200c\u200d\u2060\ufe00-\ufe0f]"
 )
-_DIGITS = re.compile("[0-9]+")
+_DIGITS = re.compile("([0-9]+)")
 _BROKEN_WORD = re.compile(r"\b(\w++)-\n\s*(\w+)")
 
 _FOREIGN = re.compile(
@@ -126,4 +126,4 @@ def _spaced(text: str) -> str:
     """Digits are set apart too, since a footnote's number clings to the word before it."""
     if not text.isascii():
         text = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
-    return _DIGITS.sub(r" \g<0> ", text)
+    return " ".join(_DIGITS.split(text))

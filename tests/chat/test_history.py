@@ -228,3 +228,15 @@ def test_chat_goes_on_from_a_number_with_its_model_and_system_prompt(toy, tmp_pa
 def test_a_number_that_is_not_in_the_history_still_names_a_new_file(toy, tmp_path):
     Chat(f"-m {toy} -n 1 --conversation 2024", {}, tmp_path).enter("Hello").leave()
     assert "Hello" in (tmp_path / "2024").read_text()
+
+
+def test_search_gives_each_conversation_once_with_its_number(folder, command):
+    say("Which ferry is quicker?", say("Plan a trip by ferry. " * 9))
+    say("2+2?")
+    (row,) = (line.split("\t") for line in command("search", "quicker", "ferries").splitlines())
+    assert row[:5] == command().splitlines()[1].split("\t")
+    assert row[5] == "Which ferry is quicker? Re: Which ferry is quicker?"
+    event = json.loads(command("search", "-f", "jsonl", "ferry"))
+    assert (event["type"], event["number"], event["path"]) == ("passage", 2, row[4])
+    with pytest.raises(Failed):
+        command("search", "zebra")
