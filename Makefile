@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python scripts/install.py --gpu "$(GPU)"
 DEMO_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 
-.PHONY: install demo test lint completions
+.PHONY: install demo test lint lint-page completions
 ifneq ($(GPU),)
 .PHONY: .venv/runs .venv/installed
 endif
@@ -39,6 +39,19 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The transcript page's script. Only this needs Node.js.
+PAGE_SCRIPT := streamers/formats/page/script
+LINTERS := .cache/linters/node_modules
+
+.cache/linters/installed: Makefile
+	npm install --silent --no-audit --no-fund --no-update-notifier --no-package-lock --prefix $(@D) \
+	    eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0 prettier@3.6.2
+	@touch $@
+
+lint-page: .cache/linters/installed
+	NODE_PATH=$(LINTERS) $(LINTERS)/.bin/eslint --config scripts/eslint.config.cjs $(PAGE_SCRIPT)
+	$(LINTERS)/.bin/prettier --print-width 100 --check $(PAGE_SCRIPT)
 
 completions: install
 	$(BIN)/python scripts/completions.py

@@ -1,146 +1,285 @@
-"""The page of `-f html` in a real browser, opened from a file as a user would."""
+"""Listening to the page of `-f html` and quoting it, in a real browser."""
 
-import base64
 import shutil
+import subprocess
 
-import pypdfium2
 import pytest
-from selenium.webdriver import ActionChains, Keys
-from support.browser import chromium
-from support.running import run, wait_for
-from support.sound import silence, write
+from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
+from support.pages import MARKUP, TALK, long_talk, on
+from support.running import program, run
+from support.sound import noise, silence, write
 from support.speaking import said, written
 
-from streamers.events import Gap
-
-MARKUP = "<img src=x onerror=alert(1)> </script><b>&amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        opened.set_window_size(900, 700)
-        yield opened
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """A recording with an awkward name, and its page in another folder, by way of a transcript."""
-    folder = tmp_path_factory.mktemp("page")
-    (folder / "tapes").mkdir()
-    write(folder / "tapes/tálk #1?.wav", silence(30))
-    chunks = said("One two three.", 1, "Anna"), Gap(3, 8), said("Four five.", 10, "Bob")
-    transcript = written("json", *chunks, said(MARKUP, 20, MARKUP), words=True)
-    doubtful = transcript.replace('10.6, "probability": 0.9', '10.6, "probability": 0.1')
-    (folder / "tapes/tálk #1?.json").write_text(doubtful)
-    run("transcribe", "tapes/tálk #1?.json", "--output-file", "a/b/page.html", cwd=folder)
-    return folder
-
-
-@pytest.fixture
-def page(browser, folder):
-    browser.get((folder / "a/b/page.html").as_uri())
-    wait_for(lambda: audio(browser, "readyState") > 0)
-    return browser
+LEAST_CONTRAST = """
+const colours = (text) => text.match(/[\\d.]+/g).map(Number);
+const light = ([red, green, blue]) => {
+  const linear = (value) => ((value / 255 + 0.055) / 1.055) ** 2.4;
+  return 0.2126 * linear(red) + 0.7152 * linear(green) + 0.0722 * linear(blue) + 0.05;
+};
+const behind = (element) => {
+  const colour = colours(getComputedStyle(element).backgroundColor);
+  return colour[3] === 0 ? behind(element.parentElement) : colour;
+};
+return Math.min(...[...document.body.querySelectorAll("*")].map((element) => {
+  if (!element.textContent) return Infinity;
+  const ratio = light(colours(getComputedStyle(element).color)) / light(behind(element));
+  return Math.max(ratio, 1 / ratio);
+}));
+"""
+SMALL_CONTROLS = """
+const all = document.querySelectorAll(arguments[0] + " :is(button, select, input, b[role])");
+return [...all].map((each) => each.closest("label") ?? each).filter((each) => {
+  const { width, height, right } = each.getBoundingClientRect();
+  return width && (Math.round(Math.min(width, height)) < 44 || right > innerWidth);
+}).map((each) => each.outerHTML);
+"""
 
 
-def audio(page, name):
-    return page.execute_script(f"return document.querySelector('audio').{name}")
+def pasted(reader):
+    """What the selection gives, if it is copied and pasted as plain text."""
+    reader.control("c")
+    reader.run("document.body.appendChild(document.createElement('textarea')).focus()")
+    reader.control("v")
+    text = reader.find("textarea").get_property("value")
+    reader.run("document.querySelector('textarea').remove()")
+    return text
 
 
-def marked(page):
-    return page.execute_script("return document.querySelector('[aria-current]')?.textContent")
+def choose(reader, path):
+    reader.find("#picker").send_keys(str(path))
 
 
-def word(page, text):
-    return page.find_element("xpath", f"//span[@data-start][.='{text}']")
+def test_a_click_plays_from_the_word_and_the_mark_follows_the_sound(reader):
+    reader.open().click(reader.word("three."))
+    assert not reader.player("paused")
+    reader.wait(lambda: (reader.marked() or "").startswith("[speech not transcribed"))
+    assert reader.player("played.start(0)") == pytest.approx(1.6, abs=0.05)
+    reader.click("#play")
+    assert reader.player("paused")
+    reader.player("currentTime = 25")
+    reader.wait(lambda: reader.marked() is None)
 
 
-def press(page, *keys):
-    ActionChains(page).send_keys(*keys).perform()
+def test_keys_and_buttons_lead_to_words_paragraphs_and_doubts(reader):
+    reader.open().press(Keys.RIGHT, Keys.RIGHT, Keys.RIGHT, Keys.LEFT)
+    assert reader.marked() == "two"
+    reader.press("nnn")
+    assert (reader.player("currentTime"), reader.marked()) == (pytest.approx(10.3), "five")
+    reader.press("jjk")
+    assert reader.marked() == "Nine"
+    reader.press("p")
+    assert reader.marked() == "five"
+    reader.click("#next-doubt")
+    assert reader.marked() == "three."
+    reader.click("#previous-doubt", "#back")
+    reader.press("b")
+    assert reader.player("currentTime") == pytest.approx(4.3)
 
 
-def printed_pages(page):
-    pdf = base64.b64decode(page.execute_cdp_cmd("Page.printToPDF", {})["data"])
-    return [each.get_textpage().get_text_range() for each in pypdfium2.PdfDocument(pdf)]
+def test_speeds_go_from_a_half_to_double(reader):
+    reader.open().press("+" * 6)
+    assert reader.player("playbackRate") == 2
+    reader.press("-" * 9)
+    assert reader.player("playbackRate") == 0.5
+    Select(reader.find("#speed")).select_by_visible_text("1.5×")
+    assert reader.player("playbackRate") == 1.5
 
 
-def test_a_click_seeks_and_the_mark_follows_the_sound(page):
-    assert audio(page, "duration") == 30
-    word(page, "two").click()
-    assert (audio(page, "currentTime"), marked(page)) == (pytest.approx(1.3), "two")
-    press(page, " ")
-    wait_for(lambda: (marked(page) or "").startswith("[speech not transcribed"))
-    press(page, " ")
-    assert audio(page, "paused") and 3 <= audio(page, "currentTime") <= 9
+@on("desktop", "firefox")
+def test_the_keys_are_shown_and_work_after_a_click_on_any_control(reader):
+    assert "back 3 s" in reader.open().find("#bar").text
+    for control in ("#slider", "#back", "#play", "main button"):
+        reader.click(control)
+        was_paused = reader.player("paused")
+        reader.press(" ")
+        assert reader.player("paused") != was_paused, control
+    reader.press("?")
+    assert "Previous or next doubt" in reader.find("#help").text
 
 
-def test_no_word_is_marked_in_a_long_silence(page):
-    word(page, "Four").click()
-    audio(page, "currentTime = 15")
-    wait_for(lambda: marked(page) is None)
+@on("desktop", "firefox")
+def test_shift_and_an_arrow_selects_and_does_not_seek(reader):
+    reader.open().select("two")
+    reader.press(Keys.RIGHT, Keys.RIGHT, holding=Keys.SHIFT)
+    assert reader.run("return getSelection().toString()") == "two t"
+    assert reader.player("currentTime") == 0
 
 
-def test_the_keyboard_reaches_every_word(page):
-    press(page, Keys.RIGHT, Keys.RIGHT, Keys.RIGHT, Keys.LEFT)
-    assert marked(page) == "two"
-    press(page, "n", "n")
-    assert (audio(page, "currentTime"), marked(page)) == (pytest.approx(10.3), "five.")
-    ActionChains(page).key_down(Keys.SHIFT).send_keys(Keys.RIGHT).key_up(Keys.SHIFT).perform()
-    assert marked(page) == "<img"
-
-
-def test_tab_and_enter_play_from_a_paragraph(page):
-    for _ in range(12):
-        if page.switch_to.active_element.text == "00:10":
+@on("desktop")
+def test_tab_and_enter_play_from_a_paragraph(reader):
+    reader.open()
+    for _ in range(20):
+        if reader.browser.switch_to.active_element.text == "00:10":
             break
-        press(page, Keys.TAB)
-    press(page, Keys.ENTER)
-    assert not audio(page, "paused") and audio(page, "currentTime") >= 10
+        reader.press(Keys.TAB)
+    reader.press(Keys.ENTER)
+    assert not reader.player("paused") and reader.player("currentTime") >= 10
 
 
-def test_doubts_are_shaded_and_markup_is_only_text(page):
+def test_a_passage_is_copied_with_its_speaker_and_time(reader):
+    reader.open().select("Seven", "eight.")
+    assert pasted(reader) == "Bob [00:10] Seven eight."
+    reader.select("ten.", "Eleven")
+    assert pasted(reader) == "Bob [00:15] ten.\n\nAnna [00:20] Eleven"
+    reader.select("five")
+    assert pasted(reader) == "five"
+
+
+def test_doubts_are_shaded_and_explained_and_markup_is_only_text(reader):
+    reader.open([*TALK, said(MARKUP, 25, MARKUP)])
     sure, doubtful = (
-        word(page, text).value_of_css_property("background-color") for text in ("Four", "five.")
+        reader.word(text).value_of_css_property("background-color") for text in ("Four", "five")
     )
     assert sure != doubtful
-    assert page.find_element("tag name", "main").text.count(MARKUP) == 2
-    assert not page.find_elements("tag name", "img")
+    assert "may have been misheard" in reader.find("header").text
+    assert reader.find("main h2").text == "The light"
+    assert reader.paragraphs()[-1] == f"{MARKUP} 00:25 {MARKUP}"
+    assert not reader.run("return document.images.length")
 
 
-def test_it_prints_the_text_once_without_the_controls_and_works_afterwards(page):
-    (text,) = printed_pages(page)
-    assert text.count("One two three.") == 1 and "Anna" in text and "00:10" in text
-    assert "play or pause" not in text
-    word(page, "three.").click()
-    assert marked(page) == "three."
+def test_a_video_shows_its_picture_clear_of_the_text(reader):
+    picture = ["-f", "lavfi", "-i", "color=size=160x90:rate=1:duration=30"]
+    sound = ["-i", write(reader.folder / "sound.wav", silence(30)), "-c:a", "libvorbis"]
+    video = reader.folder / "talk.webm"
+    subprocess.run([program("ffmpeg"), "-v", "error", *picture, *sound, video], check=True)
+    (reader.folder / "talk.html").write_text(written("html", *TALK, name="talk.webm"))
+    reader.visit(reader.folder / "talk.html")
+    reader.wait(reader.find("video").is_displayed)
+    assert reader.find("video").size["height"] > 100 and reader.can_see(reader.word("One"))
+    if reader.device == "desktop":
+        reader.resize(1400, 800)
+        beside = reader.find("video").rect
+        assert beside["x"] + beside["width"] < reader.find("main button").rect["x"]
 
 
-def test_a_page_that_was_handed_over_plays_what_lies_beside_it_or_asks(browser, folder, tmp_path):
-    recording = folder / "tapes/tálk #1?.wav"
-    shutil.copy(folder / "a/b/page.html", tmp_path)
-    browser.get((tmp_path / "page.html").as_uri())
-    wait_for(browser.find_element("id", "missing").is_displayed)
-    browser.find_element("tag name", "input").send_keys(str(recording))
-    wait_for(lambda: not browser.find_element("id", "missing").is_displayed())
-    assert audio(browser, "duration") == 30
+def test_a_wrong_recording_gets_a_warning_and_can_be_chosen_again(reader):
+    warning = reader.open(seconds=0).find("#warning")
+    reader.wait(lambda: "was not found" in warning.text)
+    for name, seconds, length in (("short.wav", 5, "00:05"), ("long.wav", 200, "03:20")):
+        choose(reader, write(reader.folder / name, silence(seconds)))
+        reader.wait(lambda name=name, length=length: f"{name} lasts {length}" in warning.text)
+        assert reader.find("#choose").is_displayed()
+    choose(reader, reader.folder / "talk.html")
+    reader.wait(lambda: "can't play talk.html" in warning.text)
+    choose(reader, write(reader.folder / "right.wav", silence(30)))
+    reader.wait(lambda: not warning.is_displayed())
+    assert reader.player("duration") == 30 and reader.find("#choose-again").is_displayed()
 
-    shutil.copy(recording, tmp_path)
-    browser.refresh()
-    wait_for(lambda: audio(browser, "duration") == 30)
-    assert not browser.find_element("id", "missing").is_displayed()
+
+@on("desktop")
+def test_a_chosen_mp3_that_seeks_inexactly_gets_a_warning(reader):
+    sound, mp3 = write(reader.folder / "sound.wav", noise(30)), reader.folder / "sound.mp3"
+    subprocess.run([program("ffmpeg"), "-v", "error", "-i", sound, "-q:a", "5", mp3], check=True)
+    choose(reader.open(seconds=0), mp3)
+    reader.wait(lambda: "variable bit rate" in reader.find("#warning").text)
 
 
-def test_three_hours_are_laid_out_only_near_the_window_and_print_whole(browser, tmp_path):
-    text = "The keeper climbs the stairs and cleans the glass number"
-    chunks = [said(f"{text} {at}.", at * 4, "AB"[at // 9 % 2]) for at in range(2700)]
-    (tmp_path / "talk.html").write_text(written("html", *chunks))
-    browser.get((tmp_path / "talk.html").as_uri())
+@on("desktop", "firefox")
+def test_a_page_finds_its_recording_from_another_folder_or_beside_itself(reader):
+    tapes, elsewhere = reader.folder / "tapes", reader.folder / "elsewhere"
+    tapes.mkdir()
+    write(tapes / "tálk #1?.wav", silence(30))
+    (tapes / "tálk #1?.json").write_text(written("json", *TALK, words=True))
+    run("transcribe", "tapes/tálk #1?.json", "--output-file", "a/b/page.html", cwd=reader.folder)
+    reader.visit(reader.folder / "a/b/page.html")
+    reader.wait(lambda: reader.player("duration") == 30)
+
+    shutil.copy(reader.folder / "a/b/page.html", tapes.rename(elsewhere))
+    reader.visit(elsewhere / "page.html")
+    reader.wait(lambda: reader.player("duration") == 30)
+    assert not reader.find("#warning").is_displayed()
+
+
+def test_there_is_a_way_back_after_scrolling_and_a_reload_keeps_the_place(reader):
+    reader.open(long_talk(100), seconds=400).press("j" * 12, "+")
+    seconds, back = reader.player("currentTime"), reader.find("#return")
+    reader.wait(lambda: reader.can_see(reader.find("[aria-current]")))
+    assert not back.is_displayed()
+    reader.wait(lambda: reader.run("scrollTo(0, 0)") or back.is_displayed())
+    reader.click(back)
+    reader.wait(lambda: reader.can_see(reader.find("[aria-current]")) and not back.is_displayed())
+
+    reader.reload()
+    reader.wait(lambda: reader.marked() and reader.can_see(reader.find("[aria-current]")))
+    assert (reader.player("currentTime"), reader.player("playbackRate")) == (seconds, 1.25)
+
+
+@on("desktop", "firefox")
+def test_a_reload_keeps_the_place_of_somebody_who_only_reads(reader):
+    reader.open(long_talk(100), seconds=0).run(
+        """arguments[0].scrollIntoView();
+        return new Promise(done => addEventListener("scrollend", () => setTimeout(done, 300)))""",
+        reader.word("63."),
+    )
+    reader.reload()
+    reader.wait(lambda: reader.can_see(reader.word("63.")))
+
+
+@on("phone")
+def test_it_follows_the_speech_also_after_the_phone_is_turned(reader):
+    reader.open(long_talk(100), seconds=400).press("j" * 12)
+    reader.click("#play")
+    for screen in ((700, 360), (360, 700)):
+        reader.resize(*screen)
+        reader.player("currentTime += 60")
+        reader.wait(lambda: reader.marked() and reader.can_see(reader.find("[aria-current]")))
+    assert not reader.find("#return").is_displayed()
+
+
+@on("phone")
+def test_every_control_is_big_enough_for_a_finger(reader):
+    reader.open(seconds=0).click("#correct")
+    reader.caret_before("two")
+    reader.press("x")
+    assert reader.run(SMALL_CONTROLS, "body") == []
+    for opener in ("main b", "#save", "#state button", "header button"):
+        reader.click(opener)
+        assert reader.run(SMALL_CONTROLS, "dialog[open]") == []
+        reader.click("dialog[open] .close")
+    assert reader.run("return document.documentElement.scrollWidth") == 360
+
+
+@on("desktop")
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_all_text_has_enough_contrast(reader, scheme):
+    reader.open([*TALK, *(said("Yes.", 22 + at, name) for at, name in enumerate("CDEF"))])
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    reader.command("Emulation.setEmulatedMedia", features=features)
+    reader.press(Keys.RIGHT)
+    listening = reader.run(LEAST_CONTRAST)
+    reader.press("ex")
+    correcting = reader.run(LEAST_CONTRAST)
+    reader.command("Emulation.setEmulatedMedia", features=[])
+    assert min(listening, correcting) >= 4.5
+
+
+@on("desktop", "firefox")
+def test_paper_has_the_text_once_a_name_on_each_paragraph_and_no_controls(reader):
+    (sheet,) = reader.open().printed_sheets()
+    assert sheet.count("One two three.") == 1 and "00:10" in sheet and "The light" in sheet
+    assert sheet.count("Bob") == 2 and "may have been misheard" in sheet
+    assert "Correct" not in sheet
+    reader.press(Keys.RIGHT)
+    assert reader.marked() == "One"
+
+
+@on("desktop")
+def test_it_can_be_read_without_its_script(reader):
+    (reader.folder / "talk.html").write_text(written("html", *TALK))
+    reader.command("Emulation.setScriptExecutionDisabled", value=True)
+    reader.browser.get((reader.folder / "talk.html").as_uri())
+    reader.command("Emulation.setScriptExecutionDisabled", value=False)
+    assert "Nine ten." in reader.find("main").text and reader.find("[controls]").is_displayed()
+    assert not reader.find("#correct").is_displayed()
+
+
+@on("desktop")
+def test_three_hours_are_laid_out_only_near_the_window_and_print_whole(reader):
+    last = reader.open(long_talk(2700), seconds=0).word("2699.")
     is_laid_out = "return arguments[0].checkVisibility({contentVisibilityAuto: true})"
-    last = word(browser, "2699.")
-    assert not browser.execute_script(is_laid_out, last)
-    audio(browser, "currentTime = 10798.8")
-    press(browser, Keys.RIGHT)
-    assert marked(browser) == "2699."
-    wait_for(lambda: browser.execute_script(is_laid_out, last))
-    assert "2699." in printed_pages(browser)[-1]
+    assert not reader.run(is_laid_out, last)
+    reader.press(Keys.LEFT)
+    assert reader.marked() == "2699."
+    reader.wait(lambda: reader.can_see(last))
+    assert "2699." in reader.printed_sheets()[-1]
