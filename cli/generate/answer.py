@@ -41,7 +41,7 @@ class AnswerOptions:
         metavar="N",
         min=0,
         help="How varied answers are. 0 always takes the likeliest token. "
-        "Default: the model's own, or 0.8.",
+        "Default: 0 for choices, schemas and rows, and otherwise the model's own, or 0.8.",
     )
     top_k: int | None = option(
         "--top-k", metavar="N", min=0, help="Choose among the N likeliest tokens. 0 means all."
@@ -84,7 +84,8 @@ class AnswerOptions:
         "--json-schema",
         metavar="SCHEMA",
         help="Answer with JSON that follows this schema: JSON, a file, or fields such as "
-        "'product, days int, urgent bool'.",
+        "'product, days int, urgent bool'. A field is null if the text does not give it, unless "
+        "it is written as name!. The type quote allows only the text's own words.",
     )
     grammar_file: Path | None = option(
         "--grammar-file",
@@ -251,7 +252,7 @@ def schema_text(given: str) -> str:
         return read_file(Path(given))
     from streamers.chat.fields import EXAMPLE, schema_of_fields
 
-    is_one_word = not re.search(r"[,:\s]", given.strip())
+    is_one_word = not re.search(r"[,:!\s]", given.strip())
     before_descriptions = given.partition(":")[0]
     if is_one_word or _PATH_SIGNS.search(before_descriptions) or _DRIVE.match(given):
         raise StreamersError(

@@ -40,6 +40,7 @@ _SAMPLING = (
     "repeat_penalty",
     "seed",
 )
+_FIELDS_WERE_REQUIRED = "listed fields all needed a value then, so put ! after each name"
 _SAMPLES = 64
 _SAMPLE_BYTES = 1 << 16
 
@@ -80,6 +81,8 @@ class JobIdentity:
             return "another version of the model" if is_same_name else f"the model {earlier.model}"
         if self.prompt != earlier.prompt:
             return "another prompt"
+        if self.form != earlier.form and earlier.asked_to_think is None:  # an earlier version's
+            return f"other options for the form of the answers ({_FIELDS_WERE_REQUIRED})"
         if self.form != earlier.form:
             return "other options for the form of the answers"
         is_same_thinking = earlier.asked_to_think in (None, self.asked_to_think)

@@ -220,7 +220,7 @@ class _BatchRun:
             if self.runtime.stats and not console.screen:
                 outputs = [*outputs, ProgressLines(panel, console.say)]
             job = RecordJob(backend, question, self.options.parallel, interrupt, limit_is_ours)
-            events = job.events(records, self.records.lead, self.form)
+            events = job.events(self.records, records, self.form)
             console.play(chain([Planned(self.records.unit)], events), panel, outputs)
 
     def _counted(self, number: int) -> str:

@@ -3,14 +3,23 @@
 import re
 from typing import Any
 
-_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
+_TYPES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "quote": "quote",
+}
 EXAMPLE = "'product, days int, urgent bool'"
 
 
 def schema_of_fields(text: str) -> dict[str, Any]:
-    """Fields are parted by commas, or by newlines so that a description can have commas."""
+    """Fields are parted by commas, or by newlines so that a description can have commas.
+
+    Each may be null, unless its name ends in `!`. A quote is a string whose format is `quote`.
+    """
     separator = "\n" if "\n" in text.strip() else ","
-    properties: dict[str, dict[str, str]] = {}
+    properties: dict[str, dict[str, Any]] = {}
     for field in text.split(separator):
         if field.strip():
             name, schema = _read_field(field.strip().removesuffix(","))
@@ -27,20 +36,27 @@ def schema_of_fields(text: str) -> dict[str, Any]:
     }
 
 
-def _read_field(field: str) -> tuple[str, dict[str, str]]:
-    """The name and the schema of `NAME [TYPE] [: DESCRIPTION]`."""
+def _read_field(field: str) -> tuple[str, dict[str, Any]]:
+    """The name and the schema of `NAME[!] [TYPE] [: DESCRIPTION]`."""
     head, _, description = field.partition(":")
-    name, *rest = head.split() or [""]
     description = description.strip()
+    if len(head.split()) == 1 and _json_type(description.removesuffix("!")):  # as in `days: int`
+        head, description = f"{head} {description}", ""
+    needs_value = "!" in head  # people also put it after the type
+    name, *rest = head.replace("!", " ").split() or [""]
     kind = _json_type(" ".join(rest) or "str")
-    if not rest and _json_type(description):  # as in Python: `days: int`
-        kind, description = _json_type(description), ""
     if not (kind and re.fullmatch(r"[^,\"'\[\]{}]+", name)):
         raise ValueError(
             f"{field!r} is not a field.\n"
-            f"A field is a name and then perhaps str, int, float or bool: {EXAMPLE}."
+            f"A field is a name and then perhaps str, quote, int, float or bool: {EXAMPLE}."
         )
-    return name, {"type": kind, "description": description} if description else {"type": kind}
+    json_type = "string" if kind == "quote" else kind
+    schema: dict[str, Any] = {"type": json_type if needs_value else [json_type, "null"]}
+    if kind == "quote":
+        schema["format"] = "quote"
+    if description:
+        schema["description"] = description
+    return name, schema
 
 
 def _json_type(word: str) -> str | None:

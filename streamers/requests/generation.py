@@ -1,8 +1,8 @@
 """What a chat backend is asked to do."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Protocol
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Protocol, Self
 
 from ..chat.messages import (
     THINKING_SWITCHES,
@@ -64,6 +64,10 @@ class GenerationRequest(Request):
     json_schema: Schema | None = None
     grammar: str | None = None
     choices: Sequence[str] = ()
+    quotable: str | Iterable[str] = ()
+    """The texts that a field of type `quote` may quote. By default, the user's and the tools'."""
+    guided: bool = True
+    """Whether the model is told the choices or the schema, and by default does not sample."""
     tools: Sequence[Tool] = ()
     tool_choice: str = "auto"
     """`auto`, `none`, `required`, or the name of the tool that must be called."""
@@ -90,6 +94,7 @@ class GenerationRequest(Request):
         if self.seed == -1:  # how llama.cpp and vLLM ask for a random one
             self._set("seed", None)
         self._set("choices", tuple(dict.fromkeys(self.choices)))
+        self._set("quotable", _as_tuple(self.quotable))
         if describe := getattr(self.json_schema, "model_json_schema", None):
             self._set("json_schema", describe())
         if "" in self.choices or len(self.choices) > MAX_CHOICES:
@@ -136,6 +141,38 @@ class GenerationRequest(Request):
     def constrained(self) -> bool:
         return self.json_schema is not None or self.grammar is not None or bool(self.choices)
 
+    def steady(self) -> Self:
+        """The request, taking the likeliest token unless one of its options asks for sampling."""
+        sampling = (self.temperature, self.top_k, self.top_p, self.min_p, self.seed)
+        if any(option is not None for option in sampling):
+            return self
+        return replace(self, temperature=0)
+
+    def quoting(self, texts: Iterable[str]) -> Self:
+        """The request, with these as its `quotable` texts if it may need some and has none."""
+        if self.json_schema is None or self.quotable:
+            return self
+        return replace(self, quotable=texts)
+
+    @property
+    def texts_to_quote(self) -> list[str]:
+        said = [turn.content for turn in self.messages if turn.role in ("user", "tool")]
+        return list(self.quotable) or said
+
+    def as_guided(self) -> Self:
+        """What a backend puts to its model: the request, with all that `guided` stands for."""
+        if not self.guided or (self.json_schema is None and not self.choices):
+            return self
+        request = replace(self.steady().quoting(self.texts_to_quote), guided=False)
+        messages = self.messages
+        if self.raw or self.may_call_tools or not messages or messages[-1].role != "user":
+            return request
+        from .instructions import with_choices, with_schema
+
+        if self.choices:
+            return replace(request, prompt=with_choices(messages, self.choices))
+        return replace(request, prompt=with_schema(messages, self.schema()))
+
     def schema(self) -> Any:
         """`json_schema` out of any request's wrapper, or None. A bad one raises StreamersError."""
         if self.json_schema is None:
@@ -173,10 +210,14 @@ class GenerationRequest(Request):
 
 def stop_strings(stop: str | Iterable[str]) -> tuple[str, ...]:
     """One stop string or several, checked, as a tuple."""
-    stops = (stop,) if isinstance(stop, str) else tuple(stop)
+    stops = _as_tuple(stop)
     if "" in stops:
         raise ValueError("a stop string can't be empty")
     return stops
+
+
+def _as_tuple(texts: str | Iterable[str]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
 class GenerationOptions(SharedOptions, total=False):
@@ -202,6 +243,8 @@ class GenerationOptions(SharedOptions, total=False):
     json_schema: Schema | None
     grammar: str | None
     choices: Sequence[str]
+    quotable: str | Iterable[str]
+    guided: bool
     tools: Sequence[Tool]
     tool_choice: str
     parallel_tool_calls: bool

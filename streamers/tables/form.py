@@ -109,6 +109,10 @@ class Records(Generic[Kind]):
         """What writes the records again, with the answers to this request."""
         raise NotImplementedError
 
+    def own_texts(self, record: Kind) -> list[str]:
+        """The parts of a record's prompts that come from the record, and so can be quoted."""
+        return self.template.texts_of(record.fields)
+
     def fitted(self, request: GenerationRequest) -> GenerationRequest:
         """The request, held to answers that the format has room for."""
         return request
@@ -180,6 +184,9 @@ class LineRecords(Records[Record]):
 
     def form(self, request: GenerationRequest, layout: OutputLayout) -> Form[Record]:
         return _LineForm()
+
+    def own_texts(self, record: Record) -> list[str]:
+        return [record.source]
 
 
 class _LineForm(Form[Record]):

@@ -55,7 +55,7 @@ def answer_records(
     job = RecordJob(model, question, parallel, interrupt)
     error = None
     try:
-        for event in job.events(enumerate(records), records.lead, form):
+        for event in job.events(records, enumerate(records), form):
             if isinstance(event, Error):
                 error = error or event.message
             elif isinstance(event, End):
@@ -101,6 +101,7 @@ class RecordJob:
     ) -> None:
         self._backend = backend
         self._blocks = backend if isinstance(backend, BlockBackend) else None
+        question = replace(question, settings=question.settings.steady())
         self._question = question.with_thinking_capped(question.settings.max_tokens)
         self._slots = 1 if question.settings.exclusive else slots
         self._interrupt = interrupt
@@ -113,15 +114,15 @@ class RecordJob:
             int | None, _RecordPrompt
         ] = {}  # by the index that its events come with
 
-    def events(self, records: Numbered, lead: str, form: Form[Any]) -> Iterator[Event]:
+    def events(self, source: Records[Any], records: Numbered, form: Form[Any]) -> Iterator[Event]:
         """Each record's events, up to its one `End`. Meanwhile it is the form's `record`.
 
-        All prompts start with `lead`. If the backend is lost, the records under way end as
-        interrupted, and its error is raised.
+        The `records` are those of the `source` that are to be answered. If the backend is lost,
+        those under way end as interrupted, and its error is raised.
         """
         threading.Thread(target=self._read, args=[records, form], daemon=True).start()
         try:
-            yield from self._by_record(self._in_order(lead), form)
+            yield from self._by_record(self._in_order(source), form)
         finally:
             self._is_over = True
             self._may_read.release()
@@ -141,7 +142,7 @@ class RecordJob:
         else:
             self._arrived.put(_InputOver())
 
-    def _in_order(self, lead: str) -> Iterator[Event]:
+    def _in_order(self, source: Records[Any]) -> Iterator[Event]:
         """Start the prompts as they are read. The Nth one's events have the index N, from 0."""
         held: dict[int | None, deque[Event]] = defaultdict(deque)
         started = ended = written = 0
@@ -153,7 +154,7 @@ class RecordJob:
                 match item := self._arrived.get():
                     case _RecordPrompt() if reading:
                         self._under_way[started] = item
-                        self._start(item.text, lead, started)
+                        self._start(item, source, started)
                         started += 1
                     case Progress():  # only the panel reads it, so it need not wait its turn
                         yield item
@@ -207,7 +208,8 @@ class RecordJob:
             self._may_read.release(allowed - self._allowed)
             self._allowed = allowed
 
-    def _start(self, prompt: str | StreamersError, lead: str, index: int) -> None:
+    def _start(self, item: _RecordPrompt, source: Records[Any], index: int) -> None:
+        prompt = item.text
         report = partial(self._report, index)
         if isinstance(prompt, StreamersError):
             report(failure(prompt, index, answer=""))
@@ -218,8 +220,8 @@ class RecordJob:
             report([start, End.empty(answer="", index=index)])
             return
         files = self._question.text
-        request = self._question.request_for(files + prompt)
-        request = replace(request, index=index, reusable=len(files) + len(lead))
+        request = self._question.request_for(files + prompt).quoting(source.own_texts(item.record))
+        request = replace(request, index=index, reusable=len(files) + len(source.lead))
         if self._blocks:
             answered = self._blocks.submit(request)
             answered.add_done_callback(lambda _: report(self._answer(request, answered.result)))

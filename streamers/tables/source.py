@@ -145,6 +145,11 @@ class PromptTemplate:
                 what = "is there twice" if found else "is unknown (for a brace, write {{)"
                 raise UsageError(f"the field {{{wanted}}} {what}.\nThe records have: {listed}")
 
+    def texts_of(self, fields: Mapping[str, Any]) -> list[str]:
+        """What a record's own fields put into the prompt."""
+        names = [name for wanted in self.wanted for name in _matches(wanted, fields)]
+        return [_as_text(fields[name]) for name in names]
+
     def fill(self, fields: Mapping[str, Any]) -> str | StreamersError:
         """The prompt for a record. It is empty if every field that it names is."""
         texts = {}

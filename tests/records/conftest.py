@@ -24,13 +24,14 @@ class Pretender:
 
     def __init__(self, answers=None, fails=(), stops_at=None, breaks_at=None, ends="stop", says=""):
         self._says = says
-        self.asked = []
+        self.asked, self.requests = [], []
         self._answers, self._fails, self._ends = answers or {}, fails, ends
         self._stops_at, self._breaks_at = stops_at, breaks_at
 
     def events(self, request, interrupt):
         prompt, index = request.messages[-1].content, request.index
         self.asked.append(prompt)
+        self.requests.append(request)
         if prompt == self._breaks_at:
             raise OSError("the model is gone")
         if prompt == self._stops_at:
@@ -67,6 +68,7 @@ def generate(tmp_path, monkeypatch, capfdbinary):
         data, err = capfdbinary.readouterr()
         assert code == status, err
         out = data.decode(errors="surrogateescape")
-        return SimpleNamespace(data=data, out=out, err=err.decode(), asked=pretender.asked)
+        asked = {"asked": pretender.asked, "requests": pretender.requests}
+        return SimpleNamespace(data=data, out=out, err=err.decode(), **asked)
 
     return run

@@ -58,6 +58,7 @@ def client(backend, speech):
         ({"reasoning_effort": "none"}, {"thinking": False, "thinking_budget": 0}),
         ({"chat_template_kwargs": {"enable_thinking": False}}, {"thinking": False}),
         ({"response_format": {"type": "json_object"}}, {"json_schema": {"type": "object"}}),
+        ({"response_format": {"type": "json_object"}}, {"guided": False, "temperature": None}),
         ({"response_format": {"schema": 7}}, {"json_schema": None}),
     ],
     ids=str,
@@ -134,7 +135,10 @@ def test_a_message_that_comes_back_with_every_field_reaches_the_template_plain(c
         ({"temperature": "0.00", "model": "gpt-4o-mini-transcribe"}, {"language": None}),
         ({"temperature": "0.2", "chunking_strategy[type]": "server_vad"}, {"language": None}),
         ({"languages[]": "de", "language": ""}, {"language": "de"}),
-        ({"prompt": "Hello.", "keywords[]": "Oslo"}, {"initial_prompt": "Hello. Oslo"}),
+        (
+            {"prompt": "Hello.", "keywords[]": "Oslo"},
+            {"initial_prompt": "Hello.", "vocabulary": ("Oslo",)},
+        ),
     ],
     ids=str,
 )

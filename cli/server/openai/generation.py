@@ -134,6 +134,7 @@ class GenerationParameters(RouteParameters):
             "seed": self.seed,
             "exclusive": self.seed not in (None, _UNSET),  # a shared batch moves the logits
             "json_schema": schema,
+            "guided": False,  # a client writes its own prompt, and expects sampling by default
             **route_options,
         }
         try:

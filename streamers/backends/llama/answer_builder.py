@@ -41,9 +41,7 @@ class PromptEncoder:
     def encode(self, request: GenerationRequest) -> list[int]:
         if request.raw:
             return self._tokenizer.with_bos(self._tokenizer.encode(str(request.prompt)))
-        turns = [message.to_dict() for message in request.messages]
-        if request.choices and turns[-1]["role"] == "user":
-            turns[-1]["content"] += f"\n\nAnswer with one of: {', '.join(request.choices)}."
+        turns = [message.to_dict() for message in request.as_guided().messages]
         tools = request.tools if request.may_call_tools else ()
         thinking = self.thinks(request) and not request.constrained
         return self._chat_encoder.encode(
@@ -59,12 +57,15 @@ class PromptEncoder:
         return _instructions_name(request, ["/think"])
 
     def opening(self, request: GenerationRequest, ids: list[int]) -> int:
-        """Count the first `ids` that are the template's own, which any question would have."""
+        """Count the first `ids` that any question would have: the template's, and our example."""
         if request.raw:
             return 0
         thinking = self.thinks(request) and not request.constrained
+        schema = request.json_schema if request.guided else None
         try:
-            bare = self.encode(GenerationRequest(_UNKNOWN_TEXT, thinking=thinking))
+            bare = self.encode(
+                GenerationRequest(_UNKNOWN_TEXT, thinking=thinking, json_schema=schema)
+            )
         except StreamersError:  # the template needs more than a question
             return 0
         return min(shared_length(ids, bare), len(ids) - 1)
@@ -222,7 +223,7 @@ class AnswerBuilder:
         answer = Answer(
             ids,
             request.max_tokens,
-            Sampler(self.model, ids, request),
+            Sampler(self.model, ids, request.as_guided()),
             self._scheduler.limit_for(len(ids), request.max_tokens),
             logprobs=request.logprobs,
             continues=request.continues,

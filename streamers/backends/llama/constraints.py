@@ -20,6 +20,7 @@ from ...schemas import literals, read_schema
 from .answer import Constraint
 from .gbnf import GbnfConstraint, checked_gbnf, conversion_steps, is_gbnf
 from .native import LlamaModel, Logits
+from .quotes import has_quotes, quoting_grammar
 
 _MAX_SCHEMA_CHARACTERS = 1_000_000
 _MAX_REASON_CHARACTERS = 300
@@ -33,6 +34,8 @@ LAYOUT: Any = {
     "coerce_one_of": False,
     "json_allow_general_unicode_escapes": True,
 }
+# A text to quote from takes more than the usual limits allow. It has a limit of its own.
+_QUOTING_LIMITS = llguidance.LLParserLimits(initial_lexer_fuel=10**9, step_lexer_fuel=10**9)
 _ESCAPE_DIGITS = (  # of one character, which may take a pair of surrogates
     r"(?i:[0-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2}|d[89ab][0-9a-f]{2}(?-i:\\u)d[c-f][0-9a-f]{2})"
 )
@@ -44,6 +47,7 @@ class CompiledGrammar:
 
     matcher: Literal["llguidance", "llama.cpp"]
     text: str
+    limits: llguidance.LLParserLimits | None = None
 
 
 def compile_grammar(request: GenerationRequest) -> CompiledGrammar:
@@ -52,7 +56,7 @@ def compile_grammar(request: GenerationRequest) -> CompiledGrammar:
         raise ValueError("give a JSON schema or a grammar, not both")
     try:
         if request.json_schema is not None:
-            return _compile_schema(request.json_schema)
+            return _compile_schema(request)
         grammar = request.grammar or ""
         if is_gbnf(grammar):
             return _compile_gbnf(grammar)
@@ -62,15 +66,25 @@ def compile_grammar(request: GenerationRequest) -> CompiledGrammar:
         raise StreamersError(f"can't enforce this {what}: {short_reason(str(error))}") from error
 
 
-def _compile_schema(given: object) -> CompiledGrammar:
-    if len(str(given)) > _MAX_SCHEMA_CHARACTERS:
+def _compile_schema(request: GenerationRequest) -> CompiledGrammar:
+    if len(str(request.json_schema)) > _MAX_SCHEMA_CHARACTERS:
         raise ValueError(f"it is over the limit of {_MAX_SCHEMA_CHARACTERS:,} characters")
-    schema = read_schema(given)
+    schema = read_schema(request.json_schema)
+    if has_quotes(schema):
+        return _compile_quotes(schema["properties"], request)
     if listed := literals(schema):
         options = " | ".join(json.dumps(each) for each in listed)
         return _validated(llguidance.grammar_from("lark", f"start: {options}"))
     text = json.dumps(schema)
     return _validated(llguidance.LLMatcher.grammar_from_json_schema(text, overrides=LAYOUT))
+
+
+def _compile_quotes(fields: dict[str, Any], request: GenerationRequest) -> CompiledGrammar:
+    if request.may_call_tools:
+        raise ValueError("a field of type quote can't be used with tools")
+    _validated(quoting_grammar(fields, [], LAYOUT))  # a text would only make that slow
+    grammar = quoting_grammar(fields, request.texts_to_quote, LAYOUT)
+    return CompiledGrammar("llguidance", grammar, _QUOTING_LIMITS)
 
 
 def _compile_gbnf(grammar: str) -> CompiledGrammar:
@@ -96,8 +110,13 @@ def _validated(compiled: str) -> CompiledGrammar:
 class LlguidanceConstraint(Constraint):
     """Follows one answer through a grammar that llguidance has compiled."""
 
-    def __init__(self, tokenizer: llguidance.LLTokenizer, grammar: str) -> None:
-        self._matcher = llguidance.LLMatcher(tokenizer, grammar, log_level=0)
+    def __init__(
+        self,
+        tokenizer: llguidance.LLTokenizer,
+        grammar: str,
+        limits: llguidance.LLParserLimits | None = None,
+    ) -> None:
+        self._matcher = llguidance.LLMatcher(tokenizer, grammar, log_level=0, limits=limits)
         self._check()
 
     def mask(self, logits: Logits) -> int | None:
@@ -134,8 +153,13 @@ class JsonConstraint(LlguidanceConstraint):
     `\\u0000`. So the digits are read apart, and the grammar is given the character itself.
     """
 
-    def __init__(self, tokenizer: llguidance.LLTokenizer, grammar: str) -> None:
-        super().__init__(tokenizer, grammar)
+    def __init__(
+        self,
+        tokenizer: llguidance.LLTokenizer,
+        grammar: str,
+        limits: llguidance.LLParserLimits | None = None,
+    ) -> None:
+        super().__init__(tokenizer, grammar, limits)
         self._tokenizer = tokenizer
         self._last_pieces: deque[bytes] = deque(maxlen=2)
         self._escape: LlguidanceConstraint | None = None
@@ -198,7 +222,7 @@ class ConstraintMaker:
     def make(self, request: GenerationRequest) -> Constraint:
         grammar = compile_grammar(request)
         if request.json_schema is not None:
-            return JsonConstraint(self.vocabulary, grammar.text)
+            return JsonConstraint(self.vocabulary, grammar.text, grammar.limits)
         if grammar.matcher == "llguidance":
             return LlguidanceConstraint(self.vocabulary, grammar.text)
         try:

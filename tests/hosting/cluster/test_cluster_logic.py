@@ -182,8 +182,9 @@ class RunningJob:
             yield number, Record(str(number), {}, ["Hi"])
 
     def _run(self):
+        source = SimpleNamespace(lead="", own_texts=lambda record: [])
         try:
-            for event in self._job.events(self._lines(), "", Form()):
+            for event in self._job.events(source, self._lines(), Form()):
                 self.events.append(event)
         except BackendLost as error:
             self.error = error

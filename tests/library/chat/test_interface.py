@@ -45,7 +45,7 @@ def test_a_text_longer_than_the_context_gets_one_answer(generator):
 
 
 def test_a_list_of_fields_is_a_schema():
-    schema = schema_of_fields("product, days int")
+    schema = schema_of_fields("product!, days! int")
     assert schema["properties"] == {"product": {"type": "string"}, "days": {"type": "integer"}}
     with pytest.raises(ValueError, match=r"^'days itn' is not a field"):
         schema_of_fields("days itn")

@@ -31,8 +31,23 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 )
 def test_fields(given, properties):
     schema = json.loads(schema_text(given))
-    assert {name: each["type"] for name, each in schema["properties"].items()} == properties
+    types = {name: each["type"] for name, each in schema["properties"].items()}
+    assert types == {name: [kind, "null"] for name, kind in properties.items()}
     assert schema["required"] == list(properties) and schema["additionalProperties"] is False
+
+
+@pytest.mark.parametrize("given", ["a!, b! int, c! quote", "a !, b int!, c: quote!"])
+def test_a_field_with_an_exclamation_mark_cannot_be_null(given):
+    assert json.loads(schema_text(given + ", d: Say it!"))["properties"] == {
+        "a": {"type": "string"},
+        "b": {"type": "integer"},
+        "c": {"type": "string", "format": "quote"},
+        "d": {"type": ["string", "null"], "description": "Say it!"},
+    }
+
+
+def test_a_lone_field_needs_only_its_mark():
+    assert json.loads(schema_text("city!"))["properties"] == {"city": {"type": "string"}}
 
 
 @pytest.mark.parametrize("name", ["schema", "my schema.json", "a, b int"])
@@ -65,7 +80,7 @@ def test_bad_fields(given, message):
 
 def test_a_real_model_follows_the_fields(gguf):
     asking = ("generate", "-m", CHAT, "--temp", 0, "-n", 60, "It broke after 3 days. Use JSON.")
-    answer = json.loads(run(*asking, "--json-schema", "days int, urgent bool").out)
+    answer = json.loads(run(*asking, "--json-schema", "days! int, urgent! bool").out)
     assert [(name, type(value)) for name, value in answer.items()] == [
         ("days", int),
         ("urgent", bool),

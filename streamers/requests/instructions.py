@@ -1,0 +1,81 @@
+"""Tells a model the form of its answer, which a constraint alone would only force on it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..chat.messages import Message
+
+_LONGEST_SCHEMA = 4000  # characters. A longer one would crowd out the prompt.
+_FIELD_KEYWORDS = {"type", "format", "title", "description"}
+_TYPE_NOTES = {"integer": "integer", "number": "number", "boolean": "true or false"}
+
+# Merely told to use null, a small model either fills every field or leaves out half of those that
+# are given. An example sets the balance. Its subject is one that users' texts seldom share.
+_EXAMPLE = [
+    Message(
+        "user",
+        "Fill in each field with the words of the text that give it, or with null if there are "
+        "none.\n\nWe watched a grey heron for twenty minutes.\n\n"
+        "Fields: habitat, species, duration, wingspan, plumage",
+    ),
+    Message(
+        "assistant",
+        '{"habitat": null, "species": "heron", "duration": "twenty minutes", "wingspan": null, '
+        '"plumage": "grey"}',
+    ),
+]
+
+
+def with_choices(messages: list[Message], choices: Sequence[str]) -> list[Message]:
+    """The choices are sorted, since a small model favours some places in a list."""
+    ordered = sorted(choices, key=lambda choice: (choice.casefold(), choice))
+    if any("," in choice for choice in choices):
+        return _ending_with(messages, "Answer with one of these lines:\n" + "\n".join(ordered))
+    return _ending_with(messages, f"Answer with one of: {', '.join(ordered)}.")
+
+
+def with_schema(messages: list[Message], schema: Any) -> list[Message]:
+    """An object of simple values is told as a list of fields, and anything else as it is."""
+    fields = schema.get("properties") if isinstance(schema, dict) else None
+    if not (isinstance(fields, dict) and fields and all(map(_is_simple, fields.values()))):
+        text = json.dumps(schema, ensure_ascii=False)
+        if len(text) > _LONGEST_SCHEMA:
+            return messages
+        return _ending_with(messages, f"Answer with JSON that follows this schema: {text}")
+    if not any("null" in _types(field) or "format" in field for field in fields.values()):
+        return _ending_with(messages, f"Answer in JSON with these fields:{_listed(fields)}")
+    start = [message.role in ("system", "developer") for message in messages].index(False)
+    with_example = [*messages[:start], *_EXAMPLE, *messages[start:]]
+    return _ending_with(with_example, f"Fields:{_listed(fields)}")
+
+
+def _is_simple(field: Any) -> bool:
+    if not (isinstance(field, dict) and field.keys() <= _FIELD_KEYWORDS):
+        return False
+    is_one_value = not {"array", "object"}.intersection(_types(field))
+    return is_one_value and field.get("format", "quote") == "quote"
+
+
+def _types(field: dict[str, Any]) -> list[str]:
+    stated = field.get("type", [])
+    return [str(each) for each in stated] if isinstance(stated, list) else [str(stated)]
+
+
+def _listed(fields: dict[str, dict[str, Any]]) -> str:
+    """What follows the colon: the fields on one line or, with descriptions, on a line each."""
+    entries = []
+    for name, field in fields.items():
+        notes = [_TYPE_NOTES[kind] for kind in _types(field) if kind in _TYPE_NOTES]
+        entry = f"{name} ({' or '.join(notes)})" if notes else name
+        entries.append(f"{entry}: {field['description']}" if "description" in field else entry)
+    if any("description" in field for field in fields.values()):
+        return "".join(f"\n- {entry}" for entry in entries)
+    return " " + ", ".join(entries)
+
+
+def _ending_with(messages: list[Message], instruction: str) -> list[Message]:
+    """It follows the user's text, where a small model heeds it best."""
+    *earlier, last = messages
+    return [*earlier, replace(last, content=f"{last.content}\n\n{instruction}")]
