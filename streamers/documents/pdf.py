@@ -101,19 +101,27 @@ def _check_pictures(pages: list[str | None], path: Path, warn: Warn) -> None:
 def _pages_within_limit(
     document: pdfium.PdfDocument, path: Path
 ) -> Iterator[tuple[pdfium.PdfPage, pdfium.PdfTextPage]]:
-    """Each page with its characters. They are closed when the next is asked for."""
+    """Each page with its characters, which are closed soon after the next is asked for."""
     length = 0
+    previous = None
     for index in range(len(document)):
         try:
-            with closing(document[index]) as page, closing(page.get_textpage()) as characters:
-                length += characters.count_chars()
-                if length > MAX_CHARACTERS:
-                    raise StreamersError(
-                        f"{path} is over the limit of {MAX_CHARACTERS:,} characters. Cut it up."
-                    )
-                yield page, characters
+            page = document[index]
+            characters = page.get_textpage()
         except pdfium.PdfiumError:
             raise damaged_page(path, index + 1) from None
+        if previous:
+            previous.close()  # any sooner, and PDFium would load their fonts again
+        previous = page
+        length += characters.count_chars()
+        if length > MAX_CHARACTERS:
+            raise StreamersError(
+                f"{path} is over the limit of {MAX_CHARACTERS:,} characters. Cut it up."
+            )
+        yield page, characters
+        characters.close()
+    if previous:
+        previous.close()
 
 
 def _read_page(
