@@ -122,10 +122,7 @@ def report_speed(folder, count):
         query = "Who was the oldest player to win the game?"
         timings = alternate(3, *([STREAMGEN, "search", query, path] for path in paths))
     for suffix, timing in zip(WRITERS, timings, strict=True):
-        print(
-            f"{count:,} pages, {words:,} words, {suffix:<4} "
-            f"{timing.seconds:5.2f} s {timing.megabytes:4.0f} MB"
-        )
+        print(f"{count:,} pages, {words:,} words, {suffix:<4} {timing.seconds:5.2f} s")
 
 
 if __name__ == "__main__":
