@@ -6,6 +6,7 @@ probability only whether it is doubtful.
 
 import math
 import os
+import re
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
@@ -13,6 +14,7 @@ from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from .. import Word
+from ..clocks import clock_seconds
 from ..events import ChunkEnd, Gap, Heading, Start
 from ..formats.page import UNKNOWN_LANGUAGE, VERSION
 from .alignment import retimed
@@ -22,6 +24,7 @@ from .words import chunk_of, join_lines, sentence_starts
 _MAX_TIME = 1e9
 _UNSTATED_DOUBT = 0.5  # the probability of a doubtful word that has none
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_GAP_CLOCKS = re.compile(r"(\d{1,4}(?::\d\d){1,2}) to (\d{1,4}(?::\d\d){1,2})")
 _NOT_OURS = "streamgen did not make this web page"
 
 
@@ -145,16 +148,17 @@ def _sentences(words: list[Word], speaker: str | None, language: str | None) -> 
 
 
 def _gap(paragraph: Any) -> Gap:
-    """While a page is being corrected, a gap is an empty place to type, without its note."""
-    for prefix in ("data", "data-gap"):
-        if marks := paragraph.findall(f".//*[@{prefix}-start]"):
-            return Gap(*_times(marks[0], prefix))
+    """While a page is being corrected, a gap is an empty place to type, with only its note."""
+    if marks := paragraph.findall(".//*[@data-start]"):
+        return Gap(*_times(marks[0]))
+    if found := _GAP_CLOCKS.search(paragraph.xpath("string(.//@data-note)")):
+        return Gap(clock_seconds(found[1]), clock_seconds(found[2]))
     raise ValueError(f"the gap on line {paragraph.sourceline} has no times")
 
 
-def _times(element: Any, prefix: str = "data") -> tuple[float, float]:
-    start = _number(element, f"{prefix}-start", _MAX_TIME)
-    end = _number(element, f"{prefix}-end", _MAX_TIME)
+def _times(element: Any) -> tuple[float, float]:
+    start = _number(element, "data-start", _MAX_TIME)
+    end = _number(element, "data-end", _MAX_TIME)
     if end < start:
         raise ValueError(f"the word at {start} s ends before it starts")
     return start, end
