@@ -1,5 +1,6 @@
 """Scores a transcript against its recording's reference, which is NAME.tsv or NAME.txt."""
 
+import re
 from typing import NamedTuple
 
 import jiwer
@@ -17,10 +18,12 @@ class Utterance(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """Percentages of the reference: all errors, and the deletions among them."""
+    """Percentages of the reference: all errors, and each kind."""
 
     total: float
     deleted: float
+    inserted: float
+    changed: float
 
 
 def utterances(audio):
@@ -45,7 +48,30 @@ def errors(reference, text, english=True):
     """Errors of words in English, and otherwise of characters."""
     to_units = _words if english else _characters
     found = jiwer.process_words(to_units(reference), to_units(text))
-    return Errors(100 * found.wer, 100 * found.deletions / len(found.references[0]))
+    kinds = (found.deletions, found.insertions, found.substitutions)
+    return Errors(100 * found.wer, *(100 * count / len(found.references[0]) for count in kinds))
+
+
+def term_errors(reference, text, terms):
+    """How many of the reference's words are in `terms`, and how many of those are wrong."""
+    listed = {word for term in terms for word in _words(term).split()}
+    found = jiwer.process_words(_words(reference), _words(text))
+    is_listed = [word in listed for word in found.references[0]]
+    mistakes = [each for each in found.alignments[0] if each.type != "equal"]
+    wrong = sum(sum(is_listed[each.ref_start_idx : each.ref_end_idx]) for each in mistakes)
+    return sum(is_listed), wrong
+
+
+def rare_words(reference, tokenizer):
+    """Words of four letters or more that Whisper has no single token for, as names seldom have."""
+    words = sorted({word for word in _words(reference).split() if word.isalpha() and len(word) > 3})
+    said = set(re.findall(r"[a-z]+", reference.lower()))  # the normaliser changes some spellings
+
+    def is_common(word):
+        forms = (word, word.removesuffix("s"), word.removesuffix("ed"), word.removesuffix("ing"))
+        return any(tokenizer.token_to_id(f"Ġ{form}") is not None for form in forms)
+
+    return [word.title() for word in words if word in said and not is_common(word)]
 
 
 def _words(text):

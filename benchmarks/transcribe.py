@@ -2,6 +2,9 @@
 
 speed     time, memory and errors, against its defaults and its batched pipeline
 default   time and errors with no -m, against the models that --beside names
+words     substitutions, deletions and insertions, untimed, as for conversations
+terms     errors on each recording's rare words when they are the --vocabulary,
+          and all errors when the vocabulary has only the other recordings' words
 stages    where our own time goes, and how many windows each stage is given
 short     ten of a recording's utterances, a process each
 hour      the first text of an hour of MP3
@@ -14,11 +17,12 @@ import tempfile
 from pathlib import Path
 
 from measure import STREAMGEN, alternate, peer, report
-from scoring import errors, reference_text, utterances
+from scoring import errors, rare_words, reference_text, term_errors, utterances
 
 from streamers.backends.hardware import usable_cores
 from streamers.backends.models.locate import whisper_model
-from streamers.backends.models.speech_default import AUTO, PARAKEET, WHISPER
+from streamers.backends.models.speech_default import AUTO, LISTENER, PARAKEET, WHISPER
+from streamers.backends.models.tokenizer_files import load_tokenizer
 
 THREADS = usable_cores()
 FFMPEG = ["ffmpeg", "-v", "error", "-y"]
@@ -75,6 +79,38 @@ def compare(commands, audio, options):
         print(line, flush=True)
 
 
+def text_of(model, audio, *flags):
+    command = [str(part) for part in (*ours(model, audio), *flags)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def words(audio, options, folder):
+    for model in (AUTO, *options.beside):
+        wrong = errors(reference_text(audio), text_of(model, audio), not options.characters)
+        print(
+            f"{audio.name} {model:<8} errors {wrong.total:.1f}%: deleted {wrong.deleted:.1f},"
+            f" inserted {wrong.inserted:.1f}, changed {wrong.changed:.1f}",
+            flush=True,
+        )
+
+
+def terms(audio, options, folder):
+    tokenizer = load_tokenizer(whisper_model(LISTENER) / "tokenizer.json")
+    reference = reference_text(audio)
+    own = rare_words(reference, tokenizer)
+    everyones = rare_words(" ".join(map(reference_text, options.audio)), tokenizer)
+    unsaid = [term for term in everyones if term not in own]
+    for model in (AUTO, *options.beside):
+        for name, listed in (("none", []), ("its own", own), ("unsaid", unsaid)):
+            text = text_of(model, audio, "--vocabulary", ",".join(listed))
+            count, wrong = term_errors(reference, text, own)
+            print(
+                f"{audio.name} {model:<8} {name:<7} {len(listed):3} terms:"
+                f" errors {errors(reference, text).total:.1f}%, {wrong} of {count} rare words",
+                flush=True,
+            )
+
+
 def stages(audio, options, folder):
     """Each window should be encoded once. The times are summed over the workers."""
     from stages import profile
@@ -127,7 +163,8 @@ def flat(audio, options, folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (speed, default, stages, short, hour, flat)}
+    functions = (speed, default, words, terms, stages, short, hour, flat)
+    parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("audio", type=Path, nargs="+")

@@ -35,6 +35,7 @@ from .speech.recognizer import (
     Recognizer,
     SpeechModel,
 )
+from .speech.terms import Terms
 from .speech.words import Segment, TimedWord, words_in
 from .whisper.languages import PASSAGE_SECONDS, SURE, LanguageDetector, Sample
 from .whisper.model import WhisperModel, encode, identity_of
@@ -83,6 +84,7 @@ class AutoRecognizer(Recognizer):
         self.fixed_language = self._languages.fixed
         self._load = load
         self._request = request
+        self._terms = Terms(request.vocabulary, listener.tokenizer)
         self._recognizers: dict[str, Recognizer] = {}
         self._live_language = LiveLanguage(self._languages)
         self._live_whisper: str | None = None  # while one is at work
@@ -231,8 +233,9 @@ class AutoRecognizer(Recognizer):
         return replace(segment, words=words, language=language, model=PARAKEET)
 
     def _in_whispers_ids(self, words: list[TimedWord]) -> list[TimedWord]:
+        """These can also spell a term with a character that Parakeet lacks."""
         spell = partial(self._listener.tokenizer.encode, add_special_tokens=False)
-        return [replace(each, ids=spell(each.word.word).ids) for each in words]
+        return self._terms.respelt([replace(each, ids=spell(each.word.word).ids) for each in words])
 
     def _recognizer(self, name: str) -> Recognizer:
         """If two threads each make one, both use the first."""

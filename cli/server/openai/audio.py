@@ -9,7 +9,7 @@ from pydantic import Field
 from starlette.datastructures import FormData, UploadFile
 from starlette.responses import PlainTextResponse, Response
 
-from streamers import StreamersError, TranscriptionRequest, language_name
+from streamers import RequestError, StreamersError, TranscriptionRequest, language_name
 from streamers.events import ChunkEnd, End, Event, Start, Text
 from streamers.formats import Layout
 
@@ -75,17 +75,19 @@ class AudioParameters(RouteParameters):
         if self.stream and self.response_format not in _STREAMED_FORMATS:
             message = f"a stream has no response_format {self.response_format}."
             raise ApiError(message, "response_format")
-        expected_words = filter(None, [self.prompt, ", ".join(self.keywords)])
         try:
             return TranscriptionRequest(
                 file.file,
                 name=file.filename or "the file",
                 task=task,
                 language=self.language or ",".join(self.languages),
-                initial_prompt=" ".join(expected_words) or None,
+                initial_prompt=self.prompt or None,
+                vocabulary=self.keywords,
                 word_timestamps=self.response_format not in _UNTIMED_FORMATS,
                 speaker_names=_SPEAKER_LABELS if self.labels_speakers else (),
             )
+        except RequestError as error:
+            raise ApiError(str(error), "keywords") from None
         except StreamersError as error:
             raise ApiError(str(error), "language") from None
 

@@ -1,4 +1,4 @@
-"""Runs a converted Parakeet's three graphs on ONNX Runtime, and searches for its tokens."""
+"""Runs a converted Parakeet's three graphs on ONNX Runtime."""
 
 import re
 from dataclasses import dataclass
@@ -34,7 +34,6 @@ _ALPHABETS = (
 
 FRAME_SECONDS = 0.08
 """From one of the encoder's frames to the next."""
-_MOST_TOKENS_A_FRAME = 10  # a model that goes on past this is stuck
 
 
 @dataclass(frozen=True)
@@ -133,57 +132,3 @@ class TokenMasks:
             if languages and codes.isdisjoint(languages):
                 mask = mask | letters
         return mask
-
-
-@dataclass(frozen=True)
-class TimedToken:
-    """One token, with its times in seconds from the first frame."""
-
-    id: int
-    start: float
-    end: float
-    probability: float
-
-
-class GreedySearch:
-    """A greedy search among the tokens that `languages` have. Any thread may use it.
-
-    At each step the model names a token or the blank, and how many frames to move on by.
-    """
-
-    def __init__(self, model: ParakeetModel, languages: list[str]) -> None:
-        self._model = model
-        self._ruled_out = model.vocabulary.ruled_out(languages)
-        self._ruled_out_at_start = self._ruled_out | model.vocabulary.inside_word
-
-    def tokens(self, frames: Samples) -> list[TimedToken]:
-        model = self._model
-        tokens: list[TimedToken] = []
-        context = model.empty_context
-        frame = 0
-        tokens_here = 0
-        while frame < len(frames):
-            token_logits, duration_logits = model.logits(frames[frame], context)
-            ruled_out = self._ruled_out if tokens else self._ruled_out_at_start
-            token_id = int(np.where(ruled_out, -np.inf, token_logits).argmax())
-            duration = model.settings.durations[duration_logits.argmax()]
-            if token_id == model.settings.blank:
-                duration = max(duration, 1)
-            else:
-                start, end = frame * FRAME_SECONDS, (frame + duration) * FRAME_SECONDS
-                probability = _probability(token_logits, token_id)
-                tokens.append(TimedToken(token_id, start, end, probability))
-                context = model.extended(context, token_id)
-                tokens_here += 1
-                if tokens_here == _MOST_TOKENS_A_FRAME:
-                    duration = max(duration, 1)
-            if duration:
-                frame += duration
-                tokens_here = 0
-        return tokens
-
-
-def _probability(logits: Samples, token_id: int) -> float:
-    """Among all tokens, so that one which was chosen for want of a better is not taken as sure."""
-    weights = np.exp(logits - logits.max(), dtype=np.float64)
-    return float(weights[token_id] / weights.sum())

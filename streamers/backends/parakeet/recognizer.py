@@ -23,9 +23,11 @@ from ..speech.recognizer import (
     SpeechModel,
     split_after,
 )
+from ..speech.rehearing import confidence
+from ..speech.terms import Terms
 from ..speech.words import Segment, TimedWord, compression_ratio, segments_of, text_of
 from .model import ParakeetModel
-from .words import CREDIBLE, MISSED_SECONDS, WordFinder, confidence, parts
+from .words import CREDIBLE, MISSED_SECONDS, WordFinder, parts, without_guessed_ending
 
 _MISSED_WHILE_SPEAKING_SECONDS = 1.2  # less may be only a word that is not finished
 _JUDGED_SECONDS = 2  # less speech says too little of its language
@@ -56,7 +58,8 @@ class ParakeetRecognizer(Recognizer):
         languages = requested_languages(request)
         self.fixed_language = languages[0] if len(languages) == 1 else None
         self._name = name
-        self._finder = WordFinder(model, languages)
+        self._terms = Terms(request.vocabulary, model.tokenizer)
+        self._finder = WordFinder(model, languages, self._terms, request.vad)
         self._unused_warning = threading.Semaphore(1)
 
     def recognize(
@@ -66,6 +69,7 @@ class ParakeetRecognizer(Recognizer):
         warnings: list[str] = []
         for window in windows:
             words = [word for part in parts(window) for word in self._finder.all_words(part)]
+            words = self._terms.respelt(without_guessed_ending(window, words))
             segments += segments_of(window, words, _scores(words), self.fixed_language)
             warnings += self._warnings(window, words)
         return Recognition(segments, warnings=warnings)
@@ -73,12 +77,14 @@ class ParakeetRecognizer(Recognizer):
     def revise(self, buffer: LiveBuffer) -> Hypothesis:
         """One pass hears the whole buffer afresh. Only what is not committed gets a second."""
         window, committed = buffer.window, buffer.committed
-        words = self._finder.first_pass(window)
+        words = self._terms.respelt(self._finder.first_pass(window))
         earlier, fresh = split_after(words, committed)
         written_until = max((each.word.end for each in [*committed, *earlier]), default=0)
         unwritten = window[max(0, frames(written_until - window.offset)) :]
         missed_seconds = MISSED_SECONDS if buffer.is_final else _MISSED_WHILE_SPEAKING_SECONDS
         fresh = self._finder.with_gaps_filled(unwritten, fresh, missed_seconds)
+        if buffer.is_final:
+            fresh = without_guessed_ending(window, fresh)
         warnings = self._warnings(window, (earlier or committed) + fresh) if buffer.is_final else []
         return Hypothesis(committed, fresh, _scores(words), warnings=warnings)
 

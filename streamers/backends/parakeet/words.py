@@ -1,7 +1,8 @@
 """Finds all the words in a window, listening again to what a first pass lost.
 
 Parakeet may leave out a whole sentence without a sign, most of all one by a quieter speaker or in
-another language. Alone, the same audio comes out well, and it costs only its own length.
+another language. Alone, the same audio comes out well, and it costs only its own length. Speech
+that it is unsure of is also heard a little slower, where it makes other mistakes.
 
 The encoder's cost grows with the audio, silence included, and its attention grows with the square.
 So a long window is cut again at clear pauses, and pauses are shortened.
@@ -9,16 +10,19 @@ So a long window is cut again at clear pauses, and pauses are shortened.
 
 from bisect import bisect_left
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
-from statistics import fmean
 
 import numpy as np
 
-from ..speech.audio.samples import Samples
+from ..speech.audio.samples import RATE, Samples
 from ..speech.audio.voice import FRAME, FRAME_SECONDS, frames, levelled
 from ..speech.audio.windows import MARGIN_FRAMES, Window
-from ..speech.words import TimedWord, timed_words
-from .model import GreedySearch, ParakeetModel
+from ..speech.rehearing import confidence, weighed_speech, with_gaps_filled
+from ..speech.terms import Terms
+from ..speech.words import TimedWord, compared, timed_words
+from .model import ParakeetModel
+from .search import GreedySearch, LeaningSearch, TimedToken
 
 _LONG_SECONDS = 14
 _CLEAR_PAUSE_FRAMES = frames(0.55)
@@ -26,13 +30,19 @@ _SILENT = 0.2  # well below the probability that counts as speech
 _KEPT_FRAMES = frames(0.16)  # of a pause, on each side
 
 MISSED_SECONDS = 0.35
-"""This much certain speech, with no word for it, is heard again."""
+"""This much speech, with no word for it, is heard again."""
 CREDIBLE = 0.75
 """The least `confidence` of words that can be believed."""
 _DOUBTFUL = 0.8
+_SURE = 0.93  # below this, a window is worth hearing more slowly too
+_SLOWER = 1.05  # with the hiss, the longest window must still fit the encoder's 32 s
+_HISS_SECONDS = 0.25
+_EVEN_ODDS = 0.5
 _CLEARLY_SURER = 0.1
 _PASSAGE_SECONDS = 1.5  # the least speech that is judged apart from what is around it
 _SHORT_SECONDS = 4  # a window this short is not halved
+_CUT_OFF_SECONDS = 0.45  # a word that starts this near the end may not be whole
+_STILL_SOUNDING = 0.1  # of the usual level of speech
 _MOST_RETRIES = 3  # each within the one before
 
 
@@ -53,51 +63,89 @@ def parts(window: Window) -> list[Window]:
 
 
 class Shortened:
-    """A window's sound without the middle of each pause, and the way back to the window's times."""
+    """A window's sound without the middle of each pause, and the way back to the window's times.
 
-    def __init__(self, window: Window) -> None:
+    Played `slower`, it also has a moment of hiss at each end. Of sound that starts or stops in
+    mid-speech, the model often writes nothing, and pure silence upsets it too.
+    """
+
+    def __init__(self, window: Window, slower: bool = False) -> None:
         is_kept = np.zeros(len(window), bool)
         for frame in np.flatnonzero(window.voice >= _SILENT):
             is_kept[max(0, frame - _KEPT_FRAMES) : frame + _KEPT_FRAMES + 1] = True
         is_kept[:MARGIN_FRAMES] = is_kept[-MARGIN_FRAMES:] = True
         self._kept = np.flatnonzero(is_kept)
         self.sound: Samples = window.sound.reshape(-1, FRAME)[self._kept].reshape(-1)
+        self._is_slower = slower
+        if slower:
+            slowed = np.fft.irfft(np.fft.rfft(self.sound), round(len(self.sound) * _SLOWER))
+            floor = np.percentile(self.sound.reshape(-1, FRAME).std(axis=1), 10)
+            hiss = np.random.default_rng(0).normal(0, floor, round(_HISS_SECONDS * RATE))
+            self.sound = np.concatenate([hiss, slowed, hiss], dtype=np.float32)
 
     def in_window(self, seconds: float) -> float:
         """The time in the window of a time in `sound`, or of its end if it is past that."""
+        if self._is_slower:
+            seconds = max(0, seconds - _HISS_SECONDS) / _SLOWER
         frame = min(int(seconds / FRAME_SECONDS), len(self._kept) - 1)
         within_frame = min(seconds - frame * FRAME_SECONDS, FRAME_SECONDS)
         return int(self._kept[frame]) * FRAME_SECONDS + within_frame
 
 
-def confidence(words: list[TimedWord]) -> float:
-    """The mean of the words' probabilities, or 0 if there are none."""
-    return fmean(each.word.probability for each in words) if words else 0.0
+def without_guessed_ending(window: Window, words: list[TimedWord]) -> list[TimedWord]:
+    """Where the sound breaks off within a word, the model finishes the sentence with a guess."""
+    levels = window.samples.reshape(-1, FRAME).std(axis=1)
+    if not len(window.spoken) or window.spoken[-1] < len(window) - 1:
+        return words
+    if levels[-2:].max() < _STILL_SOUNDING * np.median(levels[window.spoken]):
+        return words
+    kept = list(words)
+    while kept and window.end - kept[-1].word.start < _CUT_OFF_SECONDS:
+        if kept[-1].word.probability >= _DOUBTFUL:
+            break
+        kept.pop()
+    return kept
 
 
 class WordFinder:
     """Runs the model on windows that are in one of `languages`, or in any if that is empty."""
 
-    def __init__(self, model: ParakeetModel, languages: list[str]) -> None:
+    def __init__(self, model: ParakeetModel, languages: list[str], terms: Terms, vad: bool) -> None:
+        self._vad = vad
         self._model = model
-        self._search = GreedySearch(model, languages)
+        self._terms = terms
+        self._greedy = GreedySearch(model, languages)
+        self._leaning = LeaningSearch(model, languages, terms.favoured.values())
 
     def all_words(self, window: Window, retries: int = _MOST_RETRIES) -> list[TimedWord]:
         words = self.first_pass(window)
         if not retries:
             return words
+        if confidence(words) < _SURE:
+            slower = self.first_pass(window, slower=True)
+            if words or confidence(slower) >= CREDIBLE:
+                words = _likelier_of(words, slower)
         if words:
             words = self._with_doubts_settled(window, words)
             return self.with_gaps_filled(window, words, MISSED_SECONDS, retries - 1)
         if window.seconds > _SHORT_SECONDS:
             for half in window.halves():
-                if half.certain_speech_seconds >= MISSED_SECONDS:
+                if weighed_speech(half, self._vad) >= MISSED_SECONDS:
                     words += self._credible_words(half, retries - 1)
         return words
 
-    def first_pass(self, window: Window) -> list[TimedWord]:
-        shortened = Shortened(window)
-        tokens = self._search.tokens(self._model.encode(levelled(shortened.sound)))
+    def first_pass(self, window: Window, slower: bool = False) -> list[TimedWord]:
+        shortened = Shortened(window, slower)
+        encoded = self._model.encode(levelled(shortened.sound))
+        words = self._timed(self._greedy.tokens(encoded), shortened, window)
+        if words and self._terms.favoured:
+            leaning = self._timed(self._leaning.tokens(encoded), shortened, window)
+            words = self._terms.taken_into(words, leaning)
+        return words
+
+    def _timed(
+        self, tokens: list[TimedToken], shortened: Shortened, window: Window
+    ) -> list[TimedWord]:
         if not tokens:
             return []
         ids = [token.id for token in tokens]
@@ -112,22 +160,8 @@ class WordFinder:
         self, window: Window, words: list[TimedWord], least_seconds: float, retries: int = 1
     ) -> list[TimedWord]:
         """Add the words of any `least_seconds` of speech before, between or after `words`."""
-        filled: list[TimedWord] = []
-        for before, after in pairwise([None, *words, None]):
-            start = frames(before.word.end - window.offset) if before else 0
-            stop = frames(after.word.start - window.offset) if after else len(window)
-            gap = window[max(0, start) : max(0, stop)]
-            if gap.certain_speech_seconds >= least_seconds:
-                found = self._credible_words(_trimmed(gap), retries)
-                # The gap may have held the end of the word before, or the start of the next.
-                if found and before and before.letters.endswith(found[0].letters):
-                    found = found[1:]
-                if found and after and after.letters.startswith(found[-1].letters):
-                    found = found[:-1]
-                filled += found
-            if after:
-                filled.append(after)
-        return filled
+        hear = partial(self._credible_words, retries=retries)
+        return with_gaps_filled(window, words, hear, least_seconds, self._vad)
 
     def _with_doubts_settled(self, window: Window, words: list[TimedWord]) -> list[TimedWord]:
         """Hear each doubtful passage alone. It may have been taken for its neighbours' language."""
@@ -150,6 +184,18 @@ class WordFinder:
         """What the model passed over once is believed only if it is now fairly sure."""
         words = self.all_words(window, retries)
         return words if confidence(words) >= CREDIBLE else []
+
+
+def _likelier_of(first: list[TimedWord], second: list[TimedWord]) -> list[TimedWord]:
+    """Where two hearings differ, the words that are surer. A word at even odds counts as none."""
+
+    def weight(words: list[TimedWord]) -> float:
+        return sum(each.word.probability - _EVEN_ODDS for each in words)
+
+    chosen: list[TimedWord] = []
+    for agree, ours, theirs in compared(first, second):
+        chosen += ours if agree or weight(ours) >= weight(theirs) else theirs
+    return chosen
 
 
 def _is_better(new: list[TimedWord], old: list[TimedWord]) -> bool:

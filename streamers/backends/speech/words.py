@@ -2,7 +2,9 @@
 
 import unicodedata
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
@@ -92,6 +94,30 @@ def words_in(segments: list[Segment]) -> list[TimedWord]:
 
 def text_of(words: list[TimedWord]) -> str:
     return "".join(each.word.word for each in words)
+
+
+def compared(
+    first: list[TimedWord], second: list[TimedWord]
+) -> Iterator[tuple[bool, list[TimedWord], list[TimedWord]]]:
+    """Two readings of the same speech, run by run: whether they agree, and the words of each."""
+    letters = [each.letters for each in first], [each.letters for each in second]
+    runs = SequenceMatcher(None, *letters, autojunk=False).get_opcodes()
+    for kind, start, stop, second_start, second_stop in runs:
+        yield kind == "equal", first[start:stop], second[second_start:second_stop]
+
+
+def split_after_ids(
+    words: list[TimedWord], id_count: int, tokenizer: Any
+) -> tuple[list[TimedWord], list[TimedWord]]:
+    """The words that the first `id_count` ids spell, and the rest. One may be cut in two."""
+    for index, timed in enumerate(words):
+        if id_count == 0:
+            return words[:index], words[index:]
+        if id_count < len(timed.ids):
+            head, tail = timed.split(id_count, tokenizer)
+            return [*words[:index], head], [tail, *words[index + 1 :]]
+        id_count -= len(timed.ids)
+    return words, []
 
 
 def compression_ratio(text: str) -> float:

@@ -29,7 +29,8 @@ from ..speech.recognizer import (
     SpeechModel,
     split_after,
 )
-from ..speech.words import Segment, TimedWord, words_in
+from ..speech.terms import Terms
+from ..speech.words import Segment, TimedWord, split_after_ids, words_in
 from .devices import candidates
 from .engine import FULL_SECONDS, Guess
 from .languages import PASSAGE_SECONDS, LanguageDetector
@@ -80,9 +81,10 @@ class WhisperRecognizer(Recognizer):
         if request.task == "translate":
             check_translates(name, model.multilingual and not model.shape.is_pruned)
         self._model = model
-        self._request = request
+        terms = Terms(request.vocabulary, model.tokenizer)
+        self._search_in = partial(WindowSearch, model, request, terms=terms)
         self._languages = LanguageDetector(model, _allowed_languages(model, request, name))
-        self._live = LiveDecoder(model, request, self._languages)
+        self._live = LiveDecoder(model, request, self._languages, self._search_in)
         self.fixed_language = self._languages.fixed
         for code in self._languages.allowed[:1]:
             self.input_ids(code)  # raises now if the model does not know the language
@@ -94,7 +96,7 @@ class WhisperRecognizer(Recognizer):
             )
 
     def input_ids(self, language: str | None) -> list[int]:
-        return WindowSearch(self._model, self._request, language or "en").prompt
+        return self._search_in(language or "en").prompt
 
     def recognize(
         self, windows: Sequence[Window], is_first: bool, language: LanguageRelay
@@ -116,7 +118,7 @@ class WhisperRecognizer(Recognizer):
         segments: list[Segment] = []
         warnings: list[str] = []
         for code, passages in by_language.items():
-            search = WindowSearch(self._model, self._request, code)
+            search = self._search_in(code)
             segments += search.segments(passages, quick=not is_first)
             warnings += search.warnings
         segments.sort(key=lambda segment: segment.offset)
@@ -219,15 +221,20 @@ class LiveDecoder:
     """Runs the passes of one live request."""
 
     def __init__(
-        self, model: WhisperModel, request: TranscriptionRequest, languages: LanguageDetector
+        self,
+        model: WhisperModel,
+        request: TranscriptionRequest,
+        languages: LanguageDetector,
+        search_in: Callable[[str], WindowSearch],
     ) -> None:
         self._model = model
         self._request = request
         self._language = LiveLanguage(languages)
+        self._search_in = search_in
 
     def revise(self, buffer: LiveBuffer) -> Hypothesis:
         def find_words(encoded: Encoded, language: Language) -> Hypothesis:
-            search = WindowSearch(self._model, self._request, language.code)
+            search = self._search_in(language.code)
             heard = self._continue(search, encoded, buffer.committed, _can_wait(buffer))
             return replace(heard, language=language, warnings=search.warnings)
 
@@ -249,9 +256,10 @@ class LiveDecoder:
         if not committed and search.is_silence(encoded, guess):
             return Hypothesis([], [], guess.scores)
         words = search.words_of(encoded, guess)
-        has_hole = first_miss(window, words, after=committed_until) is not None
+        has_hole = first_miss(window, words, self._request.vad, after=committed_until) is not None
         if not has_hole and not has_echo(window, words):
-            return Hypothesis(*self._split_after_ids(words, len(prefix)), guess.scores)
+            written, fresh = split_after_ids(words, len(prefix), self._model.tokenizer)
+            return Hypothesis(written, search.with_terms(encoded, fresh, prefix), guess.scores)
 
         if committed:
             # After a forced full stop Whisper may take the text for finished. Hear it all afresh,
@@ -291,16 +299,3 @@ class LiveDecoder:
                 [encoded.states], prompt, 1, cap, no_repeat_ngram_size=4, **options
             )
         return encoded, guess
-
-    def _split_after_ids(
-        self, words: list[TimedWord], id_count: int
-    ) -> tuple[list[TimedWord], list[TimedWord]]:
-        """The words that the first `id_count` ids spell, and the rest. One may be cut in two."""
-        for index, timed in enumerate(words):
-            if id_count == 0:
-                return words[:index], words[index:]
-            if id_count < len(timed.ids):
-                head, tail = timed.split(id_count, self._model.tokenizer)
-                return [*words[:index], head], [tail, *words[index + 1 :]]
-            id_count -= len(timed.ids)
-        return words, []

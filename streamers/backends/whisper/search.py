@@ -6,6 +6,9 @@ decoded again, as are loops and doubtful windows.
 
 Unless a beam is asked for, the first search has a narrow one. A window that it leaves unsure is
 searched again, on all of its frames, with a wide one.
+
+Whisper takes a prompt for the speech just before the window. In unclear audio it may then end at
+once, skip ahead, or go on with the prompt's words. So an unsure window is also searched without.
 """
 
 from collections.abc import Sequence
@@ -15,9 +18,11 @@ from ...chunk import Scores
 from ...requests import TranscriptionRequest
 from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
-from ..speech.words import Segment, TimedWord, segments_of, timed_words
+from ..speech.rehearing import confidence, weighed_speech, with_gaps_filled
+from ..speech.terms import Terms, letters_of
+from ..speech.words import Segment, TimedWord, segments_of, split_after_ids, timed_words, words_in
 from .engine import MAX_TOKENS, Guess
-from .model import Encoded, WhisperModel, encode
+from .model import SHORT_SECONDS, Encoded, WhisperModel, encode
 
 DEFAULT_BEAM = 2
 RETRY_BEAM = 5
@@ -27,6 +32,13 @@ _SECONDS_A_TOKEN = 0.3  # that a slow speaker may take
 _FASTEST_WORD_SECONDS = 0.04
 _HALVE_FRAMES = frames(7)  # a shorter window is not worth halving
 _SOME_LANGUAGE = 0.8
+_MOST_PROMPTED_TERMS = 10  # the more there are, the less each is heeded
+_TOKENS_FOR_TERMS = 30  # by which they may lengthen a text
+_GAP_SECONDS = 0.5  # of speech between words, which is heard again alone
+_CREDIBLE = 0.7
+_MAYBE_SILENCE = 0.5
+_CLEARLY_LIKELIER = 0.15
+_CLEARLY_LONGER = 1.15
 _MAX_DEPTH = 8
 _MAX_MISS_DEPTH = 3  # what is still missed then is song or laughter more often than speech
 
@@ -42,12 +54,17 @@ class _Verdict:
 class WindowSearch:
     """Decodes windows in one language. What it could not put right is added to `warnings`."""
 
-    def __init__(self, model: WhisperModel, request: TranscriptionRequest, language: str) -> None:
+    def __init__(
+        self, model: WhisperModel, request: TranscriptionRequest, language: str, terms: Terms
+    ) -> None:
         self.prompt = model.prompt(language, request.task, request.initial_prompt or "")
         self.warnings: list[str] = []
+        self._bare_prompt = model.prompt(language, request.task)
         self._model = model
         self._beam_size = request.beam_size
         self._language = language
+        self._request = request
+        self._terms = terms
 
     def segments(
         self, encoded: Sequence[Encoded], quick: bool = False, depth: int = 0
@@ -59,6 +76,8 @@ class WindowSearch:
         segments: list[Segment] = []
         retry: list[Window] = []
         for each, guess in zip(encoded, self._first_guesses(encoded, quick), strict=True):
+            if self._request.initial_prompt and (guess.is_unsure or guess.loops):
+                guess = self._unless_misled(each, guess)
             verdict = self._judge(each, guess, depth)
             segments += verdict.keep
             retry += [window for window in verdict.retry if window.has_speech]
@@ -74,6 +93,27 @@ class WindowSearch:
         window = encoded.window
         times, probabilities = self._model.align(encoded.states, self.prompt, guess, window.seconds)
         return timed_words(self._model.tokenizer, ids, times, probabilities, window)
+
+    def with_terms(
+        self, encoded: Encoded, words: list[TimedWord], prefix: Sequence[int] = ()
+    ) -> list[TimedWord]:
+        """`words`, which follow the ids in `prefix`, with the vocabulary's terms put in.
+
+        The second search leans towards them by a prompt, as CTranslate2 has no other way.
+        """
+        if not (words and self._terms.favoured):
+            return words
+        likeliest = self._terms.most_like(words)[:_MOST_PROMPTED_TERMS]
+        context = f"{self._request.initial_prompt or ''} {', '.join(reversed(likeliest))}."
+        prompt = [*self._model.prompt(self._language, self._request.task, context), *prefix]
+        heard_tokens = len(prefix) + sum(len(each.ids) for each in words)
+        cap = min(MAX_TOKENS, heard_tokens + _TOKENS_FOR_TERMS)
+        beam = self._beam_size or DEFAULT_BEAM
+        (guess,) = self._model.decode([encoded.states], prompt, beam, cap)
+        _, leaning = split_after_ids(
+            self.words_of(encoded, guess), len(prefix), self._model.tokenizer
+        )
+        return self._terms.respelt(self._terms.taken_into(words, leaning))
 
     def is_silence(self, encoded: Encoded, guess: Guess) -> bool:
         """Whether the guess was made up, for a window in which nobody speaks."""
@@ -104,6 +144,32 @@ class WindowSearch:
         for index, guess in zip(unsure, redone, strict=True):
             guesses[index] = guess
         return guesses
+
+    def _unless_misled(self, encoded: Encoded, prompted: Guess) -> Guess:
+        """The guess that had the prompt, unless one without it is clearly better."""
+        beam, cap = self._beam_size or RETRY_BEAM, token_cap(encoded.window)
+        (bare,) = self._model.decode([encoded.states], self._bare_prompt, beam, cap)
+        if bare.loops:
+            return prompted
+        gain = bare.scores.avg_logprob - prompted.scores.avg_logprob
+        letters, prompted_letters = (
+            len(letters_of(self._model.text_of(each.ids))) for each in (bare, prompted)
+        )
+        says_more = letters > _CLEARLY_LONGER * prompted_letters and gain > -_CLEARLY_LIKELIER
+        return bare if prompted.loops or says_more or gain > _CLEARLY_LIKELIER else prompted
+
+    def _credible_words(self, gap: Window) -> list[TimedWord]:
+        """What Whisper passed over once is believed only if it is now fairly sure."""
+        if gap.seconds >= SHORT_SECONDS:
+            return []
+        (encoded,) = encode(self._model, [gap], SHORT_SECONDS)
+        (guess,) = self._model.decode(
+            [encoded.states], self._bare_prompt, DEFAULT_BEAM, token_cap(gap)
+        )
+        if guess.loops or guess.is_doubtful or guess.scores.no_speech_prob > _MAYBE_SILENCE:
+            return []
+        words = self.words_of(encoded, guess)
+        return words if confidence(words) >= _CREDIBLE else []
 
     def _decode(
         self, encoded: Sequence[Encoded], beam: int, skips_frames: bool = False
@@ -137,7 +203,7 @@ class WindowSearch:
             )
             self._warn(window, "made the model repeat itself, so its text is doubtful")
 
-        words = self.words_of(encoded, guess)
+        words = self.with_terms(encoded, self.words_of(encoded, guess))
         segments = segments_of(window, words, guess.scores, self._language)
         if any(map(_takes_no_time, segments)):
             if encoded.is_short:
@@ -154,9 +220,13 @@ class WindowSearch:
         depth: int,
     ) -> _Verdict:
         """Retry speech that was left out, or that came after the tokens ran out."""
-        missed = words[-1].word.start if words and overflows else first_miss(window, words)
+        missed = (
+            words[-1].word.start
+            if words and overflows
+            else first_miss(window, words, self._request.vad)
+        )
         if missed is None:
-            return _Verdict(segments)
+            return _Verdict(self._with_gaps_filled(window, segments))
         if depth < (_MAX_DEPTH if overflows else _MAX_MISS_DEPTH):
             # Go on from the last chunk that is whole, as Whisper's own seek does.
             whole = [each for each in segments if each.words[-1].word.start < missed]
@@ -168,6 +238,18 @@ class WindowSearch:
         self._warn(window, "may have speech that is not in the transcript")
         return _Verdict(segments)
 
+    def _with_gaps_filled(self, window: Window, segments: list[Segment]) -> list[Segment]:
+        """A translation's words don't follow the speech closely enough to show a gap."""
+        if not segments or self._request.task == "translate":
+            return segments
+        words = words_in(segments)
+        filled = with_gaps_filled(
+            window, words, self._credible_words, _GAP_SECONDS, self._request.vad
+        )
+        if len(filled) == len(words):
+            return segments
+        return segments_of(window, filled, segments[0].scores, self._language)
+
     def _warn(self, window: Window, what: str) -> None:
         self.warnings.append(f"the audio from {window.offset:.1f} s to {window.end:.1f} s {what}")
 
@@ -177,7 +259,7 @@ def token_cap(window: Window) -> int:
     return min(MAX_TOKENS, 24 + int(40 * window.seconds))
 
 
-def first_miss(window: Window, words: list[TimedWord], after: float = 0) -> float | None:
+def first_miss(window: Window, words: list[TimedWord], vad: bool, after: float = 0) -> float | None:
     """The start of the first word that is followed by more speech than it could have taken.
 
     An alignment gives every moment to some word, so a passage left out shows as a long one. The
@@ -189,7 +271,7 @@ def first_miss(window: Window, words: list[TimedWord], after: float = 0) -> floa
     for start, end, tokens in zip(starts, ends, token_counts, strict=True):
         start, end = max(start, after), max(end, after)
         span = window[frames(start - window.offset) : frames(end - window.offset)]
-        if span.certain_speech_seconds > _MISSED_SECONDS + _SECONDS_A_TOKEN * tokens:
+        if weighed_speech(span, vad) > _MISSED_SECONDS + _SECONDS_A_TOKEN * tokens:
             return start
     return None
 

@@ -14,7 +14,8 @@ from streamers.backends.models.checkpoint import Checkpoint
 from streamers.backends.models.convert.graph import Graph
 from streamers.backends.models.convert.parakeet import convert_parakeet
 from streamers.backends.models.names import PARAKEET_REPO
-from streamers.backends.parakeet.model import FRAME_SECONDS, GreedySearch, ParakeetModel, log_mel
+from streamers.backends.parakeet.model import FRAME_SECONDS, ParakeetModel, log_mel
+from streamers.backends.parakeet.search import GreedySearch
 
 EXPECTED = json.loads((ROOT / "tests/data/parakeet.json").read_text())
 """scripts/reference_parakeet.py makes it."""

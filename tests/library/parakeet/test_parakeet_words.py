@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from streamers import TranscriptionRequest, Word
-from streamers.backends.parakeet.model import GreedySearch
 from streamers.backends.parakeet.recognizer import ParakeetRecognizer
+from streamers.backends.parakeet.search import GreedySearch
 from streamers.backends.parakeet.words import Shortened, WordFinder, parts
 from streamers.backends.speech.audio.voice import FRAME, frames
 from streamers.backends.speech.audio.windows import Window
@@ -16,7 +16,8 @@ from streamers.backends.speech.words import TimedWord, text_of, words_in
 
 NO_TOKENS = np.zeros(2, bool)
 MODEL = SimpleNamespace(
-    vocabulary=SimpleNamespace(ruled_out=lambda languages: NO_TOKENS, inside_word=NO_TOKENS)
+    tokenizer=None,
+    vocabulary=SimpleNamespace(ruled_out=lambda languages: NO_TOKENS, inside_word=NO_TOKENS),
 )
 
 
@@ -38,9 +39,11 @@ def said(text, start, end, probability=0.95):
 @pytest.fixture
 def script(monkeypatch):
     """Each pass gives the next of `passes`, and notes in `heard` the seconds that it was given."""
-    script = SimpleNamespace(passes=[], heard=[])
+    script = SimpleNamespace(passes=[], slower=[], heard=[])
 
-    def first_pass(self, window):
+    def first_pass(self, window, slower=False):
+        if slower:
+            return script.slower.pop(0) if script.slower else []
         script.heard.append((round(window.offset), round(window.end)))
         return script.passes.pop(0) if script.passes else []
 

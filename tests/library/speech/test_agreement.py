@@ -59,9 +59,10 @@ class Forced(Afresh):
 
     def __init__(self, sure=1):
         super().__init__(sure)
-        self.prompt, self.warnings = [], []
+        self.prompt, self.warnings, self.tokenizer = [], [], None
         languages = LanguageDetector(self, ("en",))
-        self.revise = live.LiveDecoder(self, TranscriptionRequest(None), languages).revise
+        decoder = live.LiveDecoder(self, TranscriptionRequest(None), languages, lambda _: self)
+        self.revise = decoder.revise
 
     def encode(self, sounds, seconds):
         return [sounds[0].view(States)]
@@ -75,10 +76,8 @@ class Forced(Afresh):
     def words_of(self, encoded, guess):
         return self.timed(encoded.window, guess.ids)
 
-
-@pytest.fixture(autouse=True)
-def _the_model_is_the_search(monkeypatch):
-    monkeypatch.setattr(live, "WindowSearch", lambda model, request, language: model)
+    def with_terms(self, encoded, words, prefix):
+        return words
 
 
 def step(agreement, frames, last=False):
