@@ -149,8 +149,7 @@ def measure(given):
     for language in LANGUAGES:
         rows = evenly_spaced(given, language, given.rows if language == "en" else few)
         report(f"{language}, ours", rows, our_answers(given, language, rows))
-    english = evenly_spaced(given, "en", given.rows)
-    subset = english[2::5] if given.rows else english
+    subset = evenly_spaced(given, "en", few)
     unanswerable(given, subset)
     question = evenly_spaced(given, "en", 1)[0]["question"]
     searching, merging = kept(given, "first-text", lambda: first_text(given, question))

@@ -83,9 +83,9 @@ class Session:
         self.conversation.begin_exchange(question.message, replacing)
         with self._runtime.console() as console:
             backend = self._backend or self._load(self._model, console)
-            console.remedies["prompt_too_long"] = _advice_on_length(backend.info)
-            outputs = [*self._answering.text_outputs(console), SourceList(console.write)]
-            outputs.append(self.conversation)
+            console.remedies["prompt_too_long"] = _advice_on_length(backend.info, bool(files))
+            outputs = self._answering.text_outputs(console)
+            outputs += [SourceList(console.write), self.conversation]
             if files:
                 outputs.append(SlowReading(console.note, _FOR_A_LONG_TEXT))
             if self._searched:
@@ -128,9 +128,11 @@ class Session:
         return self._backend
 
 
-def _advice_on_length(info: ChatInfo) -> str:
+def _advice_on_length(info: ChatInfo, has_files: bool) -> str:
+    if has_files:
+        return f".\n{_FOR_A_LONG_TEXT}"
     if info.context_limit < info.trained_length:
-        return f".\nSend less, or type /set ctx-size N and then /retry. {_FOR_A_LONG_TEXT}"
+        return ".\nSend less, or type /set ctx-size N and then /retry."
     return f".\nSend less. {_FOR_A_LONG_TEXT}"
 
 

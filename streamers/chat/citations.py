@@ -120,10 +120,10 @@ class SentenceMarker:
             if self._lookalike.fullmatch(self._bracket):
                 self._bracket = ""
                 self._spaces = self._spaces.rstrip(" ")
-            elif character in "])\n" or len(self._bracket) > _LONGEST_MARK:
+            elif character in "]\n" or len(self._bracket) > _LONGEST_MARK:
                 return self._release_bracket()
             return ""
-        if character in "[(" and not self._is_in_code():
+        if character == "[" and not self._is_in_code():
             self._bracket = character
             return ""
         return self._pass_on(character)

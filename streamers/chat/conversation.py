@@ -221,7 +221,7 @@ class _HistoryFitter:
 
     def _fits(self, question: Question) -> bool:
         """A token has at least one byte, so a short conversation needs no counting."""
-        if question.settings.tools:  # the template adds their schemas, and text of its own
+        if question.settings.tools or question.settings.constrained:  # these add to the prompt
             return self._count(question) <= self._room
         most = sum(len(_text_of(message).encode()) + _TURN_TOKENS for message in question.history)
         most += len(question.message.encode())

@@ -165,6 +165,7 @@ class LongText:
         events = question.events(
             self._backend,
             self._interrupt,
+            prompt=replace(question.request(), choices=()).as_guided().prompt,  # with any fields
             reusable=0,
             max_tokens=room,
             thinking_budget=None,

@@ -44,7 +44,7 @@ class SourcedAnswer:
 
 def ask_with_sources(
     backend: ChatBackend,
-    index: "SearchIndex",
+    documents: "SearchIndex",
     prompt: str,
     output: Output | None = None,
     conversation: Conversation | None = None,
@@ -66,7 +66,7 @@ def ask_with_sources(
         if output:
             output(event)
 
-    (answer,) = answers_in(with_sources(backend, index, question, Interrupt()), follow)
+    (answer,) = answers_in(with_sources(backend, documents, question, Interrupt()), follow)
     return SourcedAnswer(answer, tuple(sources))
 
 
@@ -131,14 +131,15 @@ def _as_written(message: Message) -> Message:
 def _best_passages(index: "SearchIndex", question: Question) -> list[Passage]:
     """A follow-up such as "And when?" has its subject in the exchange before it.
 
-    It may as well turn to another subject, so it is searched for both alone and with that exchange.
+    It may as well turn to another subject, so it is searched for both with that exchange and alone.
+    Of two passages that have an answer's words, the earlier is cited.
     """
     last_exchange = [each for each in question.history if each.role != "system"][-2:]
     if not last_exchange:
         return index.search(question.prompt, _PASSAGES, with_replies=True)
     said = [each.content[-_LONGEST_QUERY:] for each in last_exchange if each.content != _NO_ANSWER]
     found: dict[tuple[str, str], Passage] = {}
-    for query in (question.prompt, " ".join([*said, question.prompt])):
+    for query in (" ".join([*said, question.prompt]), question.prompt):
         for passage in index.search(query, _FOLLOW_UP_PASSAGES, with_replies=True):
             found.setdefault((passage.place, passage.text), passage)
     return list(found.values())

@@ -14,7 +14,7 @@ from ..events import Event, Passage
 from .citations import Evidence, SentenceMarker, marked
 from .question import Question
 
-_LEAST_SHARE = 0.3  # a summary has many words of its own
+_LEAST_SHARE = 0.2  # a summary has many words of its own
 _FILE_HEADING = re.compile(r"^File: (.+)\n\n", re.MULTILINE)  # as `documents.attached` writes it
 _CLOCK = r"\d+:\d\d[\d:.,]*"
 _TIMES = re.compile(rf"\[(?:[^\[\]]+, )?{_CLOCK}(?:[-–>, to]+{_CLOCK})*\]")

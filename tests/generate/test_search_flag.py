@@ -128,6 +128,12 @@ def test_chat_searches_its_files_for_each_message(answering, capfd):
     assert session.conversation.said_by("user") == ["What is the rent?", "The boiler?"]
 
 
+def test_files_that_do_not_fit_get_advice(command, toy, tmp_path):
+    (tmp_path / "long.txt").write_text(RENT * 9)
+    done = command("generate", "-m", toy, "-c", 64, "--file", tmp_path / "long.txt", "?", status=1)
+    assert "--search for a question, or --merge for a summary" in done.err
+
+
 def test_only_a_summary_of_a_transcript_gets_times(answering, command, tmp_path):
     answering("The boiler had a leak.")
     (tmp_path / "old.md").write_text(f"**Cy** [00:07] {RENT}\n")
