@@ -1,12 +1,13 @@
 """What a chat template reads, checked and in OpenAI's shape: messages, tools and variables."""
 
+import binascii
 import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from ..errors import RequestError
+from ..errors import RequestError, StreamersError
 
 THINKING_SWITCHES = ("enable_thinking", "thinking")
 _OWN_VARIABLES = (
@@ -27,6 +28,7 @@ Tool = Mapping[str, Any]
 """`{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}`"""
 
 _NAME = re.compile(rf"[\w.:/-]{{1,{MAX_NAME_CHARACTERS}}}")
+_DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _EXAMPLE = '{"type": "function", "function": {"name": "get_time", "parameters": {...}}}'
 
@@ -45,12 +47,46 @@ class FunctionCall:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A picture's file, whole, as a data URL. It is never an address or a path."""
+
+    url: str = field(repr=False)
+    at: int = 0
+    """How many characters of its message's text come before it."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.url, str) and _DATA_URL.match(self.url)):
+            raise ValueError(
+                "a picture must be given whole, as in 'data:image/png;base64,...', "
+                f"not as {self.url!r:.60}. No address is fetched and no path is opened"
+            )
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str = "image/png", at: int = 0) -> "Picture":
+        """The type is only a label for other programs. We go by the bytes."""
+        encoded = binascii.b2a_base64(data, newline=False).decode()
+        return cls(f"data:{media_type};base64,{encoded}", at)
+
+    def to_bytes(self) -> bytes:
+        try:
+            return binascii.a2b_base64(self.url.partition(",")[2])
+        except ValueError:
+            raise StreamersError("a picture's data is not base64. Encode its file again.") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"type": "image_url", "image_url": {"url": self.url}}
+
+
+@dataclass(frozen=True)
 class Message:
     """One turn of a conversation. The usual roles are system, user, assistant and tool."""
 
     role: str
     content: str
+    """Its text alone, also where it has pictures."""
     _: KW_ONLY
+    pictures: tuple[Picture, ...] = ()
+    """In order. By default they come before the text."""
     tool_calls: tuple[FunctionCall, ...] = ()
     tool_call_id: str | None = None
     """In a tool's result, the call that it answers."""
@@ -64,8 +100,11 @@ class Message:
         role = extra.pop("role", None)
         if not isinstance(role, str):
             raise ValueError(f"a message needs a role such as 'user', but this is {given!r:.60}")
+        pictures: tuple[Picture, ...] = ()
         if isinstance(extra.get("content"), str):
             content = extra.pop("content")
+        elif _has_pictures(extra.get("content")):
+            content, pictures = _text_and_pictures(extra.pop("content"))
         else:
             content = _text_of_parts(extra.get("content"))
         calls = _function_calls(extra.get("tool_calls"))
@@ -74,10 +113,28 @@ class Message:
         call_id = None
         if isinstance(extra.get("tool_call_id"), str):
             call_id = extra.pop("tool_call_id")
-        return cls(role, content, tool_calls=calls, tool_call_id=call_id, extra=extra)
+        return cls(
+            role, content, pictures=pictures, tool_calls=calls, tool_call_id=call_id, extra=extra
+        )
+
+    @property
+    def parts(self) -> list[str | Picture]:
+        """The pictures and the pieces of text between them, in order."""
+        parts: list[str | Picture] = []
+        start = 0
+        for picture in self.pictures:
+            end = max(start, picture.at)
+            parts += [self.content[start:end], picture]
+            start = end
+        return [part for part in [*parts, self.content[start:]] if part != ""]
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.pictures:
+            fields["content"] = [
+                {"type": "text", "text": part} if isinstance(part, str) else part.to_dict()
+                for part in self.parts
+            ]
         if self.tool_calls:
             fields["tool_calls"] = [call.to_dict() for call in self.tool_calls]
         if self.tool_call_id is not None:
@@ -125,6 +182,32 @@ def _text_of_parts(parts: object) -> str:
     if not isinstance(parts, list | tuple):
         return ""
     return "\n".join(str(p["text"]) for p in parts if isinstance(p, Mapping) and "text" in p)
+
+
+def _has_pictures(parts: object) -> bool:
+    return isinstance(parts, list | tuple) and any(map(_is_picture_part, parts))
+
+
+def _is_picture_part(part: object) -> bool:
+    return isinstance(part, Mapping) and part.get("type") == "image_url"
+
+
+def _text_and_pictures(parts: Iterable[Any]) -> tuple[str, tuple[Picture, ...]]:
+    text = ""
+    pictures = []
+    separator = ""  # a line break parts two texts, unless a picture does
+    for part in parts:
+        if _is_picture_part(part):
+            given = part.get("image_url")
+            url: Any = given.get("url") if isinstance(given, Mapping) else given
+            pictures.append(Picture(url, at=len(text)))
+            separator = ""
+        elif isinstance(part, Mapping) and "text" in part:
+            text += f"{separator}{part['text']}"
+            separator = "\n"
+        else:
+            raise ValueError(f"a message may hold text and pictures, not {part!r:.60}")
+    return text, tuple(pictures)
 
 
 def _function_calls(calls: Any) -> tuple[FunctionCall, ...]:
