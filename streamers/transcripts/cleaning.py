@@ -149,7 +149,8 @@ class Cleaner:
             text = "".join(chunk for _, chunk in chunks)
             marked += with_deletions_marked(text, rules) if rules else text
         self._ended = ()
-        return self._mender.feed(marked)
+        starts = range(0, len(marked), _MAX_HELD)  # mending a long text at once is slow
+        return "".join(self._mender.feed(marked[at : at + _MAX_HELD]) for at in starts)
 
 
 def _ends_sentence(text: str) -> bool:

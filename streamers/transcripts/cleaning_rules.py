@@ -58,13 +58,14 @@ _ENGLISH = CleaningRules(
     twice_over_a_comma=_words(
         "to of for with from at as into were would could should might don't didn't doesn't"
         " can't couldn't wouldn't won't wasn't isn't went think thought want wanted just"
+        " is was are am have has"
     ),
-    twice_within_a_clause=_words("it you this these those there in on by is was are did then"),
+    twice_within_a_clause=_words("it you this these those there in on by did then so"),
     leading_on=_words(
         "the a an my our your their his its this these some any every very to of for with from"
         " at in on by about into as than like is was are were am be been have has had would"
         " could should will can i we he she they i'm i've we're they're you're it's that's"
-        " there's and but or because if when that which who just"
+        " there's and but or because if when that which who just think"
     ),
     conjunctions=_words("and but or so because"),
     subordinators=_words("if when whenever once what whatever as while unless since where all"),
@@ -76,12 +77,17 @@ _ENGLISH = CleaningRules(
         r"(?:(?:talk|speak|listen|refer|relat|object|respond)\w*|spoken?|used|forward)\s+to\s+to",
         r"(?P<link>(?:a|the)\s+(?!lot|kind|sort)\w+\s+of)\s+(?P=link)",
         r"a\s+just\s+just",
+        r"so,?\s+so\s+(?!(?:i|we|you|he|she|they|it|the|that|this|there|what|when|if|in|my)\b)\w+",
+        # "What it is is odd", and "the man he was was kind".
+        r"(?:wh\w+|how|all)\s+(?:\w+\s+){0,3}(?P<verb>is|was|are|have|has)\s+(?P=verb)",
+        r"(?<=\w\s)(?:i|we|you|he|she|it|they)\s+(?P<own>is|was|are|have|has)\s+(?P=own)",
     ),
     telltales=_words(
         "the and that with you this have it it's what they she were would there their about which"
         " from because when think know going don't didn't i'm that's we're you're yeah yes well"
         " really went said your our been could should but not very much thank thanks like just"
-        " who how why where then them some people good right does did can out uh"
+        " who how why where then them some people good right does did can out uh had has"
+        " get got need here now one two hello please than these those into after before other"
     ),
 )
 
@@ -90,7 +96,7 @@ _GERMAN = CleaningRules(
     never_twice=_words("und oder dass weil wenn ob im am zum zur vom beim ins"),
     twice_over_a_comma=_words(
         "ich du er wir man ein eine einen einem einer mein meine meinen unser unsere aber also"
-        " in von bei für habe hab bin"
+        " in von bei für habe hab haben bin ist sind"
     ),
     twice_within_a_clause=_words("es mit auf an zu wie was dann"),
     leading_on=_words(
@@ -154,12 +160,13 @@ OTHER = "other"
 # Neighbours of those languages, in which "um", "er" and "em" are words.
 _OTHER_TELLTALES = _words(
     "não você uma é são muito isso ele ela eu tem tenho então também obrigado obrigada foi meu"
-    " minha ao pra já vou comprei quero"  # Portuguese
+    " minha ao pra já vou comprei quero dois"  # Portuguese
     " het een niet ik zijn dat ook maar voor naar hij wij zij heeft nog geen wel"  # Dutch
     " og ikke jeg det på att och inte jag är ekki að"  # the Nordic languages
     " che sono è della questo anche perché molto gli più"  # Italian
     " amb però això molt és els"  # Catalan
 )
+_ENGLISH_UM = re.compile(r"\bUm, |, um, ")
 _WORD = re.compile(r"\w+(?:'\w+)?")
 
 
@@ -168,4 +175,6 @@ def language_votes(text: str) -> Counter[str]:
     words = set(_WORD.findall(text.lower().replace("’", "'")))
     votes = Counter({code: len(words & rules.telltales) for code, rules in RULES.items()})
     votes[OTHER] = len(words & _OTHER_TELLTALES)
+    if _ENGLISH_UM.search(text):
+        votes["en"] += 1
     return +votes

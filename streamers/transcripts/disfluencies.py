@@ -32,6 +32,7 @@ class _Word:
     opens_sentence: bool
     is_meant: bool
     is_deleted: bool = False
+    follows_a_try: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -89,7 +90,7 @@ def _split(text: str, rules: CleaningRules) -> tuple[str, list[_Word]]:
         at, before = at + len(word) + len(after), after
         marks = after.rstrip("\"'“‘„«(¿¡")
         has_ended = has_stop(marks) and not binds_next(word + marks.strip())
-        opens_sentence = has_ended or marks != after or ":" in after
+        opens_sentence = has_ended or marks != after or "«" in after or ":" in after
     return opening, words
 
 
@@ -108,6 +109,8 @@ def _delete_fillers(words: list[_Word], rules: CleaningRules) -> None:
         word.is_deleted = True
         if following and word.opens_sentence:
             following.opens_sentence = True
+        if following and word.text[0].isupper() and "«" in word.before:  # and a space, in French
+            following.text = following.text[0].upper() + following.text[1:]
         starts_clause = following is None or following.key in rules.conjunctions
         if kept and kept.key in rules.leading_on and kept.mark == "," and not starts_clause:
             kept.drop_mark()  # it was there only for the filler
@@ -171,6 +174,7 @@ def _delete(tried: list[_Word], then: _Word) -> None:
     for word in tried:
         word.is_deleted = True
         word.drop_mark()
+    then.follows_a_try = True
     then.opens_sentence, then.before = tried[0].opens_sentence, tried[0].before
     if then.text[0].isupper() and tried[0].text[0].islower() and then.key == tried[0].key:
         then.text = tried[0].text  # a recognizer may start afresh with a capital
@@ -231,7 +235,7 @@ def _is_stutter(
     if word.key in rules.never_twice:
         return True
     opens_clause = _opens_clause(previous, word, rules)
-    is_said_thrice = bool(following) and following[0].key == word.key
+    is_said_thrice = word.follows_a_try or (bool(following) and following[0].key == word.key)
     is_surely_a_slip = opens_clause or tried[-1].breaks_off or is_said_thrice
     if word.key in rules.twice_over_a_comma:
         return is_surely_a_slip or word.mark != ","

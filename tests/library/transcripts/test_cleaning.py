@@ -48,6 +48,7 @@ CLEANED = {
         I went— I went home. I—um—I slept. | I went home. I slept.
         She said, "Um, the the gate is open." | She said, "The gate is open."
         We’re we’re off. It was— Um, it was fine. | We’re off. It was fine.
+        So, so I need to, to, to go. He is is here. | So I need to go. He is here.
         Well, I I I— I I give up. | Well, I give up.
     """,
     "de": """
@@ -57,6 +58,7 @@ CLEANED = {
     """,
     "fr": """
         Euh, je je pense que, euh, c'est c'est bien. | Je pense que c'est bien.
+        Il dit : « Euh, oui. » | Il dit : « Oui. »
         Il y a, il y a un train, heu ? | Il y a un train ?
     """,
     "es": """
@@ -68,6 +70,7 @@ UNCHANGED = {
     "en": """
         She had had enough, and knew that that was very very bad. No, no, no.
         What it is is odd. We came in in May. I gave her her hat. I do do that.
+        So so good. The man he was was kind. He is, is he?
         I told you, you can't. If you can, you can go. If I could, could you?
         When I work, I work hard. It is the one I want, I want it now.
         Dial 5 5 5, five five, one two one two. It is a a r o n. Plan A, a good one.
@@ -132,11 +135,12 @@ def test_words_that_belie_the_named_language_are_left():
     [
         (["Um, okay.", "I I think that is it."], "Okay. I think that is it.", None),
         (["Um acht.", "Äh, ich ich bin nicht da."], "Um acht. Ich bin nicht da.", None),
+        (["Um, my name is Bo."], "My name is Bo.", None),
         (["Euh, nous nous voyons."], "Nous nous voyons.", None),
         (["Eh, yo yo tengo uno."], "Yo tengo uno.", None),
         (["Um dia.", "Eu tenho um carro."], None, "another language"),
         (["Er is een huis, maar er is geen tuin."], None, "another language"),
-        (["Um, Bo."], None, "name one with -l"),
+        (["Um Bo."], None, "name one with -l"),
         (["Czy to to samo?"], None, "name one with -l"),
         (
             ["Um, what did you say?", "Um momento.", "Ele é um amigo."],
@@ -197,11 +201,11 @@ def test_live_words_show_as_partial_and_do_not_wait_for_ever():
 
 
 def test_the_library_cleans_a_saved_transcript(tmp_path):
-    (tmp_path / "a.md").write_text("**Ann** [00:01] Um, Bo.\n")
+    (tmp_path / "a.md").write_text("**Ann** [00:01] Um Bo.\n")
     saved = read_transcript(tmp_path / "a.md")
     assert saved.corrected(clean=True, language="English").format("text") == "Ann: Bo.\n"
     assert "language is unclear" in saved.corrected(clean=True).doubts[0]
-    assert saved.corrected().format("text") == "Ann: Um, Bo.\n"
+    assert saved.corrected().format("text") == "Ann: Um Bo.\n"
 
 
 def test_the_command_cleans_subtitles_in_the_language_given(tmp_path):
