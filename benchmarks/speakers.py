@@ -1,13 +1,19 @@
-"""Scores who spoke: python benchmarks/speakers.py [-m MODEL] [--live] [--cost] AUDIO...
+"""Scores who spoke: python benchmarks/speakers.py [OPTIONS] AUDIO...
 
 The reference is NAME.rttm, or LibriSpeech's NAME.tsv, whose utterances are named by their speaker.
-A word is right if its label, under the best pairing, is somebody who spoke at its midpoint.
-Words at which the reference has nobody are left out.
-The diarization error rate takes our chunks for the turns, with no collar, and counts overlaps.
+A word is right if its label, under the best pairing, is somebody who spoke at its midpoint. In a
+conversation's NAME.tsv, which has no times, it is who says the matching word. Other words are left
+out. splices.py makes more meetings, and peers/senko_turns.py the turns for --peer.
+
+A false change is one of label, in mid-sentence, between two words of one voice. A flip is a label
+that lasts under 2 s between two turns of another label, all of it within one voice's speech.
 """
 
 import argparse
 import json
+from collections import Counter
+from difflib import SequenceMatcher
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +22,10 @@ from measure import STREAMGEN, alternate, once
 from scipy.optimize import linear_sum_assignment
 from scoring import utterances
 
-FRAMES_A_SECOND = 100
+from streamers.sentences import is_last_word
+
+FLIP_SECONDS = 2
+MUST_BE_FOUND_SECONDS = 5
 
 
 class Turn(NamedTuple):
@@ -25,77 +34,146 @@ class Turn(NamedTuple):
     end: float
 
 
+def read_rttm(path):
+    rows = [line.split() for line in path.read_text().splitlines()]
+    return [Turn(row[7], float(row[3]), float(row[3]) + float(row[4])) for row in rows]
+
+
 def reference_turns(audio):
-    rttm = audio.with_suffix(".rttm")
-    if not rttm.exists():
-        return [Turn(each.name.split("-")[0], each.start, each.end) for each in utterances(audio)]
-    turns = []
-    for line in rttm.read_text().splitlines():
-        fields = line.split()
-        start, seconds, speaker = float(fields[3]), float(fields[4]), fields[7]
-        turns.append(Turn(speaker, start, start + seconds))
-    return turns
+    if audio.with_suffix(".rttm").exists():
+        return read_rttm(audio.with_suffix(".rttm"))
+    return [Turn(each.name.split("-")[0], each.start, each.end) for each in utterances(audio)]
 
 
-def frame_at(seconds):
-    return int(seconds * FRAMES_A_SECOND)
+def middle(word):
+    return (word["start"] + word["end"]) / 2
 
 
-def activity(turns, seconds):
-    """The speakers, and for each a row with 1 in the frames where they speak."""
-    names = list(dict.fromkeys(turn.speaker for turn in turns))
-    rows = np.zeros((len(names), frame_at(seconds) + 1), int)
+def letters(text):
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def true_speakers(audio, words):
+    """For each word, the set of those who spoke then. And the seconds that each spoke in all."""
+    table = audio.with_suffix(".tsv")
+    is_conversation = table.exists() and table.read_text().partition("\n")[0].count("\t") == 1
+    turns = turns_by_text(audio, words) if is_conversation else reference_turns(audio)
+    seconds = Counter()
     for turn in turns:
-        rows[names.index(turn.speaker), frame_at(turn.start) : frame_at(turn.end)] = 1
-    return names, rows
+        seconds[turn.speaker] += turn.end - turn.start
+    speaking = [
+        {turn.speaker for turn in turns if turn.start <= middle(word) < turn.end} for word in words
+    ]
+    return speaking, seconds
 
 
-def best_pairing(shared):
-    """The most that can be shared when each speaker (a row) is paired with one label (a column)."""
-    return shared[linear_sum_assignment(shared, maximize=True)].sum()
+def turns_by_text(audio, words):
+    """A turn for each of our words that the conversation's transcript has too."""
+    rows = [line.split("\t") for line in audio.with_suffix(".tsv").read_text().splitlines()]
+    said = [(speaker, letters(word)) for speaker, text in rows for word in text.split()]
+    ours = [letters(word["word"]) for word in words]
+    matcher = SequenceMatcher(None, [word for _, word in said], ours, autojunk=False)
+    return [
+        Turn(said[theirs + step][0], words[at + step]["start"], words[at + step]["end"])
+        for theirs, at, size in matcher.get_matching_blocks()
+        for step in range(size)
+    ]
 
 
-def score(audio, output):
-    chunks = [each for each in map(json.loads, output.splitlines()) if each["type"] == "chunk_end"]
-    true_turns = reference_turns(audio)
-    our_turns = [Turn(chunk["speaker"], chunk["start"], chunk["end"]) for chunk in chunks]
-    seconds = max(turn.end for turn in true_turns + our_turns)
-    speakers, truth = activity(true_turns, seconds)
-    labels, found = activity(our_turns, seconds)
+def nearest_speaker(turns, word):
+    at = middle(word)
+    return min(turns, key=lambda turn: max(turn.start - at, at - turn.end)).speaker
 
-    words = [word for chunk in chunks for word in chunk["words"]]
-    speaking = truth[:, [frame_at((word["start"] + word["end"]) / 2) for word in words]]
-    labelled = np.array([[word["speaker"] == label for word in words] for label in labels], int)
-    scored_words = speaking.any(axis=0).sum()
-    right = best_pairing(speaking @ labelled.T) / scored_words
-    right_with_one_label = speaking.sum(axis=1).max() / scored_words
 
-    voices_by_frame = np.maximum(truth.sum(axis=0), found.sum(axis=0))
-    error_rate = (voices_by_frame.sum() - best_pairing(truth @ found.T)) / truth.sum()
-    return (
-        f"{audio.name:<20} right {right:4.0%} (one label {right_with_one_label:.0%})"
-        f" of {scored_words} words, {len(words) - scored_words} left out"
-        f"  DER {error_rate:.0%}  speakers {len(labels)} of {len(speakers)}"
+def false_changes(words, labels, speaking):
+    return sum(
+        labels[at] != labels[at + 1]
+        and not is_last_word(words[at]["word"])
+        and len(speaking[at]) == 1
+        and speaking[at] == speaking[at + 1]
+        for at in range(len(words) - 1)
+    )
+
+
+def flips(words, labels, speaking):
+    runs = [list(run) for _, run in groupby(range(len(words)), labels.__getitem__)]
+    count = 0
+    for run in runs[1:-1]:
+        before, after = run[0] - 1, run[-1] + 1
+        is_brief = words[run[-1]]["end"] - words[run[0]]["start"] < FLIP_SECONDS
+        voices = set().union(*speaking[before : after + 1])
+        count += is_brief and labels[before] == labels[after] and len(voices) == 1
+    return count
+
+
+def score(words, labels, speaking, seconds):
+    speakers, names = list(seconds), sorted(set(labels))
+    truth = np.array([[speaker in each for each in speaking] for speaker in speakers], int)
+    shared = truth @ np.array([[label == name for label in labels] for name in names], int).T
+    pairs = [
+        pair for pair in zip(*linear_sum_assignment(shared, True), strict=True) if shared[pair]
+    ]
+    due = {row for row, each in enumerate(speakers) if seconds[each] >= MUST_BE_FOUND_SECONDS}
+    return Counter(
+        words=truth.any(axis=0).sum(),
+        right=sum(shared[pair] for pair in pairs),
+        right_with_one_label=truth.sum(axis=1).max(),
+        due=len(due),
+        found=len(due & {row for row, _ in pairs}),
+        invented=len(names) - len(pairs),
+        false_changes=false_changes(words, labels, speaking),
+        flips=flips(words, labels, speaking),
+    )
+
+
+def report(name, who, counts):
+    print(
+        f"{name:<20} {who:<5} right {counts['right'] / counts['words']:6.1%}"
+        f" (one label {counts['right_with_one_label'] / counts['words']:4.0%})"
+        f" of {counts['words']:4} words  found {counts['found']} of {counts['due']}"
+        f"  invented {counts['invented']}  false changes {counts['false_changes']}"
+        f"  flips {counts['flips']}",
+        flush=True,
     )
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("audio", type=Path, nargs="+")
-    parser.add_argument("-m", "--model", default="small")
+    parser.add_argument("-m", "--model", default="parakeet")
+    parser.add_argument("-t", "--threads")
+    parser.add_argument("--voice-model", help="such as scripts/export-voice-model.sh makes")
     parser.add_argument("--live", action="store_true")
     parser.add_argument("--cost", action="store_true", help="also time a run without --speakers")
+    parser.add_argument("--peer", type=Path, help="also label our words by this folder's turns")
     options = parser.parse_args()
-    command = [STREAMGEN, "transcribe", "-m", options.model, "-f", "jsonl", "--word-timestamps"]
-    command.append("--live" if options.live else "--no-resume")
+    plain = [STREAMGEN, "transcribe", "-m", options.model, "-f", "jsonl", "--word-timestamps"]
+    plain += ["-q", "-l", "en", "--live" if options.live else "--no-resume"]
+    if options.threads:
+        plain += ["-t", options.threads]
+    labelling = [*plain, "--speakers", "--no-voices"]
+    if options.voice_model:
+        labelling += ["--voice-model", options.voice_model]
+
+    totals = {}
     for audio in options.audio:
-        with_speakers = [*command, "--speakers", audio]
         if options.cost:
-            labelled, plain = alternate(1, with_speakers, [*command, audio])
-            cost = f"  time {labelled.seconds:.1f} s against {plain.seconds:.1f} s"
-            print(score(audio, labelled.out) + cost, flush=True)
+            run, without = alternate(1, [*labelling, audio], [*plain, audio])
+            print(f"{audio.name:<20} time {run.seconds:.1f} s against {without.seconds:.1f} s")
         else:
-            print(score(audio, once(with_speakers).out), flush=True)
+            run = once([*labelling, audio])
+        events = map(json.loads, run.out.splitlines())
+        words = [word for each in events if each["type"] == "chunk_end" for word in each["words"]]
+        labels = {"ours": [word["speaker"] for word in words]}
+        if options.peer:
+            turns = read_rttm(options.peer / f"{audio.stem}.rttm")
+            labels["peer"] = [nearest_speaker(turns, word) for word in words]
+        for who, given in labels.items():
+            counts = score(words, given, *true_speakers(audio, words))
+            report(audio.name, who, counts)
+            totals.setdefault(who, Counter()).update(counts)
+    for who, counts in totals.items():
+        report("all", who, counts)
 
 
 if __name__ == "__main__":

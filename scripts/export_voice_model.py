@@ -27,6 +27,7 @@ def main(target):
     senko = Path(find_spec("senko").origin).parent  # importing it would need its dependencies
     network = runpy.run_path(senko / "camplusplus.py")["CAMPPlus"](80, 192)
     network.load_state_dict(torch.load(senko / WEIGHTS, map_location="cpu", weights_only=True))
+    del network.xvector.dense.nonlinear.relu  # senko adds it, and 3D-Speaker's network has none
     warnings.simplefilter("ignore")  # the exporter that traces is deprecated
     torch.onnx.export(
         network.eval(),

@@ -24,10 +24,13 @@ from support.hub import Hub  # noqa: E402
 from support.running import CHAT  # noqa: E402
 from support.terminal import Terminal  # noqa: E402
 
-from streamers.backends.models import locate  # noqa: E402
+from streamers.backends.models import locate, voice_fallback  # noqa: E402
 from streamers.backends.models.tokenizer_files import load_tokenizer  # noqa: E402
 from streamers.backends.whisper import Transcriber  # noqa: E402
 from streamgen.hosting.resident.control import stop_all  # noqa: E402
+
+# Speakers are told apart alike on every machine: without the voice model, which tests/large has.
+voice_fallback._note_failure()
 
 settings.register_profile(
     "seeded",

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, overload
 from streamers import GenerationRequest, StreamersError, TranscriptionRequest
 from streamers.backends import models
 from streamers.backends.hardware import usable_cores
-from streamers.backends.models.speech_default import AUTO
 from streamers.protocols import ChatBackend, SpeechBackend
 
 from ..signals import interrupt
@@ -71,8 +70,7 @@ def find_speech_model(
         )
         path = str(folder)
     settings = model.hardware_settings() | {"compute_type": model.compute_type}
-    if name == AUTO:  # which may fetch more as it goes
-        settings["offline"] = runtime.offline
+    settings["offline"] = runtime.offline  # `auto` and the speakers may fetch more as they go
     if runtime.place:
         settings |= _worker_settings(model.threads, runtime)
     return SpeechSpec(ModelSpec("whisper", name, path, settings))

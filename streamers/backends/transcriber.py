@@ -1,15 +1,17 @@
 """`Transcriber`, the library's way to turn speech into text, with whichever model is named."""
 
+import logging
 import os
 from collections import deque
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, Unpack
 
 from ..base_streamer import BaseStreamer
 from ..chunk import Chunk, Word
 from ..errors import StreamersError
-from ..events import ChunkEnd, Event
+from ..events import ChunkEnd, Event, Notice
 from ..formats import Layout
 from ..generation_listener import GenerationListener
 from ..interrupt import Interrupt, in_background
@@ -23,6 +25,7 @@ from .models.locate import speaker_model
 from .models.names import check_translates
 from .models.speech_default import AUTO, check_request
 from .models.store import ModelProgress
+from .models.voice_fallback import voice_model_if_any
 from .speech_loader import SpeechLoader, names_parakeet
 
 if TYPE_CHECKING:
@@ -55,6 +58,20 @@ class Transcription(Outcome):
         """
         layout = replace(self._layout, timestamps=timestamps, rules=rules or CueRules())
         return layout.render(name, self._events)
+
+    def cleaned(self, language: str | None = None) -> "Transcription":
+        """A copy without fillers, stutters and repeated false starts, as `--clean` gives it."""
+        from ..transcripts import cleaned
+
+        events = tuple(cleaned(self._events, language))
+        for event in events:
+            if isinstance(event, Notice) and event not in self._events:
+                logging.getLogger(__name__).warning(event.message)
+        chunks = tuple(event.chunk for event in events if isinstance(event, ChunkEnd))
+        if not self._layout.words:
+            chunks = tuple(replace(chunk, words=()) for chunk in chunks)
+        text = "".join(chunk.text for chunk in chunks)
+        return replace(self, text=text, chunks=chunks, _events=events)
 
 
 class _WordKeepingCall(Call):
@@ -113,7 +130,6 @@ class Transcriber:
         self._loader: SpeechLoader | None = loader
         self._model = model
         loaded = loader.model(loader.chosen(model))
-        self._fetch_speaker_model = partial(speaker_model, offline, progress)
         self.name = os.fspath(model)
         self.tokenizer = loaded.tokenizer
         self.device = loaded.device
@@ -170,6 +186,7 @@ class Transcriber:
         self.close()
 
     def _steps(self, request: TranscriptionRequest, call: Call) -> Steps:
+        from .speech.speakers.models import speaker_models
         from .speech.transcription import transcribe
 
         loader = self._loader
@@ -178,7 +195,8 @@ class Transcriber:
         chosen = loader.chosen(self._model, request)
         model = call.interrupt.wait_for(lambda: loader.model(chosen))
         name = os.fspath(chosen) if self._model == AUTO else self.name
-        return (yield from transcribe(request, call, model, name, self._fetch_speaker_model))
+        load_speaker_models = partial(speaker_models, request, loader.offline, loader.progress)
+        return (yield from transcribe(request, call, model, name, load_speaker_models))
 
 
 def probe(request: TranscriptionRequest, model: str = "") -> float | None:
@@ -190,6 +208,19 @@ def probe(request: TranscriptionRequest, model: str = "") -> float | None:
     elif request.task == "translate":
         check_translates(model)
     return check_audio(request)
+
+
+def prepare_speakers(
+    request: TranscriptionRequest, offline: bool, progress: ModelProgress | None
+) -> None:
+    """Fetch the models that label speakers, and refuse a voice model that can't be used."""
+    if request.voice_model:
+        from .speech.speakers.embedder import load_embedder
+
+        load_embedder(Path(request.voice_model))
+    speaker_model(offline, progress)
+    if not request.voice_model:
+        voice_model_if_any(offline, progress)
 
 
 def _default_workers(threads: int) -> int:

@@ -7,6 +7,7 @@ Every run looks for its model, so what a stored chat model does not need is impo
 used.
 """
 
+import logging
 import os
 from collections.abc import Collection
 from dataclasses import replace
@@ -42,6 +43,7 @@ from .speech_default import AUTO, LISTENER, PARAKEET, WHISPER, choose_speech_mod
 from .store import MODEL_KINDS, SPEECH_KINDS, Kind, ModelProgress
 
 Name = str | os.PathLike[str]
+log = logging.getLogger(__name__)
 
 _SUBSTITUTES: dict[Kind, Collection[Kind]] = {
     "chat": ["chat"],
@@ -166,7 +168,7 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
         return voice_model(progress=progress)
     name = resolve_name(SPEAKER_MODEL if model == "speakers" else model, MODEL_KINDS)
     if name.place == SPEAKER_MODEL:
-        return speaker_model(progress=progress)
+        return _pull_speaker_models(progress)
     if is_parakeet(name):
         return speech_model(model, progress=progress)
     for entry in (stored_entry(name, "whisper"), stored_entry(name, "chat")):
@@ -183,6 +185,15 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
     if _is_cut_off(path):
         raise StreamersError(f"{path} is cut off or damaged. Fetch it again.")
     return path
+
+
+def _pull_speaker_models(progress: ModelProgress | None) -> Path:
+    segmenter = speaker_model(progress=progress)
+    try:
+        voice_model(progress=progress)
+    except StreamersError as error:
+        log.warning("without the voice model, a weaker method tells speakers apart: %s", error)
+    return segmenter
 
 
 def _start_of_auto(offline: bool, progress: ModelProgress | None) -> Path:

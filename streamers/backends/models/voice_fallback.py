@@ -15,8 +15,8 @@ _FAILED = "notes/voice-model-not-fetched-1"  # an empty file
 _RETRY_SECONDS = 86_400
 
 MISSING_VOICE_MODEL = (
-    "the voice model could not be fetched, so speakers are told apart by a weaker method.\n"
-    "It is tried at most once a day. To try now, run: streamgen models pull voice-model"
+    "the voice model could not be fetched, so a weaker method tells speakers apart. "
+    "It is tried once a day, or now with: streamgen models pull voice-model"
 )
 
 

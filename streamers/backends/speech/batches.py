@@ -5,6 +5,7 @@ Where each speaker has a channel, what one microphone hears of the others is sil
 
 import math
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -14,7 +15,8 @@ from .audio.samples import Blocks, Samples, silence
 from .audio.voice import FRAME, Voice
 from .audio.windows import Window, WindowCutter
 from .recognizer import Language
-from .speakers.tracker import Timeline, VoiceTracker
+from .speakers.timeline import Timeline
+from .speakers.tracker import VoiceTracker
 from .words import Segment
 
 MOST_FIRST_WINDOWS = 4
@@ -34,7 +36,8 @@ class WindowBatch:
     windows: list[Window]
     reached: float
     """No later batch has speech before this time."""
-    speakers: Timeline | None = None
+    speakers: Future[Timeline] | None = None
+    """It comes once some more of the recording is heard, and before the next batch does."""
     heard: Sequence[Voice] = ()
     """What the voice detector has given since the batch before."""
 
@@ -101,9 +104,17 @@ class WindowBatcher:
         self._cutters = [new_cutter(0)]
         self._windows: list[Window] = []
         self._batches_given = 0
+        self._unlabelled: tuple[Future[Timeline], float] | None = None  # and how far it reaches
 
     def batches(self, blocks: Blocks) -> Generator[WindowBatch, None, None]:
         """An error in reading is raised only after the audio before it has been given."""
+        try:
+            yield from self._read(blocks)
+        finally:
+            if self._unlabelled:  # the reading was given up, and the writer may be waiting
+                self._unlabelled[0].cancel()
+
+    def _read(self, blocks: Blocks) -> Generator[WindowBatch, None, None]:
         failure = None
         with closing(blocks):
             while True:
@@ -116,6 +127,7 @@ class WindowBatcher:
                     break
                 yield from self._feed(block, last=False)
         yield from self._feed(silence(), last=True)
+        self._label_last_batch()
         if failure:
             raise failure
 
@@ -125,6 +137,8 @@ class WindowBatcher:
             self._cutters.append(self._new_cutter(len(self._cutters)))
         if self._tracker:
             self._tracker.feed(block)
+            if self._unlabelled and self._tracker.has_heard_beyond(self._unlabelled[1]):
+                self._label_last_batch()
         # With several channels, a batch ends only once all of them have had the block.
         is_mono = len(self._cutters) == 1
         for number, cutter in enumerate(self._cutters):
@@ -147,10 +161,21 @@ class WindowBatcher:
         reached = min(cutter.held.offset for cutter in self._cutters)
         if not self._tracker:
             return WindowBatch(windows, reached, heard=heard)
-        self._tracker.settle(reached)
-        speakers = Timeline(list(self._tracker.timeline.stretches))
-        self._tracker.timeline.forget(reached)
+        self._label_last_batch()
+        speakers: Future[Timeline] = Future()
+        self._unlabelled = speakers, reached
+        if self._tracker.has_heard_beyond(reached):
+            self._label_last_batch()
         return WindowBatch(windows, reached, speakers, heard)
+
+    def _label_last_batch(self) -> None:
+        if self._tracker and self._unlabelled:
+            speakers, reached = self._unlabelled
+            self._tracker.settle(reached)
+            timeline = self._tracker.timeline
+            speakers.set_result(Timeline(list(timeline.stretches), timeline.prints))
+            self._unlabelled = None
+            timeline.forget(reached)
 
 
 def _without_bleed(block: Samples) -> Samples:

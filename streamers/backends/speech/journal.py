@@ -1,7 +1,7 @@
 """Stores a long file's progress, so that a run that stopped can go on with the same result.
 
 `progress/v1/KEY.said` has the plan of the batches, and then each batch's result. `KEY.heard` has
-what the voice detector and the speakers' model gave. So a run is resumed by replay: reading the
+what the voice detector and the speakers' models gave. So a run is resumed by replay: reading the
 audio again rebuilds the same state, without running a model. A run holds the lock `KEY.lock`.
 Whatever goes wrong here costs time only.
 """
@@ -170,7 +170,12 @@ def _key(request: TranscriptionRequest, model: object) -> str:
         speaker_names=(),
         word_timestamps=False,
     )
-    identity = ascii((_METHOD, audio, model, settings.to_json(), request.labels_speakers))
+    fields = json.loads(settings.to_json())
+    # Jobs were stored before these fields came, and keep their keys.
+    del fields["voices"], fields["voice_model"]  # `model` has the latter's identity
+    if not request.vocabulary:
+        del fields["vocabulary"]
+    identity = ascii((_METHOD, audio, model, json.dumps(fields), request.labels_speakers))
     return hashlib.sha256(identity.encode()).hexdigest()[:24]
 
 

@@ -6,11 +6,11 @@ decode and resample -> voice detection -> windows cut at pauses -> workers -> wr
 import math
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import count
-from pathlib import Path
 from queue import SimpleQueue
 
 from ...clocks import short_clock
@@ -20,13 +20,12 @@ from ...requests import TranscriptionRequest
 from .audio.containers import is_named_file
 from .audio.opening import Excerpt
 from .audio.samples import Recall, always_compute
-from .audio.voice import Voice, VoiceDetector, frames
+from .audio.voice import VoiceDetector, frames
 from .audio.windows import WindowCutter
 from .batches import BatchPlan, BatchResult, WindowBatch, WindowBatcher
 from .journal import Journal, has_progress, stopped_at
 from .recognizer import LanguageRelay, Recognition, Recognizer, SpeechModel
-from .speakers.pieces import Segmenter
-from .speakers.tracker import VoiceTracker
+from .speakers.models import SpeakerModels
 from .words import Segment
 from .writer import TranscriptWriter
 
@@ -46,13 +45,13 @@ class RecordingTranscription:
         model: SpeechModel,
         recognizer: Recognizer,
         writer: TranscriptWriter,
-        speaker_model: Path | None,
+        speakers: SpeakerModels | None,
     ) -> None:
         self._request = request
         self._model = model
         self._recognizer = recognizer
         self._writer = writer
-        self._speaker_model = speaker_model
+        self._speakers = speakers
         self._unwritten: list[Segment] = []
 
     def run(self, audio: Excerpt) -> Iterator[None]:
@@ -61,7 +60,7 @@ class RecordingTranscription:
         finished = False
         try:
             plan = BatchPlan(self._model.batch_size, self._model.workers)
-            if self._speaker_model:
+            if self._speakers:
                 plan = _PLAN_WITH_SPEAKERS
             earlier = []
             if journal:
@@ -88,18 +87,44 @@ class RecordingTranscription:
             return None
         try:
             self._refuse_to_start_again()
-            return Journal(request, self._model.identity, afresh=not request.resume)
+            self._keep_to_the_method_begun_with()
+            job = self._job(self._model.identity)
+            return Journal(request, job, afresh=not request.resume)
         except OSError:
             return None
+
+    def _job(self, speech_model: object) -> object:
+        """The models that a job's progress depends on."""
+        if self._speakers and self._speakers.embedder:
+            return speech_model, self._speakers.identity
+        return speech_model
+
+    def _has_progress(self, speech_model: object) -> bool:
+        jobs = self._job(speech_model), speech_model
+        return any(has_progress(self._request, job) for job in jobs)
+
+    def _keep_to_the_method_begun_with(self) -> None:
+        """A job that began without a voice model goes on without one, so that its numbers hold."""
+        request, speech_model = self._request, self._model.identity
+        if not (self._speakers and self._speakers.embedder):
+            return
+        if request.resume and has_progress(request, self._job(speech_model)):
+            return
+        if stopped_at(request, speech_model):
+            self._speakers = replace(self._speakers, embedder=None)
+            self._writer.warn(
+                "this job began without the voice model, and goes on so. "
+                "For better speakers, start afresh with --no-resume"
+            )
 
     def _refuse_to_start_again(self) -> None:
         """A job that another model began is given up only if the request says so."""
         request = self._request
         other = self._model.stands_in_for()
-        if other is None or (request.resume and has_progress(request, self._model.identity)):
+        if other is None or (request.resume and self._has_progress(self._model.identity)):
             return
         name, identity = other
-        if reached := stopped_at(request, identity):
+        if reached := stopped_at(request, self._job(identity)) or stopped_at(request, identity):
             raise StreamersError(
                 f"an earlier run with {name} stopped at {short_clock(reached)} of {request.label}."
                 f"\nGo on with -m {name}, or start afresh with --no-resume."
@@ -114,9 +139,8 @@ class RecordingTranscription:
             return WindowCutter(VoiceDetector(request.vad, recall), frames(request.start), channel)
 
         tracker = None
-        if self._speaker_model:
-            segmenter = Segmenter(self._speaker_model, recall)
-            tracker = VoiceTracker(segmenter, request.speaker_count, audio.start)
+        if self._speakers:
+            tracker = self._speakers.tracker(request.speaker_count, audio.start, recall)
         reader = WindowBatcher(new_cutter, tracker, plan, audio.known_end)
         return reader.batches(audio.blocks(self._writer.warn))
 
@@ -138,10 +162,12 @@ class RecordingTranscription:
                 taken = self._writer.call.interrupt.wait_for(workers.take)
                 if taken is None:
                     return
-                result, heard = taken
+                result, batch = taken
                 if journal and number >= len(earlier):
                     journal.add(result)
-                self._writer.hear(heard)
+                self._writer.hear(batch.heard)
+                if batch.speakers:
+                    self._writer.prints = batch.speakers.result().prints
                 self._write(result)
                 yield
 
@@ -185,15 +211,16 @@ class _BatchWorkers:
     ) -> None:
         self._recognizer = recognizer
         self._earlier = earlier
-        self._results: SimpleQueue[tuple[Future[BatchResult], Sequence[Voice]] | None]
+        self._results: SimpleQueue[tuple[Future[BatchResult], WindowBatch, bool] | None]
         self._results = SimpleQueue()
         self._free_workers = threading.Semaphore(workers)
         self._room_for_results = threading.Semaphore(_BATCHES_AHEAD * workers)
         self._closed = False
+        self._introduced: set[int] = set()  # the speakers who have had words
         self._reading = in_background(lambda: self._read(batches))
 
-    def take(self) -> tuple[BatchResult, Sequence[Voice]] | None:
-        """The next result, and what the voice detector heard up to it.
+    def take(self) -> tuple[BatchResult, WindowBatch] | None:
+        """The next result, and its batch without the audio.
 
         After the last comes None, or the error that ended the reading.
         """
@@ -201,9 +228,22 @@ class _BatchWorkers:
         if queued is None:
             self._reading.result()
             return None
-        result, heard = queued
-        result.add_done_callback(lambda _: self._room_for_results.release())
-        return result.result(), heard
+        recognized, batch, is_new = queued
+        result = recognized.result()
+        self._room_for_results.release()
+        if batch.speakers is None:
+            return result, batch
+        try:
+            speakers = batch.speakers.result()
+        except CancelledError:
+            self._reading.result()  # which has failed
+            raise
+        if is_new:
+            result = replace(
+                result, segments=speakers.split_by_speaker(result.segments, self._introduced)
+            )
+        self._introduced.update(segment.speaker for segment in result.segments)
+        return result, batch
 
     def close(self) -> None:
         """Start no more batches."""
@@ -218,14 +258,15 @@ class _BatchWorkers:
                     if self._closed:
                         return
                     self._room_for_results.acquire()
+                    without_audio = replace(batch, windows=[])
                     if number < len(self._earlier):
-                        self._results.put((_finished(self._earlier[number]), batch.heard))
+                        self._results.put((_finished(self._earlier[number]), without_audio, False))
                         continue
                     self._free_workers.acquire()
                     if self._closed:
                         return
                     work = partial(self._recognize, batch, number == 0, relay)
-                    self._results.put((in_background(work, awaited=True), batch.heard))
+                    self._results.put((in_background(work, awaited=True), without_audio, True))
                     relay = relay.following()
         finally:
             self._results.put(None)
@@ -235,14 +276,11 @@ class _BatchWorkers:
             found = Recognition([])
             if batch.windows:
                 found = self._recognizer.recognize(batch.windows, is_first, relay)
-            segments = found.segments
-            if batch.speakers:
-                segments = batch.speakers.split_by_speaker(segments)
         finally:
             self._free_workers.release()
             relay.send(relay.receive())  # unless it was sent: the next batch must not wait for ever
         return BatchResult(
-            segments, batch.reached, found.opening_language, relay.sent(), found.warnings
+            found.segments, batch.reached, found.opening_language, relay.sent(), found.warnings
         )
 
 

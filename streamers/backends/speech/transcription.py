@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
-from pathlib import Path
 
 from ...events import Start
 from ...interrupt import Interrupt, in_background
 from ...requests import TranscriptionRequest
 from ..call import Call, Steps
+from ..models.voice_fallback import MISSING_VOICE_MODEL
 from .audio.opening import Excerpt, open_audio
 from .audio.samples import Audio
 from .live.transcription import LiveTranscription
 from .recognizer import Language, SpeechModel
 from .recordings import RecordingTranscription
+from .speakers.models import SpeakerModels
 from .writer import TranscriptWriter
 
 
@@ -22,18 +23,21 @@ def transcribe(
     call: Call,
     model: SpeechModel,
     model_name: str,
-    fetch_speaker_model: Callable[[], Path],
+    load_speaker_models: Callable[[], SpeakerModels],
 ) -> Steps:
     """The steps of a request, each of which feeds `call` something."""
     recognizer = model.new_recognizer(request, model_name)
-    speaker_model = None
+    speakers = None
     if request.labels_speakers and not request.channels:
-        speaker_model = call.interrupt.wait_for(fetch_speaker_model)
+        speakers = call.interrupt.wait_for(load_speaker_models)
     source = _open(request, call.interrupt)
     with closing(Excerpt(source, request.start, request.end)) as audio:
         name = recognizer.model_name or model_name
         start = Start(name, file=request.label, duration=source.duration, device=model.device)
-        writer = TranscriptWriter(call, request, start, recognizer, model.tokenizer)
+        voice_model = speakers.identity if speakers else None
+        writer = TranscriptWriter(call, request, start, recognizer, model.tokenizer, voice_model)
+        if speakers and not voice_model:
+            writer.warn(MISSING_VOICE_MODEL)
         if recognizer.fixed_language:
             writer.begin(Language(recognizer.fixed_language, 1.0))
         if recognizer.request_warning:
@@ -41,9 +45,9 @@ def transcribe(
         yield
         try:
             if request.live:
-                yield from LiveTranscription(request, recognizer, writer, speaker_model).run(audio)
+                yield from LiveTranscription(request, recognizer, writer, speakers).run(audio)
             else:
-                recorded = RecordingTranscription(request, model, recognizer, writer, speaker_model)
+                recorded = RecordingTranscription(request, model, recognizer, writer, speakers)
                 yield from recorded.run(audio)
         finally:
             writer.send_warnings()

@@ -5,7 +5,7 @@ accounts for is reported as a `Gap`.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
@@ -21,6 +21,8 @@ from ..call import Call
 from .audio.voice import FRAME_SECONDS, SPEECH, Voice, frames
 from .audio.windows import MARGIN_FRAMES, MARGIN_SECONDS
 from .recognizer import Language, Recognizer
+from .speakers.known import Namer
+from .speakers.timeline import VoicePrint
 from .words import TimedWord
 
 # Of a distant or soft speaker the detector hears only the loudest syllables. So a gap needs little
@@ -37,6 +39,7 @@ class TranscriptWriter:
     """Turns words into ids and events, on the calling thread.
 
     `start` is the request's first event, which is held back until the language is known.
+    `voice_model` is the identity of the model that makes the speakers' prints.
     """
 
     def __init__(
@@ -46,14 +49,18 @@ class TranscriptWriter:
         start: Start,
         recognizer: Recognizer,
         tokenizer: Any,
+        voice_model: str | None = None,
     ) -> None:
         self.call = call
         self.has_begun = False
+        self.prints: Mapping[int, VoicePrint] = {}
+        """The latest of each speaker, by which a known voice gets its name."""
         self._request = request
         self._start = start
         self._recognizer = recognizer
         self._first_timestamp_id: int = tokenizer.token_to_id("<|notimestamps|>") + 1
         self._warnings: SimpleQueue[str] = SimpleQueue()
+        self._namer = Namer(request, voice_model, self.warn)
         self._order_of_appearance: dict[int, int] = {}  # by the speaker's own number
         self._speaker: str | None = None  # of the open chunk
         self._language: str | None = None  # of the open chunk
@@ -100,9 +107,11 @@ class TranscriptWriter:
         self._send_gaps(self._gap_finder.gaps_before(start))
         if request.channels:
             self._time = min(self._time, start)  # people talk across each other
+            place = speaker
         else:
-            speaker = self._order_of_appearance.setdefault(speaker, len(self._order_of_appearance))
-        self._speaker = request.speaker_label(speaker) if request.labels_speakers else None
+            place = self._order_of_appearance.setdefault(speaker, len(self._order_of_appearance))
+        if request.labels_speakers:
+            self._speaker = self._namer.label(place, speaker, self.prints)
         self._language = language
         self._window_offset = offset
         self.call.events.speaker = self._speaker

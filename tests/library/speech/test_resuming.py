@@ -1,3 +1,5 @@
+import hashlib
+import json
 import os
 import resource
 import signal
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 from support.running import HARBOUR, MARKET, ROOT, read_until, run, start
 from support.sound import samples_of, write
+from support.voice_models import write_voice_model
 
 from streamers import StreamersError, TranscriptionRequest
 from streamers.backends.models import speaker_model
@@ -35,6 +38,7 @@ def kept(talk):
 
 def test_a_killed_run_goes_on_and_gives_what_one_run_does(talk):
     job = ("transcribe", "-m", "tiny", "-t", 1, "--speakers", "-f", "json", talk)
+    job += ("--voice-model", write_voice_model(talk.with_name("voices.onnx")))
     whole = run(*job)
     assert (whole.err, kept(talk)) == ("", [])
     with start(*job, "-f", "text") as process:
@@ -54,8 +58,8 @@ def test_a_cache_that_fills_up_costs_no_words(talk):
     assert (done.out.count("lighthouse"), done.err, kept(talk)) == (2, "", [])
 
 
-def stop_early(transcriber, talk):
-    events = transcriber.events(TranscriptionRequest(talk, resume=True))
+def stop_early(transcriber, talk, **options):
+    events = transcriber.events(TranscriptionRequest(talk, resume=True, **options))
     next(event for event in events if event.type == "chunk_end")
     events.close()
 
@@ -81,6 +85,39 @@ def test_other_audio_or_settings_start_afresh_and_old_progress_expires(transcrib
     write(talk, TALK / 2)
     assert not resumes(transcriber, talk)
     assert set(old).isdisjoint(kept(talk))
+
+
+def test_a_job_that_began_without_a_voice_model_goes_on_without_one(transcriber, talk):
+    model = write_voice_model(talk.with_name("voices.onnx"))
+    (talk.parent / "cache/notes").mkdir()
+    (talk.parent / "cache/notes/voice-model-not-fetched-1").touch()
+
+    def chunks_and_warnings(**options):
+        request = TranscriptionRequest(talk, speakers=True, **options)
+        found = list(transcriber.events(request))
+        warnings = " ".join(each.message for each in found if each.type == "warning")
+        return [each.chunk for each in found if each.type == "chunk_end"], warnings
+
+    whole, warnings = chunks_and_warnings()
+    assert "the voice model could not be fetched" in warnings
+    stop_early(transcriber, talk, speakers=True)
+    resumed, warnings = chunks_and_warnings(resume=True, voice_model=model)
+    assert "began without the voice model" in warnings and "going on from" in warnings
+    assert (resumed, kept(talk)) == (whole, [])
+
+
+def test_a_jobs_key_is_that_of_format_1(talk):
+    settings = {"chunk": "word", "special": False, "index": None, "audio": "", "language": None}
+    settings |= {"task": "transcribe", "initial_prompt": None, "beam_size": None, "vad": True}
+    settings |= {"word_timestamps": False, "track": None, "pcm_rate": None, "live": False}
+    settings |= {"until_silence": None, "start": 0, "end": None, "speakers": True}
+    settings |= {"speaker_count": None, "speaker_names": [], "channels": False, "resume": True}
+    settings |= {"microphone": None, "name": None}
+    file = talk.stat()
+    audio = file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+    key = hashlib.sha256(ascii((1, audio, "a model", json.dumps(settings), True)).encode())
+    Journal(TranscriptionRequest(talk, speakers=True), "a model", afresh=False).close(False)
+    assert {file.stem for file in kept(talk)} == {key.hexdigest()[:24]}
 
 
 def test_damaged_progress_costs_time_only(transcriber, talk):

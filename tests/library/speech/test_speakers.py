@@ -17,10 +17,10 @@ from support.sound import (
 
 from streamers import TranscriptionRequest, Word
 from streamers.backends.models import speaker_model
-from streamers.backends.speech.audio.samples import always_compute
 from streamers.backends.speech.recognizer import Recognition
-from streamers.backends.speech.speakers.pieces import Segmenter
-from streamers.backends.speech.speakers.tracker import Stretch, Timeline, VoiceTracker
+from streamers.backends.speech.speakers.models import SpeakerModels
+from streamers.backends.speech.speakers.timeline import Stretch, Timeline
+from streamers.backends.speech.speakers.tracker import VoiceTracker
 from streamers.backends.whisper import Transcriber
 from streamers.backends.whisper.engine import Shape
 from streamers.backends.whisper.recognizer import WhisperRecognizer
@@ -76,8 +76,10 @@ def test_free_memory_and_workers_change_no_speakers_batches(whisper_folder, monk
 
 
 def test_a_voice_is_known_again_much_later_and_memory_is_level():
-    segmenter = Segmenter(speaker_model(), always_compute)
-    tracker, audio = VoiceTracker(segmenter, None, 0), [HIM, *[HER] * 5, silence(900), HIM]
+    tracker, audio = (
+        SpeakerModels(speaker_model(), None).tracker(),
+        [HIM, *[HER] * 5, silence(900), HIM],
+    )
     for part in audio:
         for at in range(0, len(part), 8 * RATE):
             tracker.feed(part[at : at + 8 * RATE])

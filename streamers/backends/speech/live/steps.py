@@ -1,13 +1,15 @@
 """Takes each step of live audio, on the recognizing thread: samples in, committed words out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from ....chunk import Word
 from ....requests import TranscriptionRequest
 from ..audio.samples import RATE, Samples, mix
 from ..audio.voice import FRAME_SECONDS, LIKELY, SPEECH, Voice, VoiceDetector, frames
 from ..audio.windows import Window
 from ..recognizer import Language, Recognizer
+from ..speakers.timeline import VoicePrint
 from ..speakers.tracker import ChannelTracker, VoiceTracker
 from ..words import TimedWord, text_of
 from .agreement import Agreement, Decision
@@ -26,6 +28,7 @@ class Update:
     decision: Decision | None = None
     speakers: tuple[int, ...] = ()
     """The speaker of each of the decision's words."""
+    prints: Mapping[int, VoicePrint] | None = None
 
 
 class LiveStepper:
@@ -46,7 +49,7 @@ class LiveStepper:
         self._seconds_since_pass = 0.0
         self._language: Language | None = None
         self._unlabelled: list[TimedWord] = []
-        self._speaker: int | None = None
+        self._last: tuple[Word, int] | None = None  # the last word, and its speaker
 
     def step(self, block: Samples, last: bool, stalled_seconds: float) -> Iterator[Update | Voice]:
         """Hear a block. `stalled_seconds` is how long none has come, once that makes a pause.
@@ -110,16 +113,17 @@ class LiveStepper:
         known_until = self._tracker.settle(words[-1].word.end, may_wait=not has_ended)
         ready = [each for each in words if each.word.end <= known_until + FRAME_SECONDS]
         self._unlabelled = words[len(ready) :]
-        speakers = self._tracker.timeline.speakers_of([each.word for each in ready], self._speaker)
+        timeline = self._tracker.timeline
+        speakers = timeline.speakers_of([each.word for each in ready], self._last)
         if speakers:
-            self._speaker = speakers[-1]
+            self._last = ready[-1].word, speakers[-1]
         decision = replace(
             decision,
             words=ready,
             partial=text_of(self._unlabelled) + decision.partial,
             paused=decision.paused and not self._unlabelled,
         )
-        return Update(heard_seconds, decision, tuple(speakers))
+        return Update(heard_seconds, decision, tuple(speakers), timeline.prints)
 
 
 class _EndingQuiet:

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path
 from queue import SimpleQueue
 
 import numpy as np
@@ -17,10 +16,10 @@ from ....interrupt import in_background
 from ....requests import TranscriptionRequest
 from ....sentences import binds_next, is_last_word
 from ..audio.opening import Excerpt
-from ..audio.samples import RATE, Blocks, Samples, always_compute, silence
+from ..audio.samples import RATE, Blocks, Samples, silence
 from ..audio.voice import Voice
 from ..recognizer import Recognizer
-from ..speakers.pieces import Segmenter
+from ..speakers.models import SpeakerModels
 from ..speakers.tracker import ChannelTracker, VoiceTracker
 from ..words import breaks_chunk
 from ..writer import TranscriptWriter
@@ -192,12 +191,12 @@ class LiveTranscription:
         request: TranscriptionRequest,
         recognizer: Recognizer,
         writer: TranscriptWriter,
-        speaker_model: Path | None,
+        speakers: SpeakerModels | None,
     ) -> None:
         self._request = request
         self._recognizer = recognizer
         self._writer = writer
-        self._speaker_model = speaker_model
+        self._speakers = speakers
         self._messages: SimpleQueue[Update | Voice | _Arrived | _Signal] = SimpleQueue()
         self._chunk: _OpenChunk | None = None
         self._model: str | None = None  # of the latest pass
@@ -233,9 +232,8 @@ class LiveTranscription:
     def _new_tracker(self, start: float) -> VoiceTracker | ChannelTracker | None:
         if self._request.channels:
             return ChannelTracker(start)
-        if self._speaker_model:
-            segmenter = Segmenter(self._speaker_model, always_compute)
-            return VoiceTracker(segmenter, self._request.speaker_count, start)
+        if self._speakers:
+            return self._speakers.tracker(self._request.speaker_count, start)
         return None
 
     def _recognize(self, inbox: Inbox, stepper: LiveStepper) -> None:
@@ -263,6 +261,7 @@ class LiveTranscription:
             message = self._messages.get()
             if isinstance(message, Update):
                 if message.decision:
+                    writer.prints = message.prints or writer.prints
                     self._write(message.decision, message.speakers)
                 writer.report_progress(message.heard_seconds)
             elif isinstance(message, Voice):

@@ -48,12 +48,16 @@ class Embedder:
         self._full_scale = 32768 if metadata.get("normalize_samples") == "0" else 1
         self.size = self._tried_size()
         """How many numbers a vector has."""
+        self.of_noise = self.embed(np.random.default_rng(0).standard_normal(RATE, np.float32) / 10)
+        """What any steady sound gives, such as a hiss or a hum, in which there is no voice."""
 
     def embed(self, samples: Samples) -> Samples:
         """The unit vector of one voice's speech. A second gives a rough one, and ten a good one."""
         least = _FRAME + (_FEWEST_FRAMES - 1) * _HOP
         sound = np.resize(levelled(samples), max(least, len(samples)))
         vector = self._run(filter_banks(sound * self._full_scale)).reshape(-1)
+        # Some exports end in a ReLU. Without this, all their vectors would have a part in common.
+        vector = vector - vector.mean()
         return np.asarray(vector / (np.linalg.norm(vector) + 1e-12), np.float32)
 
     def _run(self, banks: Samples) -> Samples:

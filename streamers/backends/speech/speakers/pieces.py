@@ -1,4 +1,4 @@
-"""Cuts speech into pieces of a second or two, each likely to have one voice, and describes them.
+"""Cuts speech into pieces of a second or two, each likely to have one voice.
 
 A small network, the segmenter, tells which voices are active in each ten seconds of audio.
 """
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -39,10 +40,6 @@ _AROUND_FRAMES = 12  # on each side, which are compared to find a change
 _BLIP_FRAMES = 8  # a shorter run of speech makes no piece
 _SHORTEST_FRAMES = 20
 _LONGEST_FRAMES = 148
-_QUIETEST_SHARE = 0.4  # of a piece's frames, which say more of the room than of the voice
-_OVER_NOISE = 2.5  # 11 dB. Speech that is fainter would be taken for one more voice
-_FAINT_WEIGHT = 1e-3  # not 0, so that no piece is empty
-_OVERLAP_DISCOUNT = 0.8
 
 
 @dataclass(frozen=True)
@@ -77,6 +74,14 @@ class Segmenter:
         return np.asarray(shifted[: len(samples) // STEP], np.float32)
 
 
+class Cut(NamedTuple):
+    """Speech from the frame `first` up to `end`, and for each frame how likely two voices are."""
+
+    first: int
+    end: int
+    overlap: np.ndarray
+
+
 @dataclass(frozen=True)
 class Piece:
     """Speech from the frame `first` up to `end`, and how it sounds."""
@@ -84,10 +89,7 @@ class Piece:
     first: int
     end: int
     moments: np.ndarray
-    """The sum of the outer products of (1, cepstra), in seconds: all that a Gaussian needs.
-
-    So `[0, 0]` is the seconds of speech, and `[0, 1:]` the sum of the cepstra.
-    """
+    """How it sounds, as a matrix that can be added to another's. `[0, 0]` is its seconds."""
     voices: np.ndarray
     """For each of the segmenter's spans, the seconds that it gave to each of its three voices."""
 
@@ -119,20 +121,16 @@ def _mel_filters() -> np.ndarray:
     return np.array([np.interp(hertz, edges[at : at + 3], [0, 1, 0]) for at in range(_BANDS)]).T
 
 
-def cut_into_pieces(first: int, features: Samples, spans: list[HeardSpan]) -> Iterator[Piece]:
-    """`features` are the rows of `describe`, from the frame `first` on."""
-    heard = _consensus(first, len(features), spans)
-    loudness = features[:, 0]
-    noise_floor = float(min(np.quantile(loudness, 0.1) + _OVER_NOISE, np.median(loudness)))
+def cut(first: int, loudness: Samples, spans: list[HeardSpan]) -> Iterator[Cut]:
+    """`loudness` is the first column of `describe`, from the frame `first` on."""
+    heard = _consensus(first, len(loudness), [span for span in spans if span.first + SPAN > first])
     smooth_loudness = np.convolve(loudness, np.hanning(11))[5:-5]
     spoken = np.flatnonzero(heard.speech > _SPEECH)
     for run in np.split(spoken, np.flatnonzero(np.diff(spoken) > _PAUSE_FRAMES) + 1):
         if len(run) < _BLIP_FRAMES:
             continue
         for low, high in _divide(int(run[0]), int(run[-1]) + 1, heard.change, smooth_loudness):
-            moments = _moments(features[low:high], heard.overlap[low:high], noise_floor)
-            voices = _seconds_by_voice(first + low, first + high, spans)
-            yield Piece(first + low, first + high, moments, voices)
+            yield Cut(first + low, first + high, heard.overlap[low:high])
 
 
 def _divide(low: int, high: int, change: np.ndarray, loudness: np.ndarray) -> list[tuple[int, int]]:
@@ -150,18 +148,8 @@ def _divide(low: int, high: int, change: np.ndarray, loudness: np.ndarray) -> li
     return _divide(low, cut, change, loudness) + _divide(cut, high, change, loudness)
 
 
-def _moments(features: Samples, overlap: np.ndarray, noise_floor: float) -> np.ndarray:
-    """A piece's moments, in which faint frames and those with two voices count for little."""
-    rows = features.astype(float)
-    loudness = rows[:, 0]
-    is_loud = loudness >= max(noise_floor, np.quantile(loudness, _QUIETEST_SHARE))
-    weights = np.where(is_loud, 1.0, 0.0) + _FAINT_WEIGHT
-    seconds = weights * (1 - _OVERLAP_DISCOUNT * overlap) / FRAMES_A_SECOND
-    rows[:, 0] = 1
-    return np.asarray((rows.T * seconds) @ rows)
-
-
-def _seconds_by_voice(first: int, end: int, spans: list[HeardSpan]) -> np.ndarray:
+def seconds_by_voice(first: int, end: int, spans: list[HeardSpan]) -> np.ndarray:
+    """The `voices` of a piece."""
     frame_counts = [
         span.activity[max(0, first - span.first) : max(0, end - span.first)].sum(axis=0)
         for span in spans

@@ -1,117 +1,29 @@
-"""Follows voices through a stream, gives each a number that lasts, and each word its speaker.
+"""Follows voices through a stream, and gives each a number that lasts.
 
 Recent speech is grouped afresh each time, and a group takes the number that most of it was given
 before, so an early mistake does not last. Older speech is kept only as a sum for each speaker.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ....chunk import Word
-from ....sentences import is_last_word
-from ..audio.samples import RATE, Samples, silence
-from ..words import Segment, words_in
-from .pieces import (
-    CEPSTRA,
-    FFT,
-    FRAMES_A_SECOND,
-    SPAN,
-    STEP,
-    HeardSpan,
-    Piece,
-    Segmenter,
-    cut_into_pieces,
-    describe,
-)
-from .voices import Grouping, SpeakerCount, best_path, group_by_voice
+from ..audio.samples import Samples, silence
+from .pieces import CEPSTRA, FFT, FRAMES_A_SECOND, SPAN, STEP, HeardSpan, Piece, Segmenter, describe
+from .timeline import Stretch, Timeline
+from .voices import Describer, Grouping, SpeakerCount, group_by_voice
 
-# What a change of speaker costs, in seconds of evidence.
-_CHANGE_COST = 0.5
-_CHANGE_COST_AT_A_BREAK = 0.1
-_BREAK_SECONDS = 0.4
-
-_RECENT_FRAMES = round(30 * FRAMES_A_SECOND)  # that are settled, but still grouped afresh
+_HEARD_AHEAD_FRAMES = round(30 * FRAMES_A_SECOND)  # of what is settled because too much is not
 _MOST_UNSETTLED_FRAMES = round(180 * FRAMES_A_SECOND)  # grouping takes the square of the time
 _LONGEST_WAIT_FRAMES = round(6 * FRAMES_A_SECOND)
 _FAMILIAR = 3  # the log of the odds from which live words need not wait
 _KNOWN_VOTES = 2 * _MOST_UNSETTLED_FRAMES  # more than recent frames could ever have
+_STRAY_SECONDS = 1  # a shorter piece may fit nobody by chance
 _MOST_SPEAKERS = 32
 _NOBODY = -1
 
 _QUIET = 1e-4  # a frame's power at -64 dB
-
-
-class Stretch(NamedTuple):
-    """How surely a speaker is heard in each frame, from the frame `first` on."""
-
-    speaker: int
-    first: int
-    activity: Samples
-
-
-@dataclass
-class Timeline:
-    """The stretches in which each speaker was heard."""
-
-    stretches: list[Stretch] = field(default_factory=list)
-
-    def forget(self, seconds: float) -> None:
-        """Drop the stretches that end before `seconds`."""
-        frame = seconds * RATE / STEP
-        self.stretches = [
-            each for each in self.stretches if each.first + len(each.activity) > frame
-        ]
-
-    def speakers_of(self, words: list[Word], before: int | None = None) -> list[int]:
-        """Each word's speaker: whoever was heard then. A change costs least between sentences.
-
-        `before` is the speaker of the word before them.
-        """
-        speakers = sorted({before or 0, *(stretch.speaker for stretch in self.stretches)})
-        evidence = [[_CHANGE_COST_AT_A_BREAK if each == before else 0.0 for each in speakers]]
-        for heard in map(self._seconds_heard, words):
-            evidence.append([heard[speaker] for speaker in speakers])
-        costs = list(map(_change_cost, [None, *words], words))
-        _, *columns = best_path(np.array(evidence), costs)
-        return [speakers[column] for column in columns]
-
-    def split_by_speaker(self, segments: list[Segment]) -> list[Segment]:
-        """Each segment with its speaker, cut where that changes."""
-        speakers = iter(self.speakers_of([timed.word for timed in words_in(segments)]))
-        parts: list[Segment] = []
-        for segment in segments:
-            current = None
-            for timed in segment.words:
-                speaker = next(speakers)
-                if speaker != current:
-                    parts.append(replace(segment, words=[], speaker=speaker))
-                    current = speaker
-                parts[-1].words.append(timed)
-        return parts
-
-    def _seconds_heard(self, word: Word) -> defaultdict[int, float]:
-        """For how long each speaker is heard during the word."""
-        low = int(word.start * RATE / STEP)
-        high = int(word.end * RATE / STEP) + 1
-        seconds: defaultdict[int, float] = defaultdict(float)
-        for speaker, first, activity in self.stretches:
-            during = activity[max(0, low - first) : max(0, high - first)]
-            seconds[speaker] += float(during.sum()) * STEP / RATE
-        return seconds
-
-
-def _change_cost(previous: Word | None, word: Word) -> float:
-    if (
-        previous is None
-        or is_last_word(previous.word)
-        or word.start - previous.end > _BREAK_SECONDS
-    ):
-        return _CHANGE_COST_AT_A_BREAK
-    return _CHANGE_COST
 
 
 class VoiceTracker:
@@ -122,10 +34,16 @@ class VoiceTracker:
     """
 
     def __init__(
-        self, segmenter: Segmenter, count: int | Sequence[int] | None, start: float
+        self,
+        segmenter: Segmenter,
+        describer: Describer,
+        count: int | Sequence[int] | None,
+        start: float,
     ) -> None:
         self.timeline = Timeline()
+        self._frames_ahead = round(describer.look_ahead_seconds * FRAMES_A_SECOND)
         self._segmenter = segmenter
+        self._describer = describer
         if isinstance(count, int):
             count = (count, count)
         self._count = SpeakerCount(*(count or (1, _MOST_SPEAKERS)))
@@ -136,9 +54,11 @@ class VoiceTracker:
         self._samples = silence()
         self._spans: list[HeardSpan] = []
         self._known: dict[int, np.ndarray] = {}  # the moments of each speaker's older speech
+        self._strays: deque[np.ndarray] = deque(maxlen=describer.most_strays)
         self._lasting: set[int] = set()  # the numbers that were more than a passing mistake
 
     def feed(self, samples: Samples) -> None:
+        self._describer.feed(samples)
         self._samples = np.concatenate([self._samples, samples])
         undescribed = self._samples[(self._end - self._next_span) * STEP :]
         if len(undescribed) >= FFT:
@@ -147,8 +67,13 @@ class VoiceTracker:
             self._spans.append(self._segmenter.hear(self._next_span, self._samples[: SPAN * STEP]))
             self._next_span += SPAN // 2  # spans overlap by half
             self._samples = self._samples[SPAN // 2 * STEP :]
-        if self._end - self._settled_end > _MOST_UNSETTLED_FRAMES:
-            self.settle((self._end - _RECENT_FRAMES) / FRAMES_A_SECOND)
+        if self._end - self._settled_end > _MOST_UNSETTLED_FRAMES + self._frames_ahead:
+            ahead = max(self._frames_ahead, _HEARD_AHEAD_FRAMES)
+            self.settle((self._end - ahead) / FRAMES_A_SECOND)
+
+    def has_heard_beyond(self, seconds: float) -> bool:
+        """Whether a file's words up to `seconds` have waited for enough of what follows."""
+        return not self._frames_ahead or self._end >= seconds * FRAMES_A_SECOND + self._frames_ahead
 
     def settle(self, seconds: float, may_wait: bool = False) -> float:
         """Put all before `seconds` on the timeline. Gives how far that got.
@@ -158,10 +83,11 @@ class VoiceTracker:
         until = min(round(seconds * FRAMES_A_SECOND), self._end)
         if until <= self._settled_end:
             return seconds
-        pieces = list(cut_into_pieces(self._first, self._features, self._spans_for(until)))
-        grouping = Grouping([], [], [])
+        pieces = self._describer.pieces(self._first, self._features, self._spans_for(until))
+        grouping = Grouping([], [], [], [])
         if pieces:
-            grouping = group_by_voice(list(self._known.values()), pieces, self._count)
+            older = [*self._known.values(), *self._strays]
+            grouping = group_by_voice(older, pieces, self._count, self._describer)
         if may_wait:
             unfamiliar = self._first_unfamiliar(pieces, grouping.fits, until)
             if unfamiliar:
@@ -169,12 +95,11 @@ class VoiceTracker:
                 seconds = until / FRAMES_A_SECOND
 
         speaker_of = self._number_groups(grouping, pieces, until)
-        speakers = [speaker_of.get(group, _NOBODY) for group in grouping.of_pieces]
-        self._put_on_timeline(pieces, speakers, until)
-        old_before = until - _RECENT_FRAMES
+        self._put_on_timeline(grouping, speaker_of, pieces, until)
+        old_before = until - round(self._describer.recent_seconds * FRAMES_A_SECOND)
         if pieces:
-            known_speakers = [speaker_of.get(group, _NOBODY) for group in grouping.of_known]
-            self._sum_up_old_speech(known_speakers, pieces, speakers, old_before)
+            self._take_prints(grouping, speaker_of, pieces)
+            self._sum_up_old_speech(grouping, speaker_of, pieces, old_before)
         self._drop_old_frames(pieces, old_before)
         return seconds
 
@@ -226,26 +151,47 @@ class VoiceTracker:
             votes.update((group, speaker) for speaker in given.tolist() if speaker != _NOBODY)
         return votes
 
-    def _put_on_timeline(self, pieces: list[Piece], speakers: list[int], until: int) -> None:
+    def _put_on_timeline(
+        self, grouping: Grouping, speaker_of: dict[int, int], pieces: list[Piece], until: int
+    ) -> None:
         done = self._settled_end
         self._settled = np.pad(self._settled, (0, max(0, until - done)), constant_values=_NOBODY)
-        for piece, speaker in zip(pieces, speakers, strict=True):
+        for piece, own, rivals in zip(pieces, grouping.of_pieces, grouping.rivals, strict=True):
             low = max(piece.first, done)
             high = min(piece.end, until)
-            if low < high:
-                self._settled[low - self._first : high - self._first] = speaker
-                self.timeline.stretches.append(
-                    Stretch(speaker, low, np.ones(high - low, np.float32))
-                )
+            if low >= high:
+                continue
+            self._settled[low - self._first : high - self._first] = speaker_of[own]
+            for group, sureness in ({own: 1} | rivals).items():
+                if group in speaker_of:
+                    activity = np.full(high - low, sureness, np.float32)
+                    self.timeline.stretches.append(Stretch(speaker_of[group], low, activity))
+
+    def _take_prints(
+        self, grouping: Grouping, speaker_of: dict[int, int], pieces: list[Piece]
+    ) -> None:
+        groups = np.array(grouping.of_known + grouping.of_pieces)
+        older = [*self._known.values(), *self._strays]
+        moments = np.array(older + [piece.moments for piece in pieces])
+        prints = dict(self.timeline.prints)  # another thread may be reading the last ones
+        for group, speaker in speaker_of.items():
+            if found := self._describer.print_of(moments[groups == group].sum(axis=0)):
+                prints[speaker] = found
+        self.timeline.prints = prints
 
     def _sum_up_old_speech(
-        self, known_speakers: list[int], pieces: list[Piece], speakers: list[int], before: int
+        self, grouping: Grouping, speaker_of: dict[int, int], pieces: list[Piece], before: int
     ) -> None:
         """Add the pieces that end by `before` to their speakers' sums, and join merged sums."""
-        old = list(zip(known_speakers, self._known.values(), strict=True))
-        for piece, speaker in zip(pieces, speakers, strict=True):
-            if piece.end <= before:
-                old.append((speaker, piece.moments))
+        known_speakers = [speaker_of.get(group, _NOBODY) for group in grouping.of_known]
+        old = list(zip(known_speakers, self._known.values(), strict=False))
+        for piece, group, fit in zip(pieces, grouping.of_pieces, grouping.fits, strict=True):
+            if piece.end > before:
+                break
+            if self._strays.maxlen and fit < 0 and piece.moments[0, 0] >= _STRAY_SECONDS:
+                self._strays.append(piece.moments)
+            else:
+                old.append((speaker_of[group], piece.moments))
         self._known = {}
         for speaker, moments in old:
             self._known[speaker] = self._known.get(speaker, 0) + moments

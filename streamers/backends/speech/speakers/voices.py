@@ -1,34 +1,58 @@
 """Groups pieces of speech by their voice.
 
-A voice is a Gaussian over cepstra. Two groups are one voice if a single Gaussian explains both
-better than two do, by their marginal likelihoods. The segmenter's hearing is a second vote.
+A `Describer` says how alike two sounds are. The segmenter's hearing is a second vote.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .pieces import CEPSTRA, Piece
+from ..audio.samples import Samples
+from .pieces import HeardSpan, Piece
+from .timeline import VoicePrint, best_path
 
-_SAMPLES_A_SECOND = 7  # that are independent, as neighbouring frames are not
-_ENOUGH_SECONDS = 6  # a Gaussian is only nearly right, so that more would tell any two apart
-_NEW_SECONDS = 2.2  # of a voice's loudest frames, before it can be someone new
-_MEAN_PRIOR = 11  # in samples
-_SPREAD_PRIOR = 55
-_PRIOR = np.diag([_MEAN_PRIOR] + [_SPREAD_PRIOR] * CEPSTRA)
 # The log-odds for each second in which the segmenter heard one voice, or two. The latter is the
-# reliable verdict. Both level off after some seconds.
+# reliable verdict.
 _HEARD_ALIKE = 1.5
 _HEARD_APART = 5
-_HEARD_SECONDS = 8
 _SWITCH_COST = 3  # in log-odds, of another voice in the next piece
 _SWITCH_COST_AT_A_PAUSE = 1
-_REPEAT_DISTANCE = 0.9  # one voice's pieces are about three times as far apart
 _TOO_FEW_COST = 6  # against a merge that would leave fewer voices than there are said to be
 _ROUNDS = 2  # of moving pieces between groups
+
+
+class Describer(Protocol):
+    """A way to describe the voices of one stream, as the `moments` of its pieces."""
+
+    new_seconds: float
+    """How much of a voice must be heard before it can be someone new."""
+    segmenter_seconds: float
+    """After how long the segmenter's vote levels off. Beside a better judge, that is soon."""
+    doubt_odds: float
+    """A piece may also hold a second voice, if that fits by less than this much worse."""
+    well_known_seconds: float
+    """Two voices that have both said this much are never joined."""
+    recent_seconds: float
+    """How long speech is still grouped afresh, once it has its speaker."""
+    look_ahead_seconds: float
+    """How much of a file to hear, beyond the words that get their speakers."""
+    most_strays: int
+    """How many old pieces that fit nobody to keep, in case their speaker says more."""
+
+    def feed(self, samples: Samples) -> None: ...
+
+    def pieces(self, first: int, features: Samples, spans: list[HeardSpan]) -> list[Piece]:
+        """The pieces from the frame `first` on, which is where the rows of `features` start."""
+
+    def comparable(self, moments: np.ndarray) -> np.ndarray:
+        """All the moments that are to be grouped, in the form that `likeness` takes."""
+
+    def likeness(self, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """The log of the odds that two sums of moments are one voice."""
+
+    def print_of(self, moments: np.ndarray) -> VoicePrint | None: ...
 
 
 class SpeakerCount(NamedTuple):
@@ -46,6 +70,8 @@ class Grouping:
     of_pieces: list[int]
     fits: list[float]
     """For each piece, the log of the odds that it is in the voice of the rest of its group."""
+    rivals: list[dict[int, float]]
+    """For each piece, the other groups that may be heard in it, and how surely, up to 1."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +80,15 @@ class _Sounds:
 
     moments: np.ndarray
     voices: np.ndarray
+    describer: Describer
 
     def __getitem__(self, rows: np.ndarray | int) -> "_Sounds":
-        return _Sounds(self.moments[rows], self.voices[rows])
+        return replace(self, moments=self.moments[rows], voices=self.voices[rows])
 
     def summed(self, members: np.ndarray) -> "_Sounds":
         """A sum for each row of `members`, which marks the rows that go into it."""
-        return _Sounds(
-            np.tensordot(members, self.moments, 1), np.tensordot(members, self.voices, 1)
-        )
+        moments = np.tensordot(members, self.moments, 1)
+        return replace(self, moments=moments, voices=np.tensordot(members, self.voices, 1))
 
     @property
     def seconds(self) -> np.ndarray:
@@ -70,14 +96,8 @@ class _Sounds:
 
     def likeness(self, other: "_Sounds") -> np.ndarray:
         """The log of the odds that they are one voice."""
-        ours, theirs = self._as_samples(), other._as_samples()
-        by_spectrum = _evidence(ours + theirs) - _evidence(ours) - _evidence(theirs)
-        return np.asarray(by_spectrum + self._likeness_by_segmenter(other))
-
-    def _as_samples(self) -> np.ndarray:
-        """The moments in independent samples, with no more than enough of them."""
-        share = np.minimum(1, _ENOUGH_SECONDS / (self.moments[..., :1, :1] + 1e-9))
-        return np.asarray(self.moments * share * _SAMPLES_A_SECOND)
+        by_sound = self.describer.likeness(self.moments, other.moments)
+        return np.asarray(by_sound + self._likeness_by_segmenter(other))
 
     def _likeness_by_segmenter(self, other: "_Sounds") -> np.ndarray:
         """Each span that heard both says whether it took them for the same voice."""
@@ -85,17 +105,22 @@ class _Sounds:
         same = (self.voices * other.voices).sum(axis=-1) / (our_seconds * their_seconds + 1e-9)
         shared_seconds = np.minimum(our_seconds, their_seconds)
         odds = (shared_seconds * (same * _HEARD_ALIKE - (1 - same) * _HEARD_APART)).sum(axis=-1)
-        return np.asarray(odds / (1 + shared_seconds.sum(axis=-1) / _HEARD_SECONDS))
+        levelling = 1 + shared_seconds.sum(axis=-1) / self.describer.segmenter_seconds
+        return np.asarray(odds / levelling)
 
 
-def group_by_voice(known: list[np.ndarray], pieces: list[Piece], count: SpeakerCount) -> Grouping:
+def group_by_voice(
+    known: list[np.ndarray], pieces: list[Piece], count: SpeakerCount, describer: Describer
+) -> Grouping:
     """Group the `pieces`, and the moments of the voices `known` from earlier speech."""
-    moments = _whitened(np.array(known + [piece.moments for piece in pieces]))
+    moments = describer.comparable(np.array(known + [piece.moments for piece in pieces]))
     unheard = [np.zeros_like(pieces[0].voices) for _ in known]  # no span reaches back to them
     voices = np.array(unheard + [piece.voices for piece in pieces])
-    sounds = _Sounds(_discount_repeats(moments), voices)
+    sounds = _Sounds(moments, voices, describer)
     piece_rows = len(known) + np.arange(len(pieces))
-    well_known = [row for row, each in enumerate(known) if each[0, 0] >= _ENOUGH_SECONDS]
+    well_known = [
+        row for row, each in enumerate(known) if each[0, 0] >= describer.well_known_seconds
+    ]
     switch_costs = [
         _SWITCH_COST_AT_A_PAUSE if after.first > before.end else _SWITCH_COST
         for before, after in pairwise(pieces)
@@ -109,18 +134,25 @@ def group_by_voice(known: list[np.ndarray], pieces: list[Piece], count: SpeakerC
         groups[piece_rows] = numbers[path]
         groups = _merge(sounds, groups, count, well_known)
     return Grouping(
+        rivals=_rivals(sounds, piece_rows, groups),
         of_known=groups[: len(known)].tolist(),
         of_pieces=groups[piece_rows].tolist(),
         fits=fits[np.arange(len(pieces)), path].tolist(),
     )
 
 
-def _discount_repeats(moments: np.ndarray) -> np.ndarray:
-    """A passage that is played again is no new evidence, and would become a voice of its own."""
-    means = moments[:, 0, 1:] / moments[:, :1, 0]
-    distances = np.linalg.norm(means - means[:, None], axis=2)
-    copies = np.count_nonzero(distances < _REPEAT_DISTANCE, axis=1)
-    return np.asarray(moments / copies[:, None, None])
+def _rivals(sounds: _Sounds, rows: np.ndarray, groups: np.ndarray) -> list[dict[int, float]]:
+    """A change that the segmenter missed leaves two voices in a piece, which then fits both."""
+    rivals: list[dict[int, float]] = [{} for _ in rows]
+    doubt = sounds.describer.doubt_odds
+    if doubt:
+        fits = {group: _fit(sounds, rows, groups == group) for group in set(groups.tolist())}
+        for at, own in enumerate(groups[rows].tolist()):
+            for group, fit in fits.items():
+                margin = max(0, fits[own][at] - fit[at])
+                if group != own and margin < doubt:
+                    rivals[at][group] = 1 - margin / doubt
+    return rivals
 
 
 def _fit(sounds: _Sounds, rows: np.ndarray, is_member: np.ndarray) -> np.ndarray:
@@ -141,11 +173,12 @@ def _merge(
     alive = np.arange(groups.max() + 1)
     sums = sounds.summed(groups == alive[:, None])
     odds = np.full((len(alive), len(alive)), -np.inf)
+    new_seconds = sounds.describer.new_seconds
 
     def compare(one: int, others: np.ndarray) -> None:
         likeness = sums[one].likeness(sums[others])
         # What is too short to be someone new gets odds just above even, in the same order.
-        is_short = np.minimum(sums.seconds[one], sums.seconds[others]) < _NEW_SECONDS
+        is_short = np.minimum(sums.seconds[one], sums.seconds[others]) < new_seconds
         likeness = np.where(is_short & (likeness <= 0), 1e-3 / (1 + np.abs(likeness)), likeness)
         if one in groups[well_known]:
             # Two voices as one would be broad enough to draw in a third, and in time all.
@@ -158,7 +191,7 @@ def _merge(
     while len(alive) > 1:
         kept, gone = divmod(int(odds.argmax()), len(odds))
         needed_odds = 0
-        if len(alive) == count.fewest and sums.seconds[[kept, gone]].min() >= _NEW_SECONDS:
+        if len(alive) == count.fewest and sums.seconds[[kept, gone]].min() >= new_seconds:
             needed_odds = _TOO_FEW_COST
         if len(alive) <= count.most and odds[kept, gone] <= needed_odds:
             break
@@ -169,49 +202,3 @@ def _merge(
         odds[gone] = odds[:, gone] = -np.inf
         compare(kept, alive[alive != kept])
     return groups
-
-
-def best_path(fits: np.ndarray, switch_costs: Sequence[float]) -> list[int]:
-    """A column for each row of `fits`, by a Viterbi search.
-
-    `switch_costs` has the cost of a change of column, between each row and the next.
-    """
-    columns = np.arange(fits.shape[1])
-    scores = fits[0]
-    came_from = []
-    for fit, cost in zip(fits[1:], switch_costs, strict=True):
-        switched = scores.max() - cost
-        came_from.append(np.where(scores >= switched, columns, scores.argmax()))
-        scores = np.maximum(scores, switched) + fit
-    backwards = [int(scores.argmax())]
-    for sources in reversed(came_from):
-        backwards.append(int(sources[backwards[-1]]))
-    return backwards[::-1]
-
-
-def _whitened(moments: np.ndarray) -> np.ndarray:
-    """The moments, centred on the recording's mean, and scaled by the spread within a piece."""
-    seconds = moments[:, 0, 0]
-    sums = moments[:, 0, 1:]
-    scatter = moments[:, 1:, 1:] - sums[:, :, None] * sums[:, None, :] / seconds[:, None, None]
-    weights = np.minimum(1, _ENOUGH_SECONDS / seconds)
-    weights /= weights @ seconds
-    mean = weights @ sums
-    covariance = np.tensordot(weights, scatter, 1) + np.eye(CEPSTRA) / 100
-    scale = np.linalg.inv(np.linalg.cholesky(covariance))
-    transform = np.eye(CEPSTRA + 1)  # of (1, cepstra)
-    transform[1:, 1:] = scale
-    transform[1:, 0] = -scale @ mean
-    return np.asarray(transform @ moments @ transform.T)
-
-
-def _evidence(moments: np.ndarray) -> np.ndarray:
-    """Nearly the log marginal likelihood under a normal-inverse-Wishart prior."""
-    mean_samples = moments[..., 0, 0] + _MEAN_PRIOR
-    spread_samples = moments[..., 0, 0] + _SPREAD_PRIOR
-    _, log_determinant = np.linalg.slogdet(moments + _PRIOR)
-    log_volume = log_determinant - np.log(mean_samples) - CEPSTRA * np.log(spread_samples)
-    mean_cost = np.log(mean_samples / _MEAN_PRIOR)
-    spread_cost = (CEPSTRA + 1) / 2 * np.log(spread_samples / _SPREAD_PRIOR)
-    misfit = (spread_samples + CEPSTRA / 2) * log_volume
-    return np.asarray(-(misfit + CEPSTRA * (mean_cost + spread_cost)) / 2)
