@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from streamers import StreamersError, TranscriptionRequest
 from streamers.clocks import clock_seconds
@@ -104,10 +104,7 @@ class AudioOptions:
             raise OptionConflict(
                 "--until-silence ends a live run. Add --mic or --live.", "--until-silence"
             )
-        start = _seconds("--start", self.start) or 0
-        end = _seconds("--end", self.end)
-        if end is not None and end <= start:
-            raise UsageError(f"--end {self.end} must come after the start.", "--end")
+        start, end = excerpt_seconds(self.start, self.end)
         name = self.names[index]
         return TranscriptionRequest(
             self._open(name),
@@ -153,12 +150,26 @@ def _is_recording(path: Path) -> bool:
     return not (path.is_dir() or PAGE_COPY.fullmatch(path.name))
 
 
+def excerpt_seconds(start: str | None, end: str | None) -> tuple[float, float | None]:
+    """The values of `--start` and `--end`."""
+    first, last = _seconds("--start", start) or 0, _seconds("--end", end)
+    if last is not None and last <= first:
+        raise UsageError(f"--end {end} must come after the start.", "--end")
+    return first, last
+
+
 def _seconds(name: str, given: str | None) -> float | None:
     if given is None:
         return None
     if not _TIME.fullmatch(given):
         raise UsageError(f"{name} takes seconds or H:MM:SS, not {given!r}.", name)
     return clock_seconds(given)
+
+
+def voice_model_option() -> Any:
+    return option(
+        "--voice-model", metavar="FILE", help="Tell voices apart with this ONNX embedding model."
+    )
 
 
 @option_group
@@ -206,9 +217,8 @@ class RecognitionOptions:
     channels: bool = switch(
         "--channels", help="Take each audio channel for one speaker, as in a recorded call."
     )
-    voice_model: Path | None = option(
-        "--voice-model", metavar="FILE", help="Tell voices apart with this ONNX embedding model."
-    )
+    voice_model: Path | None = voice_model_option()
+    no_voices: bool = switch("--no-voices", help="Number the speakers that `voices` knows, too.")
     no_resume: bool = switch(
         "--no-resume", help="Start afresh, even if an earlier run stopped part way."
     )

@@ -1,6 +1,7 @@
 """`streamgen transcribe` turns recordings, a live stream or the microphone into text."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
@@ -11,7 +12,6 @@ from typing import Literal
 from typer import Typer
 
 from streamers import StreamersError, TranscriptionRequest
-from streamers.backends import models
 from streamers.clocks import clock
 from streamers.errors import OutputError, UsageError
 from streamers.events import End, Event, Gap
@@ -20,6 +20,7 @@ from streamers.formats import Layout
 from streamers.protocols import SpeechBackend
 from streamers.transcripts import SavedTranscript, is_transcript, read_transcript
 from streamers.transcripts.corrections import Corrections
+from streamers.voices import KnownVoice, known_voices
 
 from ..errors import explain
 from ..hosting.opening import find_speech_model, open_backend
@@ -41,7 +42,7 @@ from .transcript import CorrectionOptions, TranscriptOptions
 SECTIONS = {
     "Common options": "--model --language --format --timestamps --speakers --beside --mic",
     "Files": "--output-dir --output-file --suffix --skip-existing --overwrite --no-copy",
-    "Speakers": "--speaker-count --speaker-names --channels --voice-model",
+    "Speakers": "--speaker-count --speaker-names --channels --no-voices --voice-model",
     "Corrections": "--clean --replace --rename --times-from",
     "Subtitles": "--max-line-width --max-line-count --max-cps --speaker-labels --highlight-words",
     "Live audio": "--live --mic-device --until-silence --pcm",
@@ -54,6 +55,7 @@ SECTIONS = {
 
 Outcome = Literal["done", "skipped", "failed"]
 _FORMATS_WITHOUT_GAPS = {"text", "srt", "vtt", "tsv"}
+_NUMBERED = re.compile(r"Speaker (\d\d?)", re.IGNORECASE)
 
 
 def register(app: Typer) -> None:
@@ -115,7 +117,9 @@ def transcribe(
         def connect(may_download: bool) -> SpeechBackend:
             offline = runtime.offline or not may_download
             if needs_speaker_model and not runtime.is_remote:
-                interrupt.wait_for(lambda: models.speaker_model(offline, console))
+                from streamers.backends.transcriber import prepare_speakers
+
+                interrupt.wait_for(lambda: prepare_speakers(requests[0], offline, console))
             spec = find_speech_model(model, model_name, offline, console, runtime)
             upcoming = (
                 request
@@ -128,6 +132,9 @@ def transcribe(
 
         for warning in filter(None, [output.naming.warning, *recognition.warnings]):
             console.warn(warning)
+        if needs_speaker_model and not recognition.no_voices:
+            voices = known_voices(console.warn)
+            requests = [_with_voices(request, voices, corrections.names) for request in requests]
         job = Recordings(model_name, connect, interrupt)
         inputs = _Inputs(console, output, job, corrections, correction.times_from, len(requests))
         for name, request, paths in zip(audio.names, requests, targets, strict=True):
@@ -159,6 +166,19 @@ def _reads_a_file(request: TranscriptionRequest) -> bool:
 
 def _is_transcript(request: TranscriptionRequest) -> bool:
     return is_transcript(request.audio, expects_audio=bool(request.live or request.pcm_rate))
+
+
+def _with_voices(
+    request: TranscriptionRequest, voices: list[KnownVoice], renamed: Iterable[str]
+) -> TranscriptionRequest:
+    """A speaker who is to be renamed by number keeps that label, so that the new name wins."""
+    if not voices:
+        return request
+    numbers = {int(found[1]) for old in renamed if (found := _NUMBERED.fullmatch(old))}
+    names = list(request.speaker_names)
+    for number in range(len(names) + 1, max(numbers, default=0) + 1):
+        names.append(f"Speaker {number}" if number in numbers else "")
+    return replace(request, voices=voices, speaker_names=names)
 
 
 def _written_language(request: TranscriptionRequest) -> str | None:
@@ -243,6 +263,8 @@ class _Inputs:
         typed = self.output.typed
         if self.corrections.clean:
             typed -= {"language"}  # which then has an effect
+        if "html" in self.output.formats:
+            typed -= {"track"}  # which chooses what the page plays
         return replay(saved, request, typed), bool(saved.speakers)
 
     def _saved_transcript(self, request: TranscriptionRequest) -> SavedTranscript | None:

@@ -21,7 +21,7 @@ _MAX_DOUBTS = 3
 _AUDIO_OPTIONS = (
     "model language initial_prompt beam_size no_vad channels track no_resume no_cache chunk "
     "special device threads compute_type keep cluster cluster_timeout cluster_insecure vocabulary "
-    "voice_model"
+    "voice_model no_voices"
 )
 _CUE_LIMITS = {"max_line_width", "max_line_count", "max_cps"}
 
@@ -225,7 +225,7 @@ def _speaker_bounds(request: TranscriptionRequest) -> tuple[float, float]:
 
 def _new_names(saved: SavedTranscript, request: TranscriptionRequest) -> dict[str, str]:
     """The name for each label: `Speaker N` takes the Nth, and any other goes by its order."""
-    names = dict(zip(saved.speakers, request.speaker_names, strict=False))
-    for number, name in enumerate(request.speaker_names, 1):
-        names[f"Speaker {number}"] = name
-    return names
+    given = {f"Speaker {number}": name for number, name in enumerate(request.speaker_names, 1)}
+    given = {label: name for label, name in given.items() if name not in ("", label)}
+    in_order = {label: f"Speaker {number}" for number, label in enumerate(saved.speakers, 1)}
+    return {label: given[place] for label, place in in_order.items() if place in given} | given

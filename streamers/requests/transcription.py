@@ -18,6 +18,8 @@ class KnownVoice(NamedTuple):
     vector: tuple[float, ...]
     seconds: float
     """How much speech it was made of."""
+    narrow: float = 0
+    """The share of that which had only a telephone's band."""
 
     def __repr__(self) -> str:
         return f"<the voice of {self.name!r}>"
@@ -120,8 +122,8 @@ def _speaker_range(count: int | Sequence[int] | None) -> tuple[int, ...] | None:
 
 def _known_voice(fields: Sequence[Any]) -> KnownVoice:
     """JSON makes lists of a voice and of its vector."""
-    name, model, vector, seconds = fields
-    return KnownVoice(name, model, tuple(vector), seconds)
+    voice = KnownVoice(*fields)
+    return voice._replace(vector=tuple(voice.vector))
 
 
 class TranscriptionOptions(SharedOptions, total=False):

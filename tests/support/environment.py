@@ -33,6 +33,7 @@ def isolate():
         "DASK_ROOT_CONFIG": f"{folder}/dask",
         "GIT_CONFIG_NOSYSTEM": "1",
         "STREAMGEN_CONFIG": os.devnull,
+        "STREAMGEN_DATA_DIR": f"{folder}/data",
         "STREAMGEN_KEEP": "0",  # a test that wants a resident process asks for `resident`
         "OPENBLAS_NUM_THREADS": "1",
         "GOMP_SPINCOUNT": "2000",  # as the command sets it, since tests run side by side

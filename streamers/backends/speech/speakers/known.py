@@ -1,42 +1,38 @@
 """Gives a speaker the name of a known voice, if that is beyond doubt, and otherwise a number.
 
-Likeness is the cosine of two prints. benchmarks/known_voices.py measures what these limits give.
+Likeness is the cosine of two prints, less what a telephone's band adds to it.
+benchmarks/known_voices.py measures what these limits give.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+import math
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
 from ....requests.transcription import KnownVoice, TranscriptionRequest
-from ..audio.samples import Samples
+from .timeline import VoicePrint
 
-SAME_PERSON = 0.65
+SAME_PERSON = 0.58
 """The likeness from which two prints are taken for one person's."""
 _LEAD = 0.1  # by which a name must fit better than any other, and no other speaker fit it better
-_LEAST_SECONDS = 2
+_SHARED_ON_A_TELEPHONE = 0.12  # by any two voices
+LEAST_PRINT_SECONDS = 2
 
 
-class HeardVoice(Protocol):
-    """The print of all that one speaker of a recording has said so far."""
-
-    @property
-    def vector(self) -> Samples: ...
-
-    @property
-    def seconds(self) -> float: ...
+def likeness(one: VoicePrint | KnownVoice, other: VoicePrint | KnownVoice) -> float:
+    shared = _SHARED_ON_A_TELEPHONE * math.sqrt(one.narrow * other.narrow)
+    return float(np.dot(one.vector, other.vector)) - shared
 
 
 def likeness_by_name(
-    vector: Samples | Sequence[float], voices: Iterable[KnownVoice], model: str | None
+    heard: VoicePrint | KnownVoice, voices: Iterable[KnownVoice], model: str | None
 ) -> dict[str, float]:
-    """For each name that has a print by this `model`, how like `vector` its nearest one is."""
-    likeness: dict[str, float] = {}
+    """For each name that has a print by this `model`, how like `heard` its nearest one is."""
+    by_name: dict[str, float] = {}
     for voice in voices:
-        if voice.model == model and len(voice.vector) == len(vector):
-            cosine = float(np.dot(vector, voice.vector))
-            likeness[voice.name] = max(cosine, likeness.get(voice.name, -1))
-    return likeness
+        if voice.model == model and len(voice.vector) == len(heard.vector):
+            by_name[voice.name] = max(likeness(heard, voice), by_name.get(voice.name, -1))
+    return by_name
 
 
 class Namer:
@@ -56,7 +52,7 @@ class Namer:
         if not request.channels:
             self._warn_of_unusable_voices()
 
-    def label(self, place: int, speaker: int, heard: Mapping[int, HeardVoice]) -> str:
+    def label(self, place: int, speaker: int, heard: Mapping[int, VoicePrint]) -> str:
         """The label of the tracker's `speaker`, who has this `place` in the order of appearance."""
         label = self._request.speaker_label(place)
         if self._request.speaker_name(place):
@@ -68,7 +64,7 @@ class Namer:
         self._numbered.add(speaker)
         return self._names.get(speaker, label)
 
-    def _name_of(self, speaker: int, heard: Mapping[int, HeardVoice]) -> str | None:
+    def _name_of(self, speaker: int, heard: Mapping[int, VoicePrint]) -> str | None:
         own = self._likeness(heard.get(speaker))
         if not own:
             return None
@@ -81,10 +77,10 @@ class Namer:
         is_given_to_another = name.casefold() in map(str.casefold, self._request.speaker_names)
         return None if is_given_to_another else name
 
-    def _likeness(self, voice: HeardVoice | None) -> dict[str, float]:
-        if voice is None or voice.seconds < _LEAST_SECONDS:
+    def _likeness(self, voice: VoicePrint | None) -> dict[str, float]:
+        if voice is None or voice.seconds < LEAST_PRINT_SECONDS:
             return {}
-        return likeness_by_name(voice.vector, self._request.voices, self._model)
+        return likeness_by_name(voice, self._request.voices, self._model)
 
     def _warn_of_unusable_voices(self) -> None:
         voices = self._request.voices
