@@ -107,7 +107,7 @@ def test_a_turn_that_was_missed_is_typed_into_a_new_paragraph(editor):
     assert editor.paragraphs()[3:] == [
         "Bob 00:15 Nine ten.",
         "Bob 00:15 Really?",
-        "Anna 00:20 So Eleven twelve.",
+        "Anna 00:19 So Eleven twelve.",
     ]
 
 

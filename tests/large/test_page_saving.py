@@ -176,3 +176,18 @@ def test_a_saved_page_plays_from_the_downloads_though_it_holds_no_path(reader):
     reader.visit(page.rename(reader.folder / "downloads" / page.name))
     reader.wait(lambda: reader.player("duration") == 30)
     assert not reader.find("#warning").is_displayed()
+
+
+@on("desktop")
+def test_a_copy_that_the_browser_saved_in_mid_correction_opens_and_can_be_corrected(reader):
+    correct(reader.open())
+    reader.caret_after("ten.")
+    reader.press(Keys.ENTER)
+    copy = reader.folder / "copy.html"
+    copy.write_text(f"<!DOCTYPE html>{reader.browser.page_source}", encoding="utf-8")
+    reader.click("#correct")
+    corrected = reader.paragraphs()
+    reader.visit(copy)
+    assert reader.paragraphs() == corrected
+    correct(reader, "One", "Won")
+    assert reader.paragraphs()[0] == "Anna 00:01 Won too three."

@@ -23,6 +23,7 @@ ARGUMENTS = (
 FIREFOX_PREFERENCES = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
+    "security.fileuri.strict_origin_policy": True,  # as users have it, though the driver does not
     "media.volume_scale": "0.0",
     "browser.download.folderList": 2,
     "browser.download.alwaysOpenPanel": False,

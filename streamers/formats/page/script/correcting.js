@@ -67,6 +67,7 @@ byId("bar").addEventListener("mousedown", (event) => {
   if (event.target.closest("button, video")) event.preventDefault();
 });
 
+byId("correct").textContent = "Correct";
 byId("legend").hidden = true;
 showTools();
 onChange(showTools);

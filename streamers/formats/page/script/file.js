@@ -41,13 +41,14 @@ function readBlock(element, id) {
     return { id, level: Number(element.tagName[1]), text: element.textContent };
   }
   const speech = element.querySelector(".speech");
-  const words = [...speech.children].map(readWord);
-  const { start, end } = words[0];
+  const words = [...speech.querySelectorAll("[data-start]")].map(readWord);
   if (element.matches(".gap")) {
-    const gap = { start, end };
-    return { id, speaker: null, voice: 0, start, text: "", words: [], heard: [], gap };
+    const { start = speech.dataset.gapStart, end = speech.dataset.gapEnd } = words[0] ?? {};
+    const gap = { start: Number(start), end: Number(end) };
+    return { id, speaker: null, voice: 0, start: gap.start, text: "", words: [], heard: [], gap };
   }
-  const name = element.querySelector("b");
+  const start = words[0]?.start ?? 0;
+  const name = element.querySelector("b[class^=voice]");
   const speaker = name?.textContent ?? null;
   const voice = Number(name?.className.match(/\d+/) ?? 0);
   return { id, speaker, voice, start, text: speech.textContent, words, heard: words, gap: null };

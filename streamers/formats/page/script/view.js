@@ -71,7 +71,10 @@ function updateParagraph(last, block, before) {
     last.isEditable = view.isCorrecting;
   }
   const speech = speechState(block, view.isCorrecting);
-  if (differ(speech, last.speech) && !isBeingComposed(block)) {
+  if (!differ(speech, last.speech)) return;
+  if (isBeingComposed(block)) {
+    last.speech = []; // it is drawn later, whatever it is by then
+  } else {
     drawSpeech(block);
     last.speech = speech;
   }
@@ -94,7 +97,10 @@ function setEditable(speech, block) {
   speech.ariaLabel = view.isCorrecting ? "Paragraph" : null;
   speech.dir = "auto";
   speech.spellcheck = false; // some browsers send the text to a server for that
-  if (block.gap) speech.dataset.note = `${gapNote(block.gap)} Type it here.`;
+  if (!block.gap) return;
+  speech.dataset.note = `${gapNote(block.gap)} Type it here.`;
+  speech.dataset.gapStart = block.gap.start.toFixed(2); // for the browser's own "Save page"
+  speech.dataset.gapEnd = block.gap.end.toFixed(2);
 }
 
 // An input method loses its word if the nodes change under it. Phones compose nearly every word.
@@ -132,7 +138,14 @@ function copyAttributes(from, to) {
   for (const { name, value } of from.attributes) to.setAttribute(name, value);
 }
 
-for (const [at, element] of [...main.children].entries()) {
-  remember(element, openedBlocks[at], openedBlocks[at - 1]);
+// The browser's own "Save page" keeps whatever state the page was in.
+if (document.body.className) {
+  document.body.className = "";
+  main.replaceChildren();
+  draw();
+} else {
+  for (const [at, element] of [...main.children].entries()) {
+    remember(element, openedBlocks[at], openedBlocks[at - 1]);
+  }
 }
 onChange(draw);
