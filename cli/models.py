@@ -1,6 +1,6 @@
 """`streamgen models` fetches, lists, unloads and deletes models."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -64,12 +64,13 @@ class RemoveOptions:
 
 @dataclass(frozen=True)
 class _Row:
-    """One line of the list. Only a loaded model has a status."""
+    """One line of the list. Only a loaded model has a status, and only another app's an app."""
 
     name: str
     kind: str
     size: str
     status: str = ""
+    app: str = ""
 
 
 def register(app: Typer) -> None:
@@ -92,20 +93,20 @@ def pull(options: PullOptions) -> None:
 def list_models(options: ListOptions) -> None:
     """Show what is stored on disk, and what is loaded in memory."""
     console = Console(panel=False)
-    stored = store.stored()
+    stored = store.stored() + store.stored_by_other_apps()
     if options.names:
         # An int8 copy may be of a model that is not ours, and is no model by itself.
         names = sorted({each.name for each in stored if each.kind not in ("cache", "int8")})
         console.write("".join(f"{name}\n" for name in names))
         return
-    rows = [_Row(each.name, each.kind, megabytes(each.size)) for each in stored]
+    rows = [_Row(each.name, each.kind, megabytes(each.size), app=each.app) for each in stored]
     for each in residents():
         rows.append(_Row(each.spec.name, "loaded", megabytes(each.memory), _status_of(each)))
     if console.on_terminal:
         _write_table(console, rows)
         return
     for row in rows:  # programs read this, so it has tabs and no header
-        console.write(f"{row.name}\t{row.kind}\t{row.size}\t{row.status}".rstrip("\t") + "\n")
+        console.write("\t".join(astuple(row)).rstrip("\t") + "\n")
 
 
 def stop(options: StopOptions) -> None:
@@ -133,11 +134,12 @@ def remove(options: RemoveOptions) -> None:
 
 
 def _write_table(console: Console, rows: list[_Row]) -> None:
-    header = _Row("NAME", "KIND", "SIZE", "STATUS")
+    header = _Row("NAME", "KIND", "SIZE", "STATUS", "FROM" if any(r.app for r in rows) else "")
     width = max(len(row.name) for row in [header, *rows])
+    status_width = max(len(row.status) for row in [header, *rows])
     for row in [header, *rows]:
-        line = f"{row.name:<{width}}  {row.kind:<9}  {row.size:>7}  {row.status}".rstrip()
-        console.write(line, "bold" if row is header else "")
+        line = f"{row.name:<{width}}  {row.kind:<9}  {row.size:>7}  {row.status:<{status_width}}"
+        console.write(f"{line}  {row.app}".rstrip(), "bold" if row is header else "")
         console.write("\n")
 
 

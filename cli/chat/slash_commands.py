@@ -186,6 +186,7 @@ def _option_names(session: Session, typed: str) -> list[str]:
 def _model_names(session: Session, typed: str) -> list[str]:
     """Stored models, whole or without their owner, and otherwise files."""
     stored = {each.name for each in models.stored() if each.kind == "chat"}
+    stored |= {each.name for each in models.stored_by_other_apps() if each.kind == "chat"}
     if typed:
         stored |= {name.rpartition("/")[2] for name in stored}
     names = sorted(name for name in stored if name.startswith(typed))

@@ -32,6 +32,7 @@ def isolate():
         "XDG_RUNTIME_DIR": folder,
         "DASK_ROOT_CONFIG": f"{folder}/dask",
         "GIT_CONFIG_NOSYSTEM": "1",
+        "OLLAMA_MODELS": f"{folder}/ollama",  # or a service's models would be found
         "STREAMGEN_CONFIG": os.devnull,
         "STREAMGEN_DATA_DIR": f"{folder}/data",
         "STREAMGEN_KEEP": "0",  # a test that wants a resident process asks for `resident`

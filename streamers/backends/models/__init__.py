@@ -20,6 +20,7 @@ __all__ = [
     "speaker_model",
     "speech_model",
     "stored",
+    "stored_by_other_apps",
     "tokenizer",
     "voice_model",
     "whisper_model",
@@ -28,7 +29,7 @@ __all__ = [
 __getattr__ = names_from(
     __name__,
     {
-        ".catalog": "Stored remove stored",
+        ".catalog": "Stored remove stored stored_by_other_apps",
         ".encoder": "Encoder",
         ".locate": "chat_model pull speaker_model speech_model tokenizer voice_model whisper_model",
         ".names": "DEFAULT_CHAT_MODEL",
@@ -38,7 +39,7 @@ __getattr__ = names_from(
 )
 
 if TYPE_CHECKING:
-    from .catalog import Stored, remove, stored
+    from .catalog import Stored, remove, stored, stored_by_other_apps
     from .encoder import Encoder
     from .locate import (
         chat_model,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import StreamersError
-from . import store
+from . import apps, store
 from .lookup import names_with_part
-from .names import CONVERTED_QUANTS, REPOS_BY_SHORT_NAME, parse_name, short_name
+from .names import CONVERTED_QUANTS, REPOS_BY_SHORT_NAME, parse_name, short_name, size_on_disk
 from .store import MODEL_KINDS, Entry
 from .stored_prompts import forget_all_prompts, prompt_files
 
@@ -28,6 +28,8 @@ class Stored:
     kind: str
     size: int
     """In bytes."""
+    app: str = ""
+    """The other app that stored it, if we did not."""
 
 
 def stored() -> list[Stored]:
@@ -40,6 +42,15 @@ def stored() -> list[Stored]:
         if paths := list_paths():
             found.append(Stored(name, "cache", _size(paths)))
     return found
+
+
+def stored_by_other_apps() -> list[Stored]:
+    """The models of ollama and LM Studio that we can use."""
+    return [
+        Stored(model.name, model.kind, size_on_disk(model.path), model.app)
+        for model in apps.app_models()
+        if model.path
+    ]
 
 
 def remove(*names: str, before: Callable[[Path], None] = lambda folder: None) -> None:
@@ -72,6 +83,11 @@ def _entries_named(name: str) -> list[Entry]:
         if any(spelling in meanings for spelling in _spellings(entry))
     ]
     if not found:
+        if theirs := apps.named(name):
+            app = theirs[0].app
+            raise StreamersError(
+                f"{theirs[0].name} is {app}'s, and streamgen only reads it. Remove it with {app}."
+            )
         if meant := names_with_part(name, MODEL_KINDS):
             raise StreamersError(f"to delete a model, give its whole name: {', '.join(meant)}")
         raise StreamersError(f"nothing is stored as {name!r}. See: streamgen models list")

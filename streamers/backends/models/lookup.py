@@ -1,10 +1,11 @@
-"""Finds the entries of the store that a name stands for, however it is spelt."""
+"""Finds what a name stands for in our store or another app's, however it is spelt."""
 
 import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...errors import StreamersError
 from . import store
@@ -12,33 +13,83 @@ from .names import (
     CONVERTED_FILE,
     CONVERTED_QUANTS,
     PREFERRED_QUANTS,
+    SPEECH_REPOS,
     ModelName,
     parse_name,
     short_name,
 )
 from .store import Entry, Kind
 
+if TYPE_CHECKING:
+    from .apps import AppModel
+
 MAX_LISTED = 5
 """The most names that an error lists."""
+APP_KINDS = ("chat", "embedding")
+"""The kinds of model that other apps store."""
 
 
 def resolve_name(model: str | os.PathLike[str], kinds: Collection[Kind]) -> ModelName:
-    """What `parse_name` gives, or else the one stored model of these kinds that has this part.
+    """What `parse_name` gives, or what `by_short_name` does, or the file of another app's model.
 
-    A part is tried last, so what is stored never changes the meaning of a path or a repo's name.
+    A path keeps its meaning whatever is stored, and so does a repo that we have.
     """
-    try:
+    if not isinstance(model, str) or model in SPEECH_REPOS:
         return parse_name(model)
+    try:
+        name = parse_name(model)
     except StreamersError:
-        names = names_with_part(model, kinds) if isinstance(model, str) else []
-        if not names:
-            raise
+        if found := by_short_name(model, kinds):
+            return found
+        raise
+    if isinstance(name.place, Path) or not _may_be_an_apps(kinds) or _is_repo_here(name, kinds):
+        return name
+    return in_another_app(model) or name
+
+
+def by_short_name(model: str, kinds: Collection[Kind]) -> ModelName | None:
+    """Our one model that has this part, or else another app's that has this name or part."""
+    ours = names_with_part(model, kinds)
+    if len(ours) == 1:
+        return parse_name(ours[0])
+    if _may_be_an_apps(kinds) and (found := in_another_app(model)):
+        return found
+    _check_is_one(model, ours)
+    from . import apps
+
+    return _file_of(model, apps.with_part(model, kinds))
+
+
+def in_another_app(model: str) -> ModelName | None:
+    """The file of the model that ollama or LM Studio has under this whole name."""
+    from . import apps
+
+    return _file_of(model, apps.named(model))
+
+
+def _file_of(given: str, found: "list[AppModel]") -> ModelName | None:
+    _check_is_one(given, [each.name for each in found])
+    return ModelName(found[0].name, found[0].path_for_use()) if found else None
+
+
+def _check_is_one(given: str, names: list[str]) -> None:
     if len(names) > 1:
         listed = ", ".join(names[:MAX_LISTED]) + (", ..." if len(names) > MAX_LISTED else "")
         raise StreamersError(
-            f"{model!r} is a part of {len(names)} stored models' names. Give more of one:\n{listed}"
+            f"{given!r} is a part of {len(names)} stored models' names. Give more of one:\n{listed}"
         )
-    return parse_name(names[0])
+
+
+def _may_be_an_apps(kinds: Collection[Kind]) -> bool:
+    return any(kind in APP_KINDS for kind in kinds)
+
+
+def _is_repo_here(name: ModelName, kinds: Collection[Kind]) -> bool:
+    if any(stored_entry(name, kind) for kind in kinds) or stored_under_another_name(name):
+        return True
+    from .hub_cache import cached_gguf
+
+    return cached_gguf(name) is not None
 
 
 def names_with_part(part: str, kinds: Collection[Kind]) -> list[str]:

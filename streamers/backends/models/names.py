@@ -137,7 +137,7 @@ def parse_name(model: "str | os.PathLike[str]") -> ModelName:
     given = os.fspath(model)
     if isinstance(model, str) and given in SPEECH_REPOS:
         return ModelName(given, SPEECH_REPOS[given])
-    if name := _on_disk(given) or _on_hub(given):
+    if name := _on_disk(given) or name_on_hub(given):
         return name
     raise StreamersError(
         f"no model {given!r}: there is no such file or folder.\n"
@@ -196,7 +196,8 @@ def _existing_path(text: str) -> Path | None:
     return Path(path).absolute() if os.path.exists(path) else None  # noqa: PTH110
 
 
-def _on_hub(given: str) -> ModelName | None:
+def name_on_hub(given: str) -> ModelName | None:
+    """The repo that a name or an address stands for, if it has the form of one."""
     address = _HUB_ADDRESS.match(given)
     rest = given[address.end() :] if address else given
     path, _, query = rest.partition("#")[0].partition("?")

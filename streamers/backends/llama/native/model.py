@@ -85,10 +85,12 @@ class LlamaModel:
             reason = library.reason()
             is_damaged = any(words in reason for words in _SIGNS_OF_DAMAGE)
             error_class = DamagedModelError if is_damaged else StreamersError
-            raise error_class(
-                f"can't load {path}: {reason}.\n"
-                "Name a whole GGUF file. If streamgen stored it, `models remove` it and retry."
-            )
+            from ...models.apps import ollama
+
+            advice = "Name a whole GGUF file. If streamgen stored it, `models remove` it and retry."
+            if ollama.is_blob(path):  # some of its models are in a form that only it reads
+                advice = ollama.ADVICE
+            raise error_class(f"can't load {path}: {reason}.\n{advice}")
         self.free = weakref.finalize(self, llama.llama_model_free, self.pointer)
         self.free.atexit = False
         self.path = path

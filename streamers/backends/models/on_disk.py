@@ -1,0 +1,54 @@
+"""Finds chat models by name alone, for callers who may neither name a path nor start a download."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import apps, store
+from .lookup import by_short_name, in_another_app, stored_entry, stored_under_another_name
+from .names import ModelName, NotStoredError, name_on_hub
+
+
+@dataclass(frozen=True)
+class ChatModelFile:
+    """A chat model's GGUF file, and a name by which `-m` finds it."""
+
+    name: str
+    path: Path
+
+
+def chat_models_on_disk() -> list[ChatModelFile]:
+    """Ours, and then other apps'. What was converted from a folder has no name but its path."""
+    ours = [
+        ChatModelFile(entry.name, entry.path)
+        for entry in store.entries()
+        if entry.kind == "chat" and not Path(entry.name).is_absolute()
+    ]
+    others = [
+        ChatModelFile(model.name, model.path)
+        for model in apps.app_models()
+        if model.path and model.kind == "chat"
+    ]
+    return ours + others
+
+
+def chat_model_on_disk(model: str) -> ChatModelFile:
+    """The one of `chat_models_on_disk` that `-m` would take this name for.
+
+    It raises `NotStoredError` if there is none, and says why if the name fits several.
+    """
+    name = name_on_hub(model) or by_short_name(model, ["chat"])
+    path = _file_of(name) if name else None
+    matches = [each for each in chat_models_on_disk() if each.path == path]
+    if not name or not matches:
+        raise NotStoredError(f"no chat model is stored as {model!r:.200}.")
+    # ollama may have one file under several names.
+    return next((each for each in matches if each.name == name.given), matches[0])
+
+
+def _file_of(name: ModelName) -> Path | None:
+    if isinstance(name.place, Path):
+        return name.place
+    if entry := stored_entry(name, "chat") or stored_under_another_name(name):
+        return entry.path
+    found = in_another_app(name.given)
+    return Path(found.place) if found else None
