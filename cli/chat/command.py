@@ -36,7 +36,8 @@ SECTIONS = {
     "The form of the answer": "--thinking --thinking-budget --choice --json-schema "
     "--grammar-file --stop --markdown",
     "Sampling": "--seed --top-k --top-p --min-p --repeat-penalty",
-    "Speed and hardware": "--keep --ctx-size --device --threads --gpu-layers --no-cache --no-draft",
+    "Speed and hardware": "--remote --keep --ctx-size --device --threads --gpu-layers --no-cache "
+    "--no-draft",
 }
 
 

@@ -18,7 +18,7 @@ from ..generate.history import KeptConversation
 from ..generate.prompt import asks_for_a_summary, fixed_forms
 from ..generate.searching import Searched, read_for_search
 from ..hosting.opening import find_chat_model, open_backend
-from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, RuntimeOptions
+from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, RuntimeOptions, at_server
 from ..options.config_file import Key
 from ..options.declaring import refuse_together
 from ..terminal.answers import AnswerPanel, SlowReading, SourceList
@@ -124,7 +124,7 @@ class Session:
         self.close()
         self._backend = self._loaded.enter_context(open_backend(spec, console, self._runtime))
         self._model = model
-        self.conversation.model = model.model
+        self.conversation.model = at_server(spec.name, spec.path) if model.remote else model.model
         return self._backend
 
 

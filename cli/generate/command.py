@@ -17,7 +17,7 @@ from streamers.events.jobs import Output
 from streamers.protocols import ChatBackend
 
 from ..hosting.opening import find_chat_model, open_backend
-from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, ClusterOptions
+from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, ClusterOptions, at_server
 from ..options.declaring import add_command, refuse_together
 from ..options.shared import OutputOptions
 from ..records.options import BatchOptions
@@ -46,7 +46,7 @@ SECTIONS = {
     "Input": "--messages --raw --no-stdin",
     "Output": "--format --markdown --chunk --show-prompt --special --logprobs --panel --stats",
     "Sampling": "--seed --top-k --top-p --min-p --repeat-penalty",
-    "Speed and hardware": "--keep --device --threads --gpu-layers --no-cache --no-draft",
+    "Speed and hardware": "--remote --keep --device --threads --gpu-layers --no-cache --no-draft",
 }
 _TOO_LONG_FOR_A_CONVERSATION = (
     ".\nShorten the last message or tool result. For a long text, use --search for a question, "
@@ -83,6 +83,7 @@ def generate(
       streamgen generate --records csv "Translate into French: {review}" < reviews.csv
     """
     _refuse_conflicts(prompt, batch, answering)
+    refuse_together("--remote", model.remote, cluster=runtime.cluster)
     with runtime.console(SMALLER_CHAT_MODELS, to_stdout=batch.output_path is None) as console:
         # Any of the files that these read may be a pipe, and Ctrl-C must not wait for it.
         conversation = interrupt.wait_for(lambda: prompt.open_conversation(model))
@@ -103,6 +104,8 @@ def generate(
                 answering.tools,
             ]
             protect_inputs(batch, model, named, prompt.file or [])
+            if model.remote and batch.records and answering.choice:
+                console.note("a server gives no probabilities of choices, so that field is empty.")
             history.leave_last()
             answer_records(
                 question,
@@ -134,6 +137,8 @@ def generate(
             if question.text and os.isatty(STDERR):
                 outputs.append(SlowReading(console.note, _FASTER_THAN_READING))
         spec = find_chat_model(model, conversation.model, question.settings, console, runtime)
+        if model.remote:
+            conversation.model = at_server(spec.name, spec.path)
         with open_backend(spec, console, runtime) as backend:
             if searched:
                 console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_SEARCH

@@ -11,9 +11,10 @@ from streamers.chat.question import Question
 from streamers.errors import UsageError
 from streamers.text_files import checked
 
-from ..hosting.options import ChatModelOptions
+from ..hosting.options import ChatModelOptions, name_and_server
 from ..hosting.resident.progress_relay import relayed_progress
 from ..options.declaring import (
+    OptionConflict,
     argument,
     option,
     option_group,
@@ -79,6 +80,13 @@ class ConversationOptions:
             conversation = KeptConversation.named(self.conversation, model.model, by_number)
         else:
             conversation = KeptConversation(model.model, self._first_messages())
+        is_numbered = by_number and (self.conversation or "").isdecimal()
+        is_from_history = self.resume or is_numbered
+        was_held_elsewhere = name_and_server(conversation.model)[1] != model.remote_url
+        has_default_server = model.remote and self.sources["remote"] < ValueSource.PRESET
+        if is_from_history and was_held_elsewhere and has_default_server:
+            # The command starts again without it, so a default never sends an old conversation.
+            raise OptionConflict("this conversation was not held with that server.", "--remote")
         if self.sources["model"] >= ValueSource.PRESET:
             conversation.model = model.model
         is_only_a_default = self.sources["system"] <= ValueSource.TABLE

@@ -35,11 +35,12 @@ _ROOM_FOR_A_COPY = 4  # times the model's files: loading and batches take more t
 class ModelSpec:
     """All that a process needs to load a model which is on disk."""
 
-    kind: Literal["chat", "whisper"]
+    kind: Literal["chat", "whisper", "remote"]
     name: str
     """As the user gave it."""
     path: str
-    """For `auto`, which finds its own models, that of the largest one which is stored."""
+    """For `auto`, which finds its own models, that of the largest one which is stored.
+    For a `remote` model, its server's address."""
     settings: dict[str, Any]
     """The keywords for `Generator` or `Transcriber`."""
 

@@ -1,4 +1,4 @@
-"""Finds a command's model, and opens its backend: here, in the resident process or on a cluster."""
+"""Finds a command's model, and opens its backend: here, resident, on a cluster or on a server."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 from streamers import GenerationRequest, StreamersError, TranscriptionRequest
 from streamers.backends import models
 from streamers.backends.hardware import usable_cores
+from streamers.errors import UsageError
 from streamers.protocols import ChatBackend, SpeechBackend
 
 from ..signals import interrupt
@@ -21,6 +22,7 @@ from .options import (
     RuntimeOptions,
     SpeechModelOptions,
     mention_unused_gpu,
+    name_and_server,
 )
 from .resident import addresses
 
@@ -37,6 +39,18 @@ def find_chat_model(
     parallel: int = DEFAULT_PARALLEL,
 ) -> ChatSpec:
     """Fetch the model if need be, unless remote workers will. `request` is the first it gets."""
+    name, earlier_server = name_and_server(name)
+    if url := model.remote_url:
+        from .remote.chat import find_remote_model
+
+        console.on_step(f"Connecting to {url}")
+        wanted = None if name == models.DEFAULT_CHAT_MODEL and "model" not in model.typed else name
+        return interrupt.wait_for(lambda: find_remote_model(url, wanted, model.ctx_size, request))
+    if earlier_server:
+        raise UsageError(
+            f"this conversation was held with a server. To send it there, add: --remote "
+            f"{earlier_server}\nTo go on with a local model, name one with -m."
+        )
     if runtime.is_remote:
         _check_constraint(request)  # or every row would fail, each on its own
         path = _absolute_if_a_path(name)
@@ -105,6 +119,12 @@ def open_backend(
     A cluster works ahead on the `upcoming` requests. A speech model that is here is loaded with its
     first recording, or with `preload` at once.
     """
+    if spec.kind == "remote":
+        from .remote.chat import RemoteChat
+
+        with closing(RemoteChat(spec)) as remote:
+            yield remote
+        return
     if isinstance(runtime, ClusterOptions) and runtime.place:
         with _on_cluster(spec, console, runtime, upcoming) as on_cluster:
             yield on_cluster

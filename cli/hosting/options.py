@@ -17,7 +17,7 @@ from streamers.backends.models.speech_default import (
 )
 from streamers.errors import UsageError
 
-from ..options.declaring import option, option_group, switch, typed_names
+from ..options.declaring import option, option_group, refuse_together, switch, typed_names
 from ..options.shared import DisplayOptions, HardwareOptions
 from ..terminal.console import Console
 from ..terminal.streams import STDERR
@@ -28,6 +28,8 @@ _LISTING_SECONDS = 5
 SMALLER_CHAT_MODELS = ("HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct")
 DEFAULT_PARALLEL = 16
 MAX_CONTEXT = 1 << 24
+_ONLY_FOR_A_LOCAL_MODEL = ("device", "threads", "gpu_layers", "keep")
+_AT_A_SERVER = re.compile(r"(?P<name>.+) at (?P<url>https?://\S+)")
 
 SMALLER_SPEECH_MODELS = ("base", "tiny")
 _Int8 = Literal["int8", "int8_float32", "int8_float16", "int8_bfloat16"]
@@ -63,8 +65,14 @@ class ChatModelOptions(HardwareOptions):
         "--model",
         metavar="MODEL",
         default=DEFAULT_CHAT_MODEL,
-        help="A GGUF file, a folder, or a Hugging Face repo such as owner/name:Q4_K_M. "
-        f"Default: {DEFAULT_CHAT_MODEL}.",
+        help="A GGUF file, a folder, a Hugging Face repo such as owner/name:Q4_K_M, or a model "
+        f"that ollama or LM Studio has. Default: {DEFAULT_CHAT_MODEL}.",
+    )
+    remote: str | None = option(
+        "--remote",
+        metavar="URL",
+        help="Send the work to this OpenAI-compatible server, whose model -m then names. "
+        "Put any key in STREAMGEN_REMOTE_KEY.",
     )
     ctx_size: int | None = option(
         "-c",
@@ -81,9 +89,38 @@ class ChatModelOptions(HardwareOptions):
     )
     typed: frozenset[str] = typed_names()
 
+    def __post_init__(self) -> None:
+        if not self.remote_url:
+            return
+        if not {"model", "remote"} <= self.typed:  # a server's name for a model may be a path
+            is_a_file = os.path.isfile(self.model)  # noqa: PTH113
+            refuse_together("--remote", self.remote, model=is_a_file)
+        for name in self.typed.intersection(_ONLY_FOR_A_LOCAL_MODEL):
+            flag = f"--{name.replace('_', '-')}"
+            raise UsageError(f"{flag} can't be used with --remote. Drop one.", "--remote")
+
+    @property
+    def remote_url(self) -> str | None:
+        if not self.remote:
+            return None
+        from .remote.address import base_url
+
+        return base_url(self.remote)
+
     def new_scope(self) -> str:
         """Under --no-cache, a resident process shares nothing with other commands either."""
         return os.urandom(8).hex() if self.no_cache else ""
+
+
+def at_server(name: str, url: str) -> str:
+    """What a conversation calls a server's model, so that it is never taken for one to download."""
+    return f"{name} at {url}"
+
+
+def name_and_server(model: str) -> tuple[str, str | None]:
+    """The parts that `at_server` joined. A local model has no server."""
+    found = _AT_A_SERVER.fullmatch(model)
+    return (found["name"], found["url"]) if found else (model, None)
 
 
 @option_group
