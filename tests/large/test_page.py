@@ -106,6 +106,12 @@ def test_shift_and_an_arrow_selects_and_does_not_seek(reader):
     assert reader.player("currentTime") == 0
 
 
+@on("desktop", "firefox")
+def test_the_keys_move_through_the_text_without_a_recording(reader):
+    reader.open(seconds=0).press("nnn", Keys.RIGHT)
+    assert reader.marked() == "six."
+
+
 @on("desktop")
 def test_tab_and_enter_play_from_a_paragraph(reader):
     reader.open()

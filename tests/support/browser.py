@@ -24,7 +24,6 @@ FIREFOX_PREFERENCES = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
     "security.fileuri.strict_origin_policy": True,  # as users have it, though the driver does not
-    "media.volume_scale": "0.0",
     "browser.download.folderList": 2,
     "browser.download.alwaysOpenPanel": False,
     "ui.primaryPointerCapabilities": 6,  # a mouse, which a headless browser does not report

@@ -68,11 +68,15 @@ class Reader:
 
     def visit(self, path):
         self.browser.get(path.as_uri())
-        self.wait(self.find("#correct").is_enabled)
+        self._wait_until_ready()
 
     def reload(self):
         self.browser.refresh()
+        self._wait_until_ready()
+
+    def _wait_until_ready(self):
         self.wait(self.find("#correct").is_enabled)
+        self.player("muted = true")  # or Firefox would need a sound card
 
     def leave(self):
         """Empty the browser's storage, and give the errors that scripts had."""

@@ -3,7 +3,7 @@
 import { fingerprint } from "./file.js";
 import { blockBeingRead, reveal } from "./following.js";
 import { mayStore } from "./keeping.js";
-import { player, seek, setSpeed } from "./player.js";
+import { player, secondsNow, seek, setSpeed } from "./player.js";
 import { alsoLookAt, recordingAddress } from "./recording.js";
 import { readBookmark, writeBookmark } from "./storage.js";
 import { elementOf } from "./view.js";
@@ -29,12 +29,12 @@ export function handOnBookmark(savedFingerprint) {
 }
 
 function bookmarkNow() {
-  const { currentTime: seconds, playbackRate: speed } = player;
-  return { seconds, speed, id: scrollY ? blockBeingRead() : null, address };
+  const id = scrollY ? blockBeingRead() : null;
+  return { seconds: secondsNow(), speed: player.playbackRate, id, address };
 }
 
 function keepBookmark() {
-  keptSecond = Math.floor(player.currentTime);
+  keptSecond = Math.floor(secondsNow());
   if (!mayStore.checked) return;
   history.scrollRestoration = "manual"; // the heights that the browser goes by are only guesses
   writeBookmark(bookmarkNow(), fingerprint);
@@ -42,6 +42,6 @@ function keepBookmark() {
 
 for (const type of ["jump", "pause", "ratechange"]) player.addEventListener(type, keepBookmark);
 player.addEventListener("timeupdate", () => {
-  if (Math.floor(player.currentTime) !== keptSecond) keepBookmark();
+  if (Math.floor(secondsNow()) !== keptSecond) keepBookmark();
 });
 addEventListener("scrollend", keepBookmark);

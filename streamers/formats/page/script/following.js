@@ -2,7 +2,7 @@
 
 import { byId, main } from "./file.js";
 import { placeAtTime, placeBeyond, spokenAt } from "./places.js";
-import { play, player, seek } from "./player.js";
+import { play, player, secondsNow, seek } from "./player.js";
 import { onChange } from "./transcript.js";
 import { idAround, speechOf, view } from "./view.js";
 
@@ -19,8 +19,8 @@ let holdStillUntil = 0;
 let settling = null; // what has just been scrolled to
 
 export function currentPlace() {
-  if (!player.currentTime && !chosenPlace) return null; // nothing has been heard yet
-  const place = placeAtTime(player.currentTime);
+  if (!secondsNow() && !chosenPlace) return null; // nothing has been heard yet
+  const place = placeAtTime(secondsNow());
   return place && spokenAt(chosenPlace)?.start === spokenAt(place).start ? chosenPlace : place;
 }
 
@@ -97,7 +97,7 @@ function topOfText() {
 function markSpokenWord() {
   const place = currentPlace();
   const element = elementAt(place);
-  const isSpoken = element && player.currentTime <= spokenAt(place).end + LINGER_SECONDS;
+  const isSpoken = element && secondsNow() <= spokenAt(place).end + LINGER_SECONDS;
   if (marked !== element || !isSpoken) marked?.removeAttribute("aria-current");
   if (isSpoken && !element.ariaCurrent) element.ariaCurrent = "true";
   marked = element;

@@ -12,9 +12,16 @@ export const transcriptEnd = openedBlocks.reduce(
 );
 const slider = byId("slider");
 const speeds = byId("speed");
+let soughtSeconds = 0;
+
+// Without a recording, the text still goes to where it was sent.
+export function secondsNow() {
+  return player.readyState ? player.currentTime : soughtSeconds;
+}
 
 export function play() {
-  player.play().catch(() => {}); // the page already says so if there is no recording
+  if (player.networkState === player.NETWORK_NO_SOURCE) return; // the page already says so
+  player.play().catch(() => {}); // as when it is paused before it has started
 }
 
 export function playOrPause() {
@@ -23,12 +30,12 @@ export function playOrPause() {
 }
 
 export function seek(seconds) {
-  player.currentTime = Math.max(0, seconds);
+  player.currentTime = soughtSeconds = Math.max(0, seconds);
   player.dispatchEvent(new Event("jump")); // unlike "seeking": at once, and also with no recording
 }
 
 export function skip(direction) {
-  seek(player.currentTime + direction * SKIP_SECONDS);
+  seek(secondsNow() + direction * SKIP_SECONDS);
 }
 
 export function setSpeed(speed) {
@@ -44,9 +51,9 @@ export function stepSpeed(direction) {
 function showTime() {
   const length = Number.isFinite(player.duration) ? player.duration : transcriptEnd;
   slider.max = length;
-  slider.value = player.currentTime;
-  slider.style.setProperty("--played", `${(100 * player.currentTime) / (length || 1)}%`);
-  slider.ariaValueText = byId("time").textContent = shortClock(player.currentTime);
+  slider.value = secondsNow();
+  slider.style.setProperty("--played", `${(100 * secondsNow()) / (length || 1)}%`);
+  slider.ariaValueText = byId("time").textContent = shortClock(secondsNow());
   byId("length").textContent = shortClock(length);
 }
 

@@ -3,7 +3,7 @@
 import { shortClock } from "./blocks.js";
 import { byId, main } from "./file.js";
 import { make } from "./markup.js";
-import { player, seek, transcriptEnd } from "./player.js";
+import { player, secondsNow, seek, transcriptEnd } from "./player.js";
 
 const SPARE_LENGTH_SECONDS = 2; // formats pad a recording differently
 const LONGEST_SILENT_END_SECONDS = 60;
@@ -71,7 +71,7 @@ picker.addEventListener("change", async () => {
   const [file] = picker.files;
   if (!file) return;
   const isInexact = await hasVariableBitRate(file);
-  chosenFile = { name: file.name, isInexact, seconds: player.currentTime };
+  chosenFile = { name: file.name, isInexact, seconds: secondsNow() };
   URL.revokeObjectURL(player.src);
   player.src = URL.createObjectURL(file);
   picker.value = ""; // so that the same file can be chosen again
