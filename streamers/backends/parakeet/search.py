@@ -18,11 +18,12 @@ _MOST_TOKENS_A_FRAME = 10  # a model that goes on past this is stuck
 
 _WIDTH = 8
 _MARGIN = 3.0  # of log-probability, by which a path may be behind the best
+_HOPEFUL_MARGIN = 6.0  # for one that is within a term
 _DURATIONS_TRIED = 2
 _MOST_TRIED = 40  # of the tokens at one step
 
 _BONUS = 1.6  # of log-probability, for each letter of a term
-_UNPAID_LETTERS = 1
+_UNPAID_LETTERS = 2
 _MOST_PAID_LETTERS = 10  # so that a long term is not heard where it is only partly said
 _TERM_MARGIN = 12  # by which a term's token may be behind the best
 
@@ -100,10 +101,10 @@ class Favour:
         return _Match(tail, paid, earned)
 
     def advance(self, match: _Match) -> float:
-        """The bonus for a term that has only begun."""
-        if match.tail not in self._beginnings:
+        """The bonus for a term that has only begun, in which its first letters count too."""
+        if not match.tail or match.tail not in self._beginnings:
             return 0
-        return _bonus(len(match.tail.rstrip())) - _bonus(match.paid)
+        return _bonus(len(match.tail.rstrip()) + _UNPAID_LETTERS) - _bonus(match.paid)
 
 
 def _bonus(letters: int) -> float:
@@ -174,9 +175,13 @@ class LeaningSearch:
     def _best(self, paths: list[_Path]) -> list[_Path]:
         """A bonus that may yet be taken back never costs a path that has none its place."""
         kept: dict[int, _Path] = {}
-        for score in (_sure_score, self._hopeful_score):
-            ranked = sorted(paths, key=score, reverse=True)[:_WIDTH]
-            least = score(ranked[0]) - _MARGIN
+        hopeful = [path for path in paths if self._favour.advance(path.match)]
+        for some, score, margin in (
+            (paths, _sure_score, _MARGIN),
+            (hopeful, self._hopeful_score, _HOPEFUL_MARGIN),
+        ):
+            least = max(map(score, paths)) - margin
+            ranked = sorted(some, key=score, reverse=True)[:_WIDTH]
             kept |= {id(path): path for path in ranked if score(path) > least}
         return list(kept.values())
 
@@ -214,4 +219,5 @@ def _is_stuck(tokens: Sequence[TimedToken]) -> bool:
 
 def _log_softmax(logits: Samples) -> Samples:
     shifted: Samples = logits - logits.max()
-    return shifted - np.log(np.exp(shifted).sum())
+    shifted -= np.log(np.exp(shifted).sum())
+    return shifted

@@ -10,13 +10,13 @@ So a long window is cut again at clear pauses, and pauses are shortened.
 
 from bisect import bisect_left
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
 
 from ..speech.audio.samples import RATE, Samples
-from ..speech.audio.voice import FRAME, FRAME_SECONDS, frames, levelled
+from ..speech.audio.voice import FRAME, FRAME_SECONDS, SPEECH, frames, levelled
 from ..speech.audio.windows import MARGIN_FRAMES, Window
 from ..speech.rehearing import confidence, weighed_speech, with_gaps_filled
 from ..speech.terms import Terms
@@ -35,7 +35,8 @@ CREDIBLE = 0.75
 """The least `confidence` of words that can be believed."""
 _DOUBTFUL = 0.8
 _SURE = 0.93  # below this, a window is worth hearing more slowly too
-_SLOWER = 1.05  # with the hiss, the longest window must still fit the encoder's 32 s
+_SLOWER = 1.08
+_MOST_SECONDS = 31.4  # so that the hiss fits too, in the 32 s that the encoder takes
 _HISS_SECONDS = 0.25
 _EVEN_ODDS = 0.5
 _CLEARLY_SURER = 0.1
@@ -63,11 +64,7 @@ def parts(window: Window) -> list[Window]:
 
 
 class Shortened:
-    """A window's sound without the middle of each pause, and the way back to the window's times.
-
-    Played `slower`, it also has a moment of hiss at each end. Of sound that starts or stops in
-    mid-speech, the model often writes nothing, and pure silence upsets it too.
-    """
+    """A window's sound without the middle of each pause, and the way back to the window's times."""
 
     def __init__(self, window: Window, slower: bool = False) -> None:
         is_kept = np.zeros(len(window), bool)
@@ -76,17 +73,25 @@ class Shortened:
         is_kept[:MARGIN_FRAMES] = is_kept[-MARGIN_FRAMES:] = True
         self._kept = np.flatnonzero(is_kept)
         self.sound: Samples = window.sound.reshape(-1, FRAME)[self._kept].reshape(-1)
-        self._is_slower = slower
+        self._stretch, self._lead = 1.0, 0.0
         if slower:
-            slowed = np.fft.irfft(np.fft.rfft(self.sound), round(len(self.sound) * _SLOWER))
-            floor = np.percentile(self.sound.reshape(-1, FRAME).std(axis=1), 10)
-            hiss = np.random.default_rng(0).normal(0, floor, round(_HISS_SECONDS * RATE))
-            self.sound = np.concatenate([hiss, slowed, hiss], dtype=np.float32)
+            self._slow_down(is_abrupt=max(window.voice[0], window.voice[-1]) >= SPEECH)
+
+    def _slow_down(self, is_abrupt: bool) -> None:
+        """Of sound that starts or stops in mid-speech, the model often writes nothing.
+
+        So that gets a moment of hiss at each end. Pure silence would upset the model too.
+        """
+        self._stretch = min(_SLOWER, _MOST_SECONDS * RATE / len(self.sound))
+        self._lead = _HISS_SECONDS if is_abrupt else 0
+        floor = np.percentile(self.sound.reshape(-1, FRAME).std(axis=1), 10)
+        hiss = np.random.default_rng(0).normal(0, floor, round(self._lead * RATE))
+        slowed = np.fft.irfft(np.fft.rfft(self.sound), round(len(self.sound) * self._stretch))
+        self.sound = np.concatenate([hiss, slowed, hiss], dtype=np.float32)
 
     def in_window(self, seconds: float) -> float:
         """The time in the window of a time in `sound`, or of its end if it is past that."""
-        if self._is_slower:
-            seconds = max(0, seconds - _HISS_SECONDS) / _SLOWER
+        seconds = max(0, seconds - self._lead) / self._stretch
         frame = min(int(seconds / FRAME_SECONDS), len(self._kept) - 1)
         within_frame = min(seconds - frame * FRAME_SECONDS, FRAME_SECONDS)
         return int(self._kept[frame]) * FRAME_SECONDS + within_frame
@@ -124,7 +129,9 @@ class WordFinder:
         if confidence(words) < _SURE:
             slower = self.first_pass(window, slower=True)
             if words or confidence(slower) >= CREDIBLE:
-                words = _likelier_of(words, slower)
+                likelier = _likelier_of(words, slower)
+                # A term is often unlikely, so it is kept from either hearing.
+                words = reduce(self._terms.taken_into, (words, slower), likelier)
         if words:
             words = self._with_doubts_settled(window, words)
             return self.with_gaps_filled(window, words, MISSED_SECONDS, retries - 1)
@@ -187,14 +194,14 @@ class WordFinder:
 
 
 def _likelier_of(first: list[TimedWord], second: list[TimedWord]) -> list[TimedWord]:
-    """Where two hearings differ, the words that are surer. A word at even odds counts as none."""
+    """Where two hearings differ, the words that are surer. A word at even odds adds nothing."""
 
     def weight(words: list[TimedWord]) -> float:
         return sum(each.word.probability - _EVEN_ODDS for each in words)
 
     chosen: list[TimedWord] = []
     for agree, ours, theirs in compared(first, second):
-        chosen += ours if agree or weight(ours) >= weight(theirs) else theirs
+        chosen += ours if agree or not theirs or weight(ours) >= weight(theirs) else theirs
     return chosen
 
 

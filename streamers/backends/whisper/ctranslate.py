@@ -119,6 +119,14 @@ class CTranslateEngine:
         times = np.maximum.accumulate(frames_of_ids) * 2 * TICK_SECONDS
         return times.tolist(), result.text_token_probs
 
+    def probabilities(self, states: np.ndarray, prompt: list[int], ids: list[int]) -> list[float]:
+        """CTranslate2 gives them only with an alignment, for which a few frames will do."""
+        start = prompt[: prompt.index(self._tokens.no_timestamps)]
+        (result,) = self._whisper.align(
+            _stack([states[::2]]), start, [ids], _ALIGN_PADDING, median_filter_width=3
+        )
+        return list(result.text_token_probs)
+
 
 def _mended_files(folder: Path, shape: Shape) -> dict[str, Any] | None:
     """The files with other alignment heads, if those stated would crash CTranslate2."""

@@ -117,6 +117,9 @@ class WhisperEngine(Protocol):
     ) -> tuple[list[float], list[float]]:
         """When each of its ids starts, then when the last ends; and each one's probability."""
 
+    def probabilities(self, states: np.ndarray, prompt: list[int], ids: list[int]) -> list[float]:
+        """Of each id of a text, after the whole prompt."""
+
 
 class SpecialTokens:
     """`wait_for_tokenizer` is first called for an id, so the tokenizer can load meanwhile.

@@ -139,6 +139,9 @@ class GraphEngine:
         frames = first_frames(belonging[-len(ids) - 1 :])
         return [frame * 2 * TICK_SECONDS for frame in frames], trace.probabilities
 
+    def probabilities(self, states: np.ndarray, prompt: list[int], ids: list[int]) -> list[float]:
+        return self._retrace(states[::2], prompt, ids).probabilities
+
     def _retrace(self, states: np.ndarray, prompt: list[int], ids: list[int]) -> Trace:
         """The trace of a text that no search gave."""
         decoder = self._new_decoder(states)

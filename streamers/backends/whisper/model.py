@@ -163,6 +163,11 @@ class WhisperModel:
         with _explaining_lack_of_memory():
             return self._engine.align(encoded, prompt, guess, seconds)
 
+    def probabilities(self, encoded: np.ndarray, prompt: list[int], ids: list[int]) -> list[float]:
+        """Of each id of a text, after the whole prompt."""
+        with _explaining_lack_of_memory():
+            return self._engine.probabilities(encoded, prompt, ids)
+
     def ids_of(self, text: str) -> list[int]:
         """The ids of text that follows other text, less any special tokens that it spells."""
         ids = self.tokenizer.encode(" " + text.strip(), add_special_tokens=False).ids

@@ -20,8 +20,9 @@ from ..speech.audio.voice import frames
 from ..speech.audio.windows import Window
 from ..speech.rehearing import confidence, weighed_speech, with_gaps_filled
 from ..speech.terms import Terms, letters_of
-from ..speech.words import Segment, TimedWord, segments_of, split_after_ids, timed_words, words_in
+from ..speech.words import Segment, TimedWord, segments_of, timed_words, words_in
 from .engine import MAX_TOKENS, Guess
+from .leaning import Leaning
 from .model import SHORT_SECONDS, Encoded, WhisperModel, encode
 
 DEFAULT_BEAM = 2
@@ -32,8 +33,6 @@ _SECONDS_A_TOKEN = 0.3  # that a slow speaker may take
 _FASTEST_WORD_SECONDS = 0.04
 _HALVE_FRAMES = frames(7)  # a shorter window is not worth halving
 _SOME_LANGUAGE = 0.8
-_MOST_PROMPTED_TERMS = 10  # the more there are, the less each is heeded
-_TOKENS_FOR_TERMS = 30  # by which they may lengthen a text
 _GAP_SECONDS = 0.5  # of speech between words, which is heard again alone
 _CREDIBLE = 0.7
 _MAYBE_SILENCE = 0.5
@@ -64,7 +63,7 @@ class WindowSearch:
         self._beam_size = request.beam_size
         self._language = language
         self._request = request
-        self._terms = terms
+        self.with_terms = Leaning(model, terms, self._prompt_with, self.words_of).with_terms
 
     def segments(
         self, encoded: Sequence[Encoded], quick: bool = False, depth: int = 0
@@ -94,27 +93,6 @@ class WindowSearch:
         times, probabilities = self._model.align(encoded.states, self.prompt, guess, window.seconds)
         return timed_words(self._model.tokenizer, ids, times, probabilities, window)
 
-    def with_terms(
-        self, encoded: Encoded, words: list[TimedWord], prefix: Sequence[int] = ()
-    ) -> list[TimedWord]:
-        """`words`, which follow the ids in `prefix`, with the vocabulary's terms put in.
-
-        The second search leans towards them by a prompt, as CTranslate2 has no other way.
-        """
-        if not (words and self._terms.favoured):
-            return words
-        likeliest = self._terms.most_like(words)[:_MOST_PROMPTED_TERMS]
-        context = f"{self._request.initial_prompt or ''} {', '.join(reversed(likeliest))}."
-        prompt = [*self._model.prompt(self._language, self._request.task, context), *prefix]
-        heard_tokens = len(prefix) + sum(len(each.ids) for each in words)
-        cap = min(MAX_TOKENS, heard_tokens + _TOKENS_FOR_TERMS)
-        beam = self._beam_size or DEFAULT_BEAM
-        (guess,) = self._model.decode([encoded.states], prompt, beam, cap)
-        _, leaning = split_after_ids(
-            self.words_of(encoded, guess), len(prefix), self._model.tokenizer
-        )
-        return self._terms.respelt(self._terms.taken_into(words, leaning))
-
     def is_silence(self, encoded: Encoded, guess: Guess) -> bool:
         """Whether the guess was made up, for a window in which nobody speaks."""
         model = self._model
@@ -129,6 +107,10 @@ class WindowSearch:
             return False
         (probabilities,) = model.languages([encoded.states])
         return max(probabilities.values()) < _SOME_LANGUAGE
+
+    def _prompt_with(self, text: str) -> list[int]:
+        context = f"{self._request.initial_prompt or ''} {text}"
+        return self._model.prompt(self._language, self._request.task, context)
 
     def _first_guesses(self, encoded: Sequence[Encoded], quick: bool) -> list[Guess]:
         if self._beam_size:

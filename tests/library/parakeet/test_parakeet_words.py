@@ -104,6 +104,42 @@ def test_a_doubtful_passage_gives_way_only_to_a_better_one(script, recognizer, a
     assert recognized(recognizer, THREE_PHRASES)[0] == text
 
 
+def test_an_unsure_window_takes_the_surer_words_of_a_slower_hearing(script, recognizer):
+    script.passes = [FIRST + said("x", 4, 5, 0.7) + said("d", 5, 6) + THIRD]
+    script.slower = [
+        said("y", 0, 1, 0.6) + said("b", 1, 2) + SECOND + THIRD + said("z", 10, 10, 0.4)
+    ]
+    assert recognized(recognizer, THREE_PHRASES)[0] == "a b c d e f"
+
+
+@pytest.mark.parametrize(("probability", "text"), [(0.9, "a b"), (0.7, "")])
+def test_words_that_only_a_slower_hearing_has_must_be_sure(script, recognizer, probability, text):
+    script.slower = [said("a b", 0, 2, probability)]
+    assert recognized(recognizer, window_of(3, (0, 2)))[0] == text
+
+
+@pytest.mark.parametrize(("vad", "text"), [(True, "a b c d e f"), (False, "a b e f")])
+def test_a_phrase_that_the_detector_is_unsure_of_is_heard_again(script, vad, text):
+    window = window_of(10, (0, 2), (8, 10))
+    window.voice[frames(4) : frames(6)] = 0.5
+    script.passes = [FIRST + THIRD, SECOND]
+    recognizer = ParakeetRecognizer(MODEL, TranscriptionRequest(None, vad=vad), "parakeet")
+    assert recognized(recognizer, window)[0] == text
+
+
+@pytest.mark.parametrize(
+    ("speech_ends", "probability", "text"),
+    [(3, 0.7, "a b"), (3, 0.9, "a b c"), (2.9, 0.7, "a b c")],
+)
+def test_a_guess_at_a_word_that_is_cut_off_is_dropped(
+    script, recognizer, speech_ends, probability, text
+):
+    window = window_of(3, (0, speech_ends))
+    window.samples[::2] *= -1
+    script.passes = [said("a b", 0, 2.7) + said("c", 2.7, 3, probability)]
+    assert recognized(recognizer, window)[0] == text
+
+
 def test_a_window_that_gives_nothing_is_tried_in_halves(script, recognizer):
     script.passes = [[], said("a b c", 0, 4), said("d e f", 6, 10)]
     assert recognized(recognizer, window_of(10, (0, 4), (6, 10))) == ("a b c d e f", [])
@@ -155,6 +191,14 @@ def test_pauses_are_shortened_and_times_lead_back():
     assert len(shortened.sound) / 16_000 == pytest.approx(6.64, abs=0.07)
     times = [shortened.in_window(seconds) for seconds in (1, 3.32, 5.64, 9)]
     assert times == pytest.approx([1, 5, 9, 10], abs=0.07)
+
+
+def test_a_slower_hearing_fits_the_encoder_and_its_times_lead_back():
+    slower = Shortened(window_of(29.9, (0, 29.9)), slower=True)
+    seconds = len(slower.sound) / 16_000
+    assert 31 < seconds < 32
+    times = [slower.in_window(each) for each in (0, seconds / 2, seconds)]
+    assert times == pytest.approx([0, 14.95, 29.9], abs=0.04)
 
 
 def test_a_model_that_never_moves_on_is_moved():

@@ -61,6 +61,15 @@ def test_other_words_with_those_letters_stay(term, heard):
     assert Terms([term], LATIN_1).respelt(said(heard)) == said(heard)
 
 
+@pytest.mark.parametrize(
+    ("heard", "probability", "written"),
+    [("Carabo", 0.6, "Carabo"), ("Scarvo", 0.6, "Skerryvoe"), ("Scarvo", 0.95, "Scarvo")],
+)
+def test_an_unsure_name_with_a_terms_consonants_is_that_term(heard, probability, written):
+    words = Terms(["Skerryvoe"], LATIN_1).respelt(said(f"to {heard}.", probability))
+    assert text_of(words) == f" to {written}."
+
+
 def test_a_name_that_the_model_hardly_knew_gets_its_capital():
     assert text_of(Terms(["Okafor"], LATIN_1).respelt(said("ask okafor", 0.3))) == " ask Okafor"
 
