@@ -1,10 +1,12 @@
 """Gives the events of each input of `transcribe`: a recording, live audio or a saved transcript."""
 
+import logging
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 from streamers import Interrupt, Interrupted, StreamersError, TranscriptionRequest
+from streamers.backends.models.voice_fallback import MISSING_VOICE_MODEL
 from streamers.clocks import short_clock
 from streamers.events import ChunkEnd, ChunkStart, End, Error, Event, Notice, Progress, Start, Text
 from streamers.events.jobs import failure
@@ -39,6 +41,7 @@ class Recordings:
         self._connect = connect
         self._interrupt = interrupt
         self._backend: SpeechBackend | None = None
+        self._has_mentioned_voice_model = False
 
     def events(self, request: TranscriptionRequest, name: str) -> Iterator[Event]:
         try:
@@ -53,11 +56,20 @@ class Recordings:
                 return
             self._backend = self._connect(True)
         for event in self._backend.events(request, self._interrupt):
+            if isinstance(event, Notice) and event.message == MISSING_VOICE_MODEL:
+                self._mention_voice_model()
+                continue
             if isinstance(event, Notice):
                 event = replace(event, message=f"{request.label}: {event.message}")
             elif isinstance(event, Start):
                 event = replace(event, file=name)
             yield event
+
+    def _mention_voice_model(self) -> None:
+        """It is the run that lacks the model, so this is said once for all its recordings."""
+        if not self._has_mentioned_voice_model:
+            self._has_mentioned_voice_model = True
+            logging.getLogger("streamers").warning(MISSING_VOICE_MODEL)
 
 
 def until_abandoned(

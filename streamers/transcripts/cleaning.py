@@ -87,7 +87,11 @@ class LanguageFollower:
 
     @staticmethod
     def _leader(votes: Counter[str], lead: int = _CLEAR_LEAD) -> str | None:
-        (first, most), (_, next_most) = [*votes.most_common(2), ("", 0), ("", 0)][:2]
+        """The language that has `lead` more votes than any other, if one has."""
+        if not votes:
+            return None
+        (first, most), *others = votes.most_common()
+        next_most = others[0][1] if others else 0
         return first if most - next_most >= lead else None
 
     def _warning(self, label: str, index: int | None) -> Iterator[Notice]:

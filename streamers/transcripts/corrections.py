@@ -181,7 +181,7 @@ class _Corrector:
                 self._starts.popleft()
             yield from self._text(part.replace(CHUNK_JOIN, ""))
 
-    def _text(self, text: str) -> Iterator[Text]:
+    def _text(self, text: str) -> Iterator[Event]:
         if text:
             yield from self._announce_chunk()
             tokens, self._tokens = self._tokens, ()

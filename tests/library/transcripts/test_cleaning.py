@@ -2,11 +2,14 @@
 
 import json
 import random
+from dataclasses import fields
 
 import pytest
 from support.running import run
 from support.transcripts import events_of, of_type, save_json, segment, word_times
 
+from streamers.backends.call import Outcome
+from streamers.backends.transcriber import Transcription
 from streamers.events import ChunkEnd, ChunkStart, End, Partial, Progress, Start, Text
 from streamers.formats import Layout
 from streamers.transcripts import cleaned, read_transcript
@@ -215,3 +218,11 @@ def test_the_command_cleans_subtitles_in_the_language_given(tmp_path):
     flags = ["--clean", "-l", "en", "--replace", tmp_path / "terms.txt", "-f", "srt"]
     done = run("transcribe", *flags, tmp_path / "a.srt")
     assert (done.out, done.err) == (cue.format("Kubo."), "")
+
+
+def test_the_library_cleans_a_recordings_result():
+    events = tuple(spoken("Um, we we left.", "Uh.", language="en"))
+    outcome = {field.name: getattr(events[-1], field.name) for field in fields(Outcome)}
+    result = Transcription(**outcome, text="", language="en", duration=2, _events=events).cleaned()
+    assert (result.text, result.format("text")) == (" We left.", "We left.\n")
+    assert [chunk.start for chunk in result.chunks] == [0]

@@ -7,6 +7,7 @@ from support.running import HARBOUR, run
 from support.transcripts import events_of, of_type, save_json, segment, word_times
 
 from streamers import StreamersError, TranscriptionRequest
+from streamers.backends.models.voice_fallback import MISSING_VOICE_MODEL
 from streamers.errors import UsageError
 from streamers.events import ChunkEnd, ChunkStart, End, Partial, Progress, Text
 from streamers.formats import Layout
@@ -265,4 +266,5 @@ def test_a_renaming_among_the_speakers_names_is_taken_as_one(talk):
 
 def test_renaming_finds_a_recordings_speakers(whisper_folder):
     done = run("transcribe", "-m", "tiny", "--end", 4, "--rename", "Speaker 1=Ann", HARBOUR)
-    assert (done.out[:12], done.err) == ("Ann: The old", "")
+    assert done.out[:12] == "Ann: The old"
+    assert done.err in ("", f"streamgen: warning: {MISSING_VOICE_MODEL}\n")  # where no hub has it
