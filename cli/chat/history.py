@@ -17,6 +17,7 @@ from streamers.text_files import STDIN
 from ..errors import explain
 from ..generate import history
 from ..generate.history import HistoryEntry
+from ..hosting.options import name_and_server
 from ..options.declaring import add_command, argument, option_group, switch
 from ..options.shared import VerbosityOptions
 from ..search.results import ResultOptions, fail_to_match, one_line, write_on_screen
@@ -189,7 +190,8 @@ def _agrees_to_remove_all() -> bool:
 
 
 def _write_table(console: Console, kept: list[HistoryEntry]) -> None:
-    models = [os.path.basename(each.model)[:_MODEL_COLUMNS] for each in kept]  # noqa: PTH119
+    names = [name_and_server(each.model)[0] for each in kept]
+    models = [os.path.basename(name)[:_MODEL_COLUMNS] for name in names]  # noqa: PTH119
     model_width = max(map(len, ["MODEL", *models]))
     start_of_header = f"{'N':>3}  {'TIME':<16}  {'MODEL':<{model_width}}  "
     console.write(f"{start_of_header}FIRST WORDS", "bold")

@@ -77,17 +77,16 @@ class ConversationOptions:
         if self.resume:
             conversation = KeptConversation.last()
         elif self.conversation:
-            conversation = KeptConversation.named(self.conversation, model.model, by_number)
+            conversation = KeptConversation.named(self.conversation, "", by_number)
         else:
-            conversation = KeptConversation(model.model, self._first_messages())
-        is_numbered = by_number and (self.conversation or "").isdecimal()
-        is_from_history = self.resume or is_numbered
+            conversation = KeptConversation("", self._first_messages())
+        is_from_history = bool(conversation.model)  # no other has a model of its own
         was_held_elsewhere = name_and_server(conversation.model)[1] != model.remote_url
         has_default_server = model.remote and self.sources["remote"] < ValueSource.PRESET
         if is_from_history and was_held_elsewhere and has_default_server:
             # The command starts again without it, so a default never sends an old conversation.
             raise OptionConflict("this conversation was not held with that server.", "--remote")
-        if self.sources["model"] >= ValueSource.PRESET:
+        if not is_from_history or self.sources["model"] >= ValueSource.PRESET:
             conversation.model = model.model
         is_only_a_default = self.sources["system"] <= ValueSource.TABLE
         keeps_own_system = conversation.said_by("system") and is_only_a_default

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import threading
 from collections.abc import Generator
 from contextlib import suppress
@@ -55,10 +56,13 @@ class Server:
 
         self.url = url
         self._key = read_key()
-        connections = openai.DefaultHttpxClient(
-            follow_redirects=False,
-            trust_env=url.startswith("https:"),  # a proxy could read anything else
-        )
+        if url.startswith("https:"):
+            connections = openai.DefaultHttpxClient(follow_redirects=False)
+        else:  # a proxy could read it all, and certificates are slow to load
+            no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            connections = openai.DefaultHttpxClient(
+                follow_redirects=False, trust_env=False, verify=no_certificates
+            )
         self._client = openai.OpenAI(
             base_url=url, api_key=self._key or "none", max_retries=RETRIES, http_client=connections
         )

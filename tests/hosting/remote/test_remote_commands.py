@@ -46,8 +46,9 @@ def test_a_conversation_goes_only_to_a_server_that_was_named_for_it(server, tmp_
         "And?",
     ]
 
-    last = tmp_path / "cache/conversations/last.json"
-    last.write_text(last.read_text().replace(f"fox at {server.url}", "acme/local"))
-    message = refusal("generate", "--offline", "--continue", "And?", env=default)
+    (file,) = (tmp_path / "cache/conversations").glob("*.jsonl")
+    record = file.with_suffix(".json")
+    record.write_text(record.read_text().replace(f"fox at {server.url}", "acme/local"))
+    message = refusal("generate", "--offline", "--conversation", file, "And?", env=default)
     assert "acme/local is not stored" in message
     assert len(server.requests) == 2

@@ -40,7 +40,8 @@ def _names(repo: str, model: GgufModel, catalog_names: list[str]) -> list[str]:
 
 def _home() -> Path:
     with suppress(*_UNREADABLE):
-        if pointed_to := Path("~/.lmstudio-home-pointer").expanduser().read_text("utf-8").strip():
+        pointer = Path("~/.lmstudio-home-pointer").expanduser()
+        if pointed_to := pointer.read_text("utf-8-sig").strip():
             return Path(pointed_to.strip('"'))
     former = Path("~/.cache/lm-studio").expanduser()
     return former if _matches(former, "models") else Path("~/.lmstudio").expanduser()
