@@ -188,6 +188,6 @@ def test_they_are_listed_and_used_but_never_changed(home):
 def test_a_model_without_a_template_of_its_own_is_refused(home):
     weights = write_gguf(home / "toy.gguf", template="").read_bytes()
     pull(home / "ollama", f"{LIBRARY}/fox/latest", model=weights, template=b"{{ .Prompt }}")
-    refused = pytest.raises(StreamersError, match=r"has no chat template")
+    refused = pytest.raises(StreamersError, match=r"has no chat template.*\n.*--remote")
     with Generator("fox", threads=1) as generator, refused:
         generator.generate("Hi")
