@@ -16,7 +16,7 @@ def samples_of(audio):
     resampler = av.AudioResampler("flt", "mono", 16_000)
     with av.open(audio) as file:
         frames = [out for frame in file.decode(audio=0) for out in resampler.resample(frame)]
-    return np.concatenate([frame.to_ndarray()[0] for frame in frames])
+    return np.concatenate([frame.to_ndarray()[0] for frame in frames]).clip(-1, 1)
 
 
 def main(folder, *recordings):

@@ -1,9 +1,9 @@
 """Stores a long file's progress, so that a run that stopped can go on with the same result.
 
 `progress/v1/KEY.said` has the plan of the batches, and then each batch's result. `KEY.heard` has
-what the voice detector and the speakers' models gave. So a run is resumed by replay: reading the
-audio again rebuilds the same state, without running a model. A run holds the lock `KEY.lock`.
-Whatever goes wrong here costs time only.
+what the voice detector and the speakers' segmenter gave. So a run is resumed by replay: reading the
+audio again rebuilds the same state, and runs no model but the voice model. A run holds the lock
+`KEY.lock`. Whatever goes wrong here costs time only.
 """
 
 import hashlib

@@ -7,7 +7,6 @@ import pytest
 from support.sound import RATE, noise, silence
 
 from streamers import Word
-from streamers.backends.speech.audio.samples import always_compute
 from streamers.backends.speech.speakers.embeddings import EmbeddingDescriber
 from streamers.backends.speech.speakers.pieces import STEP, HeardSpan
 from streamers.backends.speech.speakers.timeline import Stretch, Timeline, VoicePrint
@@ -42,7 +41,7 @@ class DeafSegmenter:
 def follow(turns, count=None):
     """Each turn is 2 s of one voice, or of noise for 0, and then a pause of a second."""
     embedder = ToneEmbedder()
-    describer = EmbeddingDescriber(embedder, always_compute, 0)
+    describer = EmbeddingDescriber(embedder, 0)
     tracker = VoiceTracker(DeafSegmenter(), describer, count, 0)
     for voice in turns:
         if voice is None:

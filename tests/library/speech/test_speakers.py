@@ -17,6 +17,7 @@ from support.sound import (
 
 from streamers import TranscriptionRequest, Word
 from streamers.backends.models import speaker_model
+from streamers.backends.models.voice_fallback import MISSING_VOICE_MODEL
 from streamers.backends.speech.recognizer import Recognition
 from streamers.backends.speech.speakers.models import SpeakerModels
 from streamers.backends.speech.speakers.timeline import Stretch, Timeline
@@ -57,7 +58,8 @@ def test_one_voice_or_a_count_of_one_gives_one_speaker(transcriber):
 def test_a_count_that_is_not_reached_is_said(transcriber, count, warns):
     request = TranscriptionRequest(HER_AGAIN, speaker_count=count, language="en")
     said = [event.message for event in transcriber.events(request) if event.type == "warning"]
-    assert said == (["only 1 of the 9 speakers asked for could be told apart"] if warns else [])
+    too_few = ["only 1 of the 9 speakers asked for could be told apart"] if warns else []
+    assert said == [MISSING_VOICE_MODEL, *too_few]
 
 
 def test_free_memory_and_workers_change_no_speakers_batches(whisper_folder, monkeypatch):

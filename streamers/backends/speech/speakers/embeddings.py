@@ -2,6 +2,7 @@
 
 Moments are one row: the seconds, those in a telephone's band, and the vector times the seconds.
 A piece is embedded once, so it keeps its bounds from the time that enough after it is heard.
+Embeddings are personal data, so the journal gets none, and a resumed run makes them again.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..audio.samples import RATE, Recall, Samples, silence
+from ..audio.samples import RATE, Samples, silence
 from .pieces import FRAMES_A_SECOND, STEP, Cut, HeardSpan, Piece, cut, seconds_by_voice
 from .timeline import VoicePrint
 from .voices import Describer
@@ -18,10 +19,10 @@ from .voices import Describer
 if TYPE_CHECKING:
     from .embedder import Embedder
 
-_NOISE_SECONDS = 1.0  # an embedding of this much speech is half voice, and half chance
+_NOISE_SECONDS = 1.8  # an embedding of this much speech is half voice, and half chance
 _SAME_VOICE = 0.5  # the cosine from which two are one, had both been heard for long
-_SAME_ON_A_TELEPHONE = 0.7  # where strangers have about 0.3 in common, and not 0.1
-_SURENESS = 30  # the log-odds for each unit of cosine above that
+_SAME_ON_A_TELEPHONE = 0.72  # where strangers have about 0.3 in common, and not 0.1
+_SURENESS = 15  # the log-odds for two long sounds that are just the same
 
 _OPEN_FRAMES = round(1.5 * FRAMES_A_SECOND)  # at the end, where the cuts may still move
 _FEWEST_ALONE_FRAMES = round(0.6 * FRAMES_A_SECOND)
@@ -47,9 +48,8 @@ class EmbeddingDescriber(Describer):
     look_ahead_seconds = 90
     most_strays = 20
 
-    def __init__(self, embedder: "Embedder", recall: Recall, first: int) -> None:
+    def __init__(self, embedder: "Embedder", first: int) -> None:
         self._embedder = embedder
-        self._recall = recall
         self._fixed: list[Piece] = []
         self._open_from = first  # the frame at which `_blocks` start
         self._blocks = [silence()]
@@ -83,7 +83,8 @@ class EmbeddingDescriber(Describer):
         trust = np.sqrt(_voice_share(ours) * _voice_share(theirs))
         narrow = np.sqrt(_narrow_share(ours) * _narrow_share(theirs))
         needed = _SAME_VOICE + narrow * (_SAME_ON_A_TELEPHONE - _SAME_VOICE)
-        return np.asarray(_SURENESS * (_cosine(ours, theirs) - needed * trust) * trust)
+        lead = (_cosine(ours, theirs) - needed * trust) / (1 - needed)
+        return np.asarray(_SURENESS * lead * trust)
 
     def print_of(self, moments: np.ndarray) -> VoicePrint | None:
         vector = _direction(moments).astype(np.float32)
@@ -114,7 +115,7 @@ class EmbeddingDescriber(Describer):
         is_alone = overlap < 0.5
         if is_alone.sum() >= _FEWEST_ALONE_FRAMES:
             frames, overlap = frames[is_alone], overlap[is_alone]
-        vector = self._recall(lambda: self._embedder.embed(frames.reshape(-1)))
+        vector = self._embedder.embed(frames.reshape(-1))
         seconds = (1 - _OVERLAP_DISCOUNT * overlap).sum() / FRAMES_A_SECOND
         if vector @ self._embedder.of_noise > _VOICELESS:
             seconds = _VOICELESS_SECONDS

@@ -36,7 +36,7 @@ class SpeakerModels:
     ) -> VoiceTracker:
         describer: Describer = CepstralDescriber()
         if self.embedder:
-            describer = EmbeddingDescriber(self.embedder, recall, round(start * FRAMES_A_SECOND))
+            describer = EmbeddingDescriber(self.embedder, round(start * FRAMES_A_SECOND))
         return VoiceTracker(Segmenter(self.segmenter, recall), describer, count, start)
 
 
