@@ -63,7 +63,7 @@ class WindowSearch:
         self._beam_size = request.beam_size
         self._language = language
         self._request = request
-        self.with_terms = Leaning(model, terms, self._prompt_with, self.words_of).with_terms
+        self._terms = terms
 
     def segments(
         self, encoded: Sequence[Encoded], quick: bool = False, depth: int = 0
@@ -92,6 +92,13 @@ class WindowSearch:
         window = encoded.window
         times, probabilities = self._model.align(encoded.states, self.prompt, guess, window.seconds)
         return timed_words(self._model.tokenizer, ids, times, probabilities, window)
+
+    def with_terms(
+        self, encoded: Encoded, words: list[TimedWord], prefix: Sequence[int] = ()
+    ) -> list[TimedWord]:
+        """`words`, which follow the ids in `prefix`, with the vocabulary's terms."""
+        leaning = Leaning(self._model, self._terms, self._prompt_with, self.words_of)
+        return leaning.with_terms(encoded, words, prefix)
 
     def is_silence(self, encoded: Encoded, guess: Guess) -> bool:
         """Whether the guess was made up, for a window in which nobody speaks."""
