@@ -36,6 +36,12 @@ class UnfinishedCallError(StreamersError):
     code = "unfinished_call"
 
 
+class NoVisionError(StreamersError, ValueError):
+    """A prompt has a picture, and the model can't see."""
+
+    code = "no_vision"
+
+
 class UnknownTokenError(StreamersError, ValueError):
     """An id is not in the vocabulary. `position` counts from 0, and is None for a lone id."""
 

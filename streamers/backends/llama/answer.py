@@ -3,6 +3,7 @@
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -12,6 +13,7 @@ from ...streaming_decoder import StreamingDecoder
 from ..models.stored_prompts import Origin
 from .native import GgufTokenizer, Logits, Sampler, TokenScore
 from .prefix_cache import StoredPrefix
+from .tiles import Tiles
 
 _MATCH_TOKENS = 3
 MAX_DRAFT = 15
@@ -45,7 +47,8 @@ class Drafter:
         if self._source is None or self._streak < self._streak_needed:
             return []
         length = min(limit, _SHORT_DRAFT if self._streak < _STREAK_FOR_MAX_DRAFT else MAX_DRAFT)
-        return tokens[self._source : self._source + length]
+        copied = tokens[self._source : self._source + length]
+        return list(takewhile(lambda token: token >= 0, copied))  # a picture can't be said
 
     def report(self, drafted: int, accepted: int) -> None:
         """Draft sooner after a guess that mostly held, and later after one that missed early."""
@@ -177,6 +180,7 @@ class Answer:
     script: list[int] | None = None
     """The tokens that it must say, so that they can be scored."""
     logprobs: int | None = None
+    tiles: Tiles = field(default_factory=Tiles)
 
     # What it may share. The first four are the request's fields.
     continues: bool = False
@@ -226,6 +230,11 @@ class Answer:
     @property
     def unread(self) -> int:
         return len(self.tokens) - self.computed
+
+    @property
+    def position(self) -> int:
+        """That of the first token which the context does not hold."""
+        return self.tiles.position(self.computed)
 
     @property
     def awaits_disk(self) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from ...chat.messages import TOOL_CHOICES, Message
+from ...chat.messages import TOOL_CHOICES, Message, Picture
 from ...errors import PromptTooLongError, StreamersError
 from ...filters.call_formats import CallDialect
 from ...filters.thinking import PROMPT_TAIL_IDS, SPANS, Dialect, ThinkingSplitter
@@ -19,6 +19,8 @@ from .native import GgufTokenizer, LlamaModel, Sampler
 from .prefix_cache import PrefixCache, shared_length
 from .scheduler import Scheduler
 from .templates.turn_forms import SYSTEM_ROLES
+from .tiles import text_ids
+from .vision import Vision
 
 if TYPE_CHECKING:
     from .constraints import ConstraintMaker
@@ -33,8 +35,9 @@ _UNKNOWN_TEXT = "\ufffd"  # stands for what a later request will say
 class PromptEncoder:
     """Encodes one model's prompts, and says what follows from their text."""
 
-    def __init__(self, model: LlamaModel, tokenizer: GgufTokenizer) -> None:
+    def __init__(self, model: LlamaModel, tokenizer: GgufTokenizer, vision: Vision) -> None:
         self._path = model.path
+        self._vision = vision
         self._tokenizer = tokenizer
         self._template = tokenizer.chat_template or tokenizer.tool_use_template
 
@@ -84,6 +87,11 @@ class PromptEncoder:
             count += len(self._tokenizer.encode(text[end - _PROBE_CHARACTERS : end]))
             if count > 2 * limit:
                 raise PromptTooLongError(count * len(text) // end, limit, exact=False)
+        pictures = _pictures_of(request)
+        for number, picture in enumerate(pictures, 1):
+            count += len(self._vision.ids(picture))
+            if count > 2 * limit and number < len(pictures):
+                raise PromptTooLongError(count * len(pictures) // number, limit, exact=False)
 
     def dialect(self, request: GenerationRequest) -> Dialect | None:
         """Say how the answer marks its reasoning and calls. A constrained one does not reason.
@@ -159,11 +167,17 @@ class PromptEncoder:
         from .templates.chat_encoder import ChatEncoder  # Jinja is slow to load
 
         if not self._template:
-            raise StreamersError(
-                f"{self._path} has no chat template.\n"
-                "Use a chat model, or have this one continue a raw prompt (generate --raw)."
-            )
-        return ChatEncoder(self._tokenizer)
+            from ..models.apps import ollama
+
+            advice = "Use a chat model, or have this one continue a raw prompt (generate --raw)."
+            if ollama.is_blob(self._path):  # it keeps one in a form that only it reads
+                advice = ollama.ADVICE
+            raise StreamersError(f"{self._path} has no chat template.\n{advice}")
+        return ChatEncoder(self._tokenizer, self._vision.ids)
+
+
+def _pictures_of(request: GenerationRequest) -> list[Picture]:
+    return [picture for message in request.messages for picture in message.pictures]
 
 
 def _continues_an_answer(request: GenerationRequest) -> bool:
@@ -187,12 +201,14 @@ class AnswerBuilder:
         tokenizer: GgufTokenizer,
         scheduler: Scheduler,
         cache: PrefixCache | None,
+        vision: Vision,
     ) -> None:
-        self.prompts = PromptEncoder(model, tokenizer)
+        self.prompts = PromptEncoder(model, tokenizer, vision)
         self.model = model
         self.tokenizer = tokenizer
         self._scheduler = scheduler
         self._cache = cache
+        self._vision = vision
 
     def build(self, request: GenerationRequest) -> list[Answer]:
         """Return one answer, or one to score each spelling of the request's choices."""
@@ -223,9 +239,10 @@ class AnswerBuilder:
         answer = Answer(
             ids,
             request.max_tokens,
-            Sampler(self.model, ids, request.as_guided()),
+            Sampler(self.model, text_ids(ids), request.as_guided()),
             self._scheduler.limit_for(len(ids), request.max_tokens),
             logprobs=request.logprobs,
+            tiles=self._vision.tiles(_pictures_of(request), ids, request.scope),
             continues=request.continues,
             scope=request.scope,
             store=request.store,
@@ -283,7 +300,7 @@ class AnswerBuilder:
 
     def _tail(self, prompt: list[int]) -> str:
         """The end of a prompt, which shows whether the answer starts within its reasoning."""
-        return self.tokenizer.decode(prompt[-PROMPT_TAIL_IDS:], skip_special_tokens=False)
+        return self.tokenizer.decode(text_ids(prompt[-PROMPT_TAIL_IDS:]), skip_special_tokens=False)
 
     @cached_property
     def _constraints(self) -> "ConstraintMaker":

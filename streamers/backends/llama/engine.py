@@ -18,6 +18,7 @@ from .answer import Answer, Finished, Generated, PromptRead, Report, Scored, Sta
 from .answer_builder import AnswerBuilder
 from .native import TokenScore, guarded
 from .scheduler import Scheduler
+from .tiles import text_ids
 
 
 class Engine:
@@ -147,10 +148,11 @@ class RequestRunner:
         call.listener.on_cached_input_tokens(cached_tokens)
         call.events.on_progress(cached_tokens, len(prompt))
         call.events.add(make_start, input_tokens=len(prompt), cached_input_tokens=cached_tokens)
+        ids = text_ids(prompt)
         if request.show_prompt:
-            text = self._builder.tokenizer.decode(prompt, skip_special_tokens=False)
-            call.events.add(Prompt, text, tuple(prompt))
-        call.put_prompt(prompt, self._builder.prompts.dialect(request))
+            text = self._builder.tokenizer.decode(ids, skip_special_tokens=False)
+            call.events.add(Prompt, text, tuple(ids))
+        call.put_prompt(ids, self._builder.prompts.dialect(request))
 
     def _logprob(self, scored: Scored) -> Logprob:
         chosen = self._candidate(scored.chosen)

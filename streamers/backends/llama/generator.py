@@ -5,6 +5,7 @@ import os
 import weakref
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, Unpack
 
 from ...base_streamer import BaseStreamer
@@ -116,6 +117,7 @@ class Generator:
         from .loading import GrowingContext, LoadedModel, choose_gpus
         from .prefix_cache import PrefixCache
         from .scheduler import Scheduler, planned_context
+        from .vision import Vision
 
         if not 1 <= parallel <= native.MAX_SEQUENCES:
             raise ValueError(f"parallel must be from 1 to {native.MAX_SEQUENCES}, not {parallel}")
@@ -145,13 +147,19 @@ class Generator:
                 scheduler.limit,
                 ctx_size,
             )
+        vision = Vision(path, partial(loaded.load_projector, threads=cores, batch=scheduler.batch))
+
+        def free_gpu() -> None:
+            vision.free()
+            loaded.free_gpu()
+
         self.name = os.fspath(model)
         self.trained_length = loaded.model.trained_length
         self.context_limit = scheduler.limit
         """The most tokens that a prompt and its answer can have together."""
         self._loaded = loaded
-        self._builder = AnswerBuilder(loaded.model, self.tokenizer, scheduler, disk_cache)
-        self._engine = Engine(scheduler, loaded.free_gpu if on_gpu else None)
+        self._builder = AnswerBuilder(loaded.model, self.tokenizer, scheduler, disk_cache, vision)
+        self._engine = Engine(scheduler, free_gpu if on_gpu else None)
         self._runner = RequestRunner(self._builder, self._engine)
         weakref.finalize(self, self._engine.close)
 
@@ -218,7 +226,7 @@ class Generator:
     def encode_prompt(
         self, prompt: str | Messages, **options: Unpack[GenerationOptions]
     ) -> list[int]:
-        """Return the ids that the model would read."""
+        """Return the ids that the model would read. A picture's are negative."""
         return self._builder.prompts.encode(GenerationRequest(prompt, **options))
 
     def count(self, request: GenerationRequest) -> int:

@@ -158,6 +158,13 @@ class LoadedModel:
             self._weights = LlamaModel(self._path, self._gpus, self._layers, repack=repack)
         return self._weights
 
+    def load_projector(self, path: Path, threads: int, batch: int) -> native.Projector:
+        """It goes on the first GPU if that has room for it, and as much again to work in."""
+        needed = 2 * size_on_disk(path) + MARGIN_BYTES
+        if self._gpus and (gpu := self._gpus[0]).free_bytes() > needed:
+            return guarded(lambda: native.Projector(path, self.model, threads, batch, gpu))
+        return native.Projector(path, self.model, threads, batch)
+
     def free_gpu_bytes(self) -> int | None:
         """Return the memory that is left on the model's GPUs, or None if it is on the CPU."""
         return sum(gpu.free_bytes() for gpu in self._gpus) if self._gpus else None

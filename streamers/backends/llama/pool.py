@@ -161,6 +161,7 @@ class Pool:
     def _give_sequence(self, answer: Answer, prefix: _HeldPrefix) -> bool:
         """Give the answer a sequence that holds its prefix, unless there is no memory for one."""
         holder, length = prefix
+        positions = answer.tiles.position(length)
         if isinstance(holder, KeptSequence):
             self.sequences.mark_used(holder)
         if answer.reuses:
@@ -169,12 +170,12 @@ class Pool:
             answer.tokens, answer.scope
         ):
             answer.sequence = self.sequences.take_over(holder)
-            has_prefix = self.context.cut(answer.sequence, length)
+            has_prefix = self.context.cut(answer.sequence, positions)
         elif (sequence := self.sequences.take()) is not None:
             answer.sequence = sequence
             has_prefix = False
             if holder and holder in self._holders():  # taking a sequence may have dropped it
-                has_prefix = self.context.share(holder.sequence, sequence, length)
+                has_prefix = self.context.share(holder.sequence, sequence, positions)
         else:
             return False
         if has_prefix:
@@ -228,7 +229,7 @@ class Pool:
             return length
         if not self._model.rewinds:
             return 0
-        window_start = max(0, length - self._model.sliding_window)
+        window_start = max(0, answer.tiles.position(length) - self._model.sliding_window)
         return length if self.context.first_position(holder.sequence) <= window_start else 0
 
     def _will_share(self, other: Answer, answer: Answer, at_hand: int) -> bool:
@@ -250,7 +251,7 @@ class Pool:
             return None
         if self._shares_any_prefix:
             return answer.reusable
-        return max(1, answer.reusable - _SEAM_TOKENS)
+        return answer.tiles.rounded_up(max(1, answer.reusable - _SEAM_TOKENS))
 
     def _plan_reuse(self, answer: Answer, common: int) -> None:
         """Choose where to copy and store the answer's state. Another holds `common` of it."""
@@ -260,7 +261,7 @@ class Pool:
         elif self._shares_any_prefix:
             end = len(answer.tokens)
         else:
-            end = len(answer.tokens) - _QUESTION_TOKENS
+            end = answer.tiles.rounded_up(len(answer.tokens) - _QUESTION_TOKENS)
         if self._cache and answer.store and not answer.scope:
             answer.stores_opening = prefix_cache.is_worth_storing(answer.opening, answer.computed)
             if not answer.continues and end - answer.computed >= prefix_cache.MIN_TOKENS:
@@ -278,6 +279,7 @@ class Pool:
             if entry.beats(at_hand)
             and entry.length <= max(self.capacity, answer.limit)
             and (self._shares_any_prefix or entry.shared == entry.length)
+            and entry.shared == answer.tiles.rounded_down(entry.shared)
         ]
 
     def _restore(self, answer: Answer) -> None:
@@ -291,7 +293,7 @@ class Pool:
         answer.computed = answer.shared = 0
         self._clear_room(self._room_needed(answer) + max(0, entry.length - len(answer.tokens)))
         restored = self.context.restore(answer.sequence, entry.path, entry.length)
-        if restored and self.context.cut(answer.sequence, entry.shared):
+        if restored and self.context.cut(answer.sequence, answer.tiles.position(entry.shared)):
             answer.computed = entry.shared
 
     def _clear_room(self, size: int) -> None:
@@ -313,7 +315,7 @@ class Pool:
         spare = self.sequences.take()
         if spare is None:
             return
-        if self.context.share(answer.sequence, spare, length):
+        if self.context.share(answer.sequence, spare, answer.tiles.position(length)):
             self._cache.store(self.context, spare, answer.tokens[:length], origin)
         self.sequences.give_back(spare)
 
@@ -322,7 +324,8 @@ def _common_length(holder: _Holder, answer: Answer) -> int:
     """Count the tokens that `answer` may take from `holder`: never its last, for the logits."""
     if not answer.reuses or answer.scope != holder.scope:
         return 0
-    return min(shared_length(holder.tokens, answer.tokens), len(answer.tokens) - 1)
+    length = min(shared_length(holder.tokens, answer.tokens), len(answer.tokens) - 1)
+    return answer.tiles.rounded_down(length)
 
 
 def _longest_common(holders: list[_Holder] | list[Answer], answer: Answer) -> int:

@@ -3,7 +3,7 @@
 Every answer under way gets one token of a batch, and prompts take the rest. An answer that runs
 alone also drafts tokens, which the model checks: those of its own text, and those about which a
 grammar leaves no choice. If the context runs out, the youngest answer gives way, and is read again
-later.
+later. A picture's tile has a batch to itself, and those take turns with the others.
 
 It has no thread of its own, and knows llama.cpp only through the context that it is given.
 """
@@ -19,6 +19,7 @@ from .loading import ContextShape, GrowingContext
 from .native import Distribution, TokenScore
 from .pool import EXTRA_SEQUENCES, FIRST_SEQUENCES, Pool, first_sequences
 from .prefix_cache import PrefixCache
+from .tiles import Tile
 
 ANSWER_ROOM = 4096
 SHARED_POOL = 8192
@@ -53,6 +54,7 @@ class Scheduler:
     ) -> None:
         self.limit = min(size or model.trained_length, model.trained_length)
         """The most tokens that a prompt and its answer can have."""
+        self.batch = _batch_tokens(slots, on_gpu)
         self.waiting: deque[Answer] = deque()
         self.on_new_work: Callable[[], None] = lambda: None
         """Is called, from another thread, when an answer has stopped waiting for the disk."""
@@ -61,7 +63,6 @@ class Scheduler:
         self._size = size
         self._slots = min(slots, native.MAX_SEQUENCES - EXTRA_SEQUENCES)
         self._cache = cache
-        self._batch = _batch_tokens(slots, on_gpu)
         self._pool: Pool | None = None
         self._crowded = False  # an answer was sent back, so none enters until one finishes
 
@@ -79,12 +80,14 @@ class Scheduler:
         return min(self.limit, max(SHARED_POOL, prompt + answer))
 
     def step(self) -> None:
-        """Let in those that can enter, and compute one batch."""
+        """Let in those that can enter, and compute one batch of text and one tile."""
         try:
             self._release_cancelled()
             self._admit_waiting()
             if self._pool and self._pool.active:
                 self._compute_batch(self._pool)
+            if self._pool:
+                self._read_first_tile(self._pool)
         except Exception as error:
             if self._pool:
                 for answer in self._pool.active:
@@ -129,7 +132,7 @@ class Scheduler:
             self.waiting.remove(answer)
 
     def _open_pool(self) -> Pool:
-        context = self._new_context(first_sequences(self._model, self._slots), self._batch)
+        context = self._new_context(first_sequences(self._model, self._slots), self.batch)
         self._pool = Pool(self._model, context, self._size or SHARED_POOL, self._slots, self._cache)
         return self._pool
 
@@ -142,12 +145,12 @@ class Scheduler:
 
     def _compute_batch(self, pool: Pool) -> None:
         parts = self._plan_batch(pool)
+        if not parts:  # every answer has come to a tile
+            return
         try:
             has_room = pool.context.decode(list(parts.values()))
         except EngineError as error:
-            if not pool.context.retreat_after_failure(str(error)):
-                raise
-            self._start_over(pool)
+            self._start_over(pool, error)
             return
         if not has_room:
             self._make_room(pool, sum(len(part.tokens) for part in parts.values()))
@@ -168,15 +171,44 @@ class Scheduler:
             if ending:
                 self._finish(pool, answer, ending)
 
+    def _read_first_tile(self, pool: Pool) -> None:
+        for answer in pool.active:
+            if tile := answer.tiles.starting_at(answer.computed):
+                self._read_tile(pool, answer, tile)
+                return
+
+    def _read_tile(self, pool: Pool, answer: Answer, tile: Tile) -> None:
+        try:
+            encoded = tile.encode(lambda: answer.cancelled)
+        except Exception as error:  # the context is unharmed, so the others go on
+            self._finish(pool, answer, error)
+            return
+        if encoded is None:
+            return
+        try:
+            had_room = encoded.decode(pool.context, answer.sequence, answer.position)
+        except EngineError as error:
+            self._start_over(pool, error)
+            return
+        if had_room:
+            answer.computed = tile.end
+            answer.report_reading()
+            pool.advanced(answer)
+            return
+        if not pool.context.cut(answer.sequence, answer.position):
+            answer.computed = answer.shared = 0
+        self._make_room(pool, tile.end - tile.start)
+
     def _plan_batch(self, pool: Pool) -> dict[Answer, native.BatchPart]:
         """Give each answer under way its token, and fill the rest of the batch with prompts."""
         parts = {}
-        room = min(self._batch, pool.context.size)
+        room = min(self.batch, pool.context.size)
         for answer in sorted(pool.active, key=lambda each: each.unread > 1):
-            end = min(answer.computed + room, len(answer.tokens), *answer.copy_at)
+            stops = [*answer.copy_at, *answer.tiles.starts_from(answer.computed)]
+            end = min(answer.computed + room, len(answer.tokens), *stops)
             tokens = answer.tokens[answer.computed : end]
             if not tokens:
-                break
+                continue
             outputs = 1 if end == len(answer.tokens) else 0
             # In a shared batch, a drafted token would take time from the others.
             is_alone = len(pool.active) == 1
@@ -189,7 +221,7 @@ class Scheduler:
                 tokens += draft
                 outputs += len(draft)
             room -= len(tokens)
-            parts[answer] = native.BatchPart(answer.sequence, answer.computed, tokens, outputs)
+            parts[answer] = native.BatchPart(answer.sequence, answer.position, tokens, outputs)
         return parts
 
     def _generate(
@@ -210,7 +242,7 @@ class Scheduler:
             answer.computed += 1
         if answer.drafter and draft:
             answer.drafter.report(len(draft), accepted)
-            if not context.cut(answer.sequence, answer.computed):
+            if not context.cut(answer.sequence, answer.position):
                 answer.computed = answer.shared = 0  # it is read again, and drafts no more
                 answer.drafter = None
         return ending
@@ -263,8 +295,10 @@ class Scheduler:
         self._send_back(youngest)
         self._crowded = True
 
-    def _start_over(self, pool: Pool) -> None:
-        """Send every answer back, since the context that held them has gone."""
+    def _start_over(self, pool: Pool, error: EngineError) -> None:
+        """After a failed batch, move layers off the GPU and send every answer back, or raise."""
+        if not pool.context.retreat_after_failure(str(error)):
+            raise error
         for answer in reversed(pool.active):
             self._send_back(answer)
         self._discard_pool()

@@ -14,6 +14,7 @@ __all__ = [
     "Stored",
     "cache_dir",
     "chat_model",
+    "default_vision_model",
     "forget_prompts",
     "pull",
     "remove",
@@ -35,6 +36,7 @@ __getattr__ = names_from(
         ".names": "DEFAULT_CHAT_MODEL",
         ".store": "ModelProgress cache_dir",
         ".stored_prompts": "forget_prompts",
+        ".vision_default": "default_vision_model",
     },
 )
 
@@ -53,3 +55,4 @@ if TYPE_CHECKING:
     from .names import DEFAULT_CHAT_MODEL
     from .store import ModelProgress, cache_dir
     from .stored_prompts import forget_prompts
+    from .vision_default import default_vision_model

@@ -33,11 +33,13 @@ from .names import (
 )
 from .parakeet_files import ARCHITECTURE as PARAKEET
 from .parakeet_files import NOTICE
+from .projectors import projector_in_repo
 from .store import Built, Kind, ModelProgress, Workspace
 
 _SMALL_FILES = (
     "config.json",
     "generation_config.json",
+    "preprocessor_config.json",
     *VOCABULARY_FILES,
     *TEMPLATE_FILES,
     INDEX,
@@ -100,11 +102,15 @@ class Builder:
         if isinstance(source, Repo) and (self._name.file or models_among(source.files)):
             model = pick_gguf(self._name, source.files)
             _check_chat_memory(self._name.given, source.measure(model.parts).whole)
-            self._deliver(source, model.parts, announce=True)
+            files = list(model.parts)
+            if projector := projector_in_repo(model.name, source.files):
+                files.append(projector)
+            self._deliver(source, files, announce=True)
             return Built(Path(model.first_part).name, model.quant)
         from .convert.llama import ARCHITECTURES, LlamaConversion
+        from .convert.projector import VISION_ARCHITECTURES
 
-        self._prepare_checkpoint(list(ARCHITECTURES))
+        self._prepare_checkpoint([*ARCHITECTURES, *VISION_ARCHITECTURES])
         with self._explained():  # this refuses before the long download
             conversion = LlamaConversion(source.folder, self._name.quant)
         quant = conversion.quant

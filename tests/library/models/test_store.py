@@ -98,7 +98,7 @@ def test_ready_made_repos_load_as_they_are(hub, whisper_folder, tmp_path):
     assert decoded("acme/ggufs", 1, 2) == "<s></s>"
     hub.requests.clear()
     assert answers("acme/ggufs:q8_0")
-    assert hub.downloads() == ["m-Q8_0.gguf"]
+    assert hub.downloads() == ["m-Q8_0.gguf", "mmproj-Q8_0.gguf"]
     locate.pull("acme/ct2")
     assert hears_garden("acme/ct2", offline=True)
 

@@ -14,6 +14,7 @@ from .model import (
 )
 from .sampling import Distribution, Grammar, Sampler, TokenScore
 from .tokenizer import GgufTokenizer
+from .vision import EncodedTile, Projector, RawTile
 
 __all__ = [
     "ALL_LAYERS",
@@ -25,11 +26,14 @@ __all__ = [
     "Context",
     "DamagedModelError",
     "Distribution",
+    "EncodedTile",
     "GgufTokenizer",
     "Gpu",
     "Grammar",
     "LlamaModel",
     "Logits",
+    "Projector",
+    "RawTile",
     "Sampler",
     "TokenScore",
     "features",

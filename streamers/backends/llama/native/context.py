@@ -126,7 +126,10 @@ class Context:
                 row += 1
         batch.n_tokens = row
         library.forget_errors()
-        status = llama.llama_decode(self.pointer, batch)
+        return self.had_room(llama.llama_decode(self.pointer, batch))
+
+    def had_room(self, status: int) -> bool:
+        """Wait for the batch that returned `status`, and raise if it failed in another way."""
         if self.model.on_gpu:
             llama.llama_synchronize(self.pointer)
             if library.first_error().startswith(_METAL_FAILURE):
@@ -178,7 +181,7 @@ class Context:
     def snapshot(self, sequence: int, tokens: list[int]) -> list[bytes | memoryview]:
         """Copy out the parts of a file that `restore` reads, for any thread to write."""
         state = self._sequence_state(sequence)
-        header = array("I", [llama.LLAMA_STATE_SEQ_MAGIC, _STATE_VERSION, len(tokens), *tokens])
+        header = array("i", [llama.LLAMA_STATE_SEQ_MAGIC, _STATE_VERSION, len(tokens), *tokens])
         return [header.tobytes(), memoryview(state)[_STATE_PREAMBLE_BYTES:]]
 
     def restore(self, sequence: int, path: Path, length: int) -> bool:

@@ -28,20 +28,20 @@ _NAME_PREFIXES = {"cuda": ("CUDA",), "metal": ("MTL", "Metal"), "vulkan": ("Vulk
 log = logging.getLogger(__name__)
 
 
-def _load_bindings() -> Any:
-    """Return the module `llama_cpp.llama_cpp`, which has the C API, without its package.
+def load_bindings(module: str) -> Any:
+    """Return one of the modules of `llama_cpp` that bind a C API, without its package.
 
     `import llama_cpp` also loads its high-level classes, NumPy and diskcache. That takes ten times
     as long: a quarter of the time to a small model's first text.
     """
     if "llama_cpp" in sys.modules:
-        return importlib.import_module("llama_cpp.llama_cpp")
+        return importlib.import_module(f"llama_cpp.{module}")
     spec = importlib.util.find_spec("llama_cpp")
     if spec is None:
         raise StreamersError("llama.cpp is not installed. Run: pip install llama-cpp-python")
     sys.modules["llama_cpp"] = importlib.util.module_from_spec(spec)  # its __init__ is not run
     try:
-        return importlib.import_module("llama_cpp.llama_cpp")
+        return importlib.import_module(f"llama_cpp.{module}")
     finally:
         # A later `import llama_cpp` by the program gets the whole package.
         for name in list(sys.modules):  # a copy, since other threads are importing too
@@ -49,7 +49,7 @@ def _load_bindings() -> Any:
                 del sys.modules[name]
 
 
-llama = _load_bindings()
+llama = load_bindings("llama_cpp")
 VERSION: str = llama.llama_version().decode()
 
 
@@ -95,12 +95,12 @@ def receive(level: int, text: bytes, _: object) -> None:
         log.debug("%s", line)
 
 
-_on_log = llama.llama_log_callback(receive)
+on_log = llama.llama_log_callback(receive)
 
 
 def capture_log() -> None:
     """Take llama.cpp's log, which importing `llama_cpp` elsewhere points back at stderr."""
-    llama.llama_log_set(_on_log, None)
+    llama.llama_log_set(on_log, None)
     forget_errors()
 
 

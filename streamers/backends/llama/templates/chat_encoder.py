@@ -1,12 +1,13 @@
 """Turns a conversation into the ids that a model reads, for generating and for counting alike."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any, Protocol
 
-from ....chat.messages import Tool
+from ....chat.messages import Message, Picture, Tool
 from ....errors import StreamersError
 from ....filters.call_formats import DEFAULT_FORMAT, CallFormat
 from ....filters.thinking import HARMONY_REASONING, Dialect, ThinkingSplitter, closing
@@ -41,10 +42,14 @@ class ChatEncoder:
 
     A marker that a message quotes, such as `<|im_end|>`, stays text. To keep it so, a character
     that no message has is put inside it, and the rendered prompt is encoded in parts, cut there.
+    A picture goes through the template as another such character, so no text can pass for one.
     """
 
-    def __init__(self, tokenizer: ChatTokenizer) -> None:
+    def __init__(
+        self, tokenizer: ChatTokenizer, picture_ids: Callable[[Picture], list[int]] | None = None
+    ) -> None:
         self._tokenizer = tokenizer
+        self._picture_ids = picture_ids
         self._sources = tokenizer.chat_template + tokenizer.tool_use_template
         self._template = self._compile(tokenizer.chat_template or tokenizer.tool_use_template)
         self._markers_in = lru_cache(_REMEMBERED_TEXTS)(self._find_markers)
@@ -69,8 +74,10 @@ class ChatEncoder:
     ) -> list[int]:
         """Return the ids up to where the answer starts, or goes on if the last message began it."""
         is_begun = ends_with_begun_answer(messages)
+        unused = _unused_characters([*messages, *tools, variables or {}])
+        gap = next(unused)
+        messages, pictures = _with_pictures_as_characters(messages, unused)
         messages = tidied(messages)
-        gap = _unused_character([*messages, *tools, variables or {}])
         own_tags = OWN_TAGS if tools else ()
         guard = partial(self._break_markers, gap=gap, own_tags=own_tags)
         messages, tools, variables = _map_strings([messages, tools, variables or {}], guard)
@@ -82,11 +89,21 @@ class ChatEncoder:
             text = without_reasoning(render, Dialect(template.source)) + messages[-1]["content"]
         else:
             text = self._render(template, messages, thinking, tools)
-        first, *rest = text.split(gap)
+        return self._tokenizer.with_bos(self._encode_parts(text, gap, pictures))
+
+    def _encode_parts(self, text: str, gap: str, pictures: dict[str, Picture]) -> list[int]:
+        if not all(character in text for character in pictures):
+            raise StreamersError(
+                "the model's chat template leaves out a picture. Put it in a user's message."
+            )
+        first, *rest = re.split(f"([{gap}{''.join(pictures)}])", text)
         ids = self._tokenizer.encode(first)
-        for part in rest:
+        for character, part in zip(rest[::2], rest[1::2], strict=True):
+            if character in pictures:
+                assert self._picture_ids, "only a loaded model is given pictures"
+                ids += self._picture_ids(pictures[character])
             ids += self._tokenizer.encode_continuation(part)
-        return self._tokenizer.with_bos(ids)
+        return ids
 
     @cached_property
     def _tool_template(self) -> ChatTemplate:
@@ -164,9 +181,29 @@ def without_reasoning(render: Callable[[bool], str], dialect: Dialect) -> str:
     return text
 
 
-def _unused_character(messages: Sequence[Turn]) -> str:
+def _unused_characters(messages: Sequence[Turn]) -> Iterator[str]:
     text = json.dumps(list(messages), ensure_ascii=False, default=repr)
-    return next(character for character in map(chr, _GAP_CODE_POINTS) if character not in text)
+    return (character for character in map(chr, _GAP_CODE_POINTS) if character not in text)
+
+
+def _with_pictures_as_characters(
+    messages: Sequence[Turn], unused: Iterator[str]
+) -> tuple[list[Turn], dict[str, Picture]]:
+    """Return the messages with text alone, and the picture that each new character stands for."""
+    pictures: dict[str, Picture] = {}
+    turns = []
+    for turn in messages:
+        message = Message.from_dict(turn)
+        text = ""
+        for part in message.parts:
+            if isinstance(part, Picture):
+                character = next(unused)
+                pictures[character] = part
+                text += character
+            else:
+                text += part
+        turns.append({**turn, "content": text} if message.pictures else turn)
+    return turns, pictures
 
 
 def _map_strings(value: Any, change: Callable[[str], str]) -> Any:

@@ -11,7 +11,7 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -153,6 +153,25 @@ class ChatTemplate:
     def _run_as_given(
         self, messages: Sequence[Turn], tools: Sequence[Tool] | None, thinking: bool
     ) -> str:
+        if self._takes_only_parts:
+            messages = [_with_text_as_part(turn) for turn in messages]
+        return self._fill_in(messages, tools, thinking)
+
+    @cached_property
+    def _takes_only_parts(self) -> bool:
+        """Whether it drops a content that is a string, as some templates for pictures do."""
+        question = {"role": "user", "content": "QzQuestion"}
+        return not self._shows(question) and self._shows(_with_text_as_part(question))
+
+    def _shows(self, question: Turn) -> bool:
+        try:
+            return "QzQuestion" in self._fill_in([question], [], thinking=False)
+        except StreamersError:
+            return False
+
+    def _fill_in(
+        self, messages: Sequence[Turn], tools: Sequence[Tool] | None, thinking: bool
+    ) -> str:
         try:
             return self._template.render(
                 {"xml_tools": tools, **self._variables},  # SmolLM3's name for them
@@ -166,6 +185,12 @@ class ChatTemplate:
             raise
         except Exception as error:  # a template is a program, and can fail as any program can
             raise _broken(error) from error
+
+
+def _with_text_as_part(turn: Turn) -> Turn:
+    if isinstance(turn.get("content"), str):
+        return {**turn, "content": [{"type": "text", "text": turn["content"]}]}
+    return turn
 
 
 def _first_dropped(

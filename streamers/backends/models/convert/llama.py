@@ -13,7 +13,9 @@ from ....errors import StreamersError
 from ...llama import native
 from ..checkpoint import Checkpoint, read_json
 from ..names import K_QUANT, NARROW_QUANT
+from ..projectors import CONVERTED_PROJECTOR
 from .llama_vocabulary import add_vocabulary
+from .projector import TENSOR_PREFIXES, VISION_ARCHITECTURES, ProjectorConversion
 
 _TENSOR_TYPES = {
     "F32": gguf.GGMLQuantizationType.F32,
@@ -64,6 +66,7 @@ class LlamaConversion:
 
     Making the object reads and checks everything but the weights, so that a model can be refused
     before they are downloaded. `write` needs the weights too. With no `quant`, it chooses one.
+    A model that can see gets a projector beside it.
     """
 
     def __init__(self, folder: Path, quant: str = "") -> None:
@@ -71,6 +74,10 @@ class LlamaConversion:
             choices = ", ".join(native.QUANTS)
             raise StreamersError(f"can't convert to {quant}. Choose from {choices}.")
         config = read_json(folder / "config.json")
+        self._projector = None
+        if config["model_type"] in VISION_ARCHITECTURES:
+            self._projector = ProjectorConversion(folder, quant)
+            config = {"model_type": "llama", **config["text_config"]}
         _check_supported(config)
         self._folder = folder
         self._config = config
@@ -108,6 +115,8 @@ class LlamaConversion:
         finally:
             writer.close()
         native.quantize(exact, out, self.quant)
+        if self._projector:
+            self._projector.write(out.with_name(CONVERTED_PROJECTOR))
 
     def _describe_tensors(self, checkpoint: Checkpoint, sources: dict[str, _TensorRows]) -> None:
         layers = self._config["num_hidden_layers"]
@@ -200,6 +209,10 @@ def _tensor_sources(checkpoint: Checkpoint) -> dict[str, _TensorRows]:
             half = shape[0] // 2
             for part, rows in (("gate", slice(half)), ("up", slice(half, None))):
                 sources[name.replace("shared_mlp.input_linear", f"mlp.{part}_proj")] = name, rows
+        elif name.startswith("model.text_model."):
+            sources[name.replace("text_model.", "")] = name, slice(None)
+        elif name.startswith(TENSOR_PREFIXES):
+            continue  # it is the projector's
         elif not name.endswith("rotary_emb.inv_freq"):
             sources[name.replace("shared_mlp.output_linear", "mlp.down_proj")] = name, slice(None)
     return sources
