@@ -13,4 +13,4 @@ cmake -S "$work/llama_cpp_python-$version/vendor/llama.cpp" -B .cache/peers --fr
     -DCMAKE_BUILD_TYPE=Release -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_OPENSSL=OFF \
     -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF
 cmake --build .cache/peers --parallel "$(getconf _NPROCESSORS_ONLN)" \
-    --target llama-bench llama-completion llama-perplexity llama-server
+    --target llama-bench llama-completion llama-mtmd-cli llama-perplexity llama-server

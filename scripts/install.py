@@ -12,13 +12,15 @@ import sys
 import tempfile
 import time
 import tomllib
-from importlib import metadata
+import zipfile
+from importlib import metadata, util
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 PIP = [sys.executable, "-m", "pip"]
 ENGINE = "llama-cpp-python"
+PICTURE_LIBRARY = "*mtmd*"
 BUILT_FOR = Path(sys.prefix, "llama-built-for")
 SECONDS_BETWEEN_LINES = 20  # where there is no terminal to redraw a line on
 SHOWN_LOG_LINES = 30
@@ -55,8 +57,10 @@ def main() -> None:
     print("Installing the Python packages.", flush=True)
     with tempfile.TemporaryDirectory() as wheels:
         with subprocess.Popen([*PIP, "install", "--quiet", *packages]) as fetching:
-            if gpu != present or not is_installed(engine):
+            if gpu != present or not is_installed(engine) or not has_picture_library():
                 build_wheel(engine, device, wheels)
+                if lacks_picture_library(wheels):  # pip's cache held a wheel from before that
+                    build_wheel(engine, device, wheels, may_use_cache=False)
         if fetching.returncode:
             sys.exit(fetching.returncode)
         for wheel in Path(wheels).glob("*.whl"):
@@ -90,22 +94,35 @@ def is_installed(pinned: str) -> bool:
         return False
 
 
-def build_command(engine: str, device: Device, folder: str) -> list[str]:
+def has_picture_library() -> bool:
+    package = Path(util.find_spec("llama_cpp").origin).parent
+    return any(package.glob(f"lib/{PICTURE_LIBRARY}"))
+
+
+def lacks_picture_library(folder: str) -> bool:
+    (wheel,) = Path(folder).glob("*.whl")
+    with zipfile.ZipFile(wheel) as files:
+        return not any(Path(name).match(f"lib/{PICTURE_LIBRARY}") for name in files.namelist())
+
+
+def build_command(
+    engine: str, device: Device, folder: str, may_use_cache: bool = True
+) -> list[str]:
     command = [*PIP, "wheel", "--verbose", "--no-deps", "--wheel-dir", folder, engine]
     for definition in (f"CMAKE_PROJECT_INCLUDE={ROOT}/scripts/llama.cmake", device.cmake_option):
         if definition:
             command.append(f"--config-settings=cmake.define.{definition}")
     # pip's cache does not know how a wheel was built, so it may hold only the ordinary one.
-    if device.cmake_option or os.environ.get("CMAKE_ARGS"):
+    if device.cmake_option or os.environ.get("CMAKE_ARGS") or not may_use_cache:
         command.append("--no-cache-dir")
     return command
 
 
-def build_wheel(engine: str, device: Device, folder: str) -> None:
+def build_wheel(engine: str, device: Device, folder: str, may_use_cache: bool = True) -> None:
     print("Compiling llama.cpp, this once. It takes a few minutes, or more for a GPU.", flush=True)
     progress = Progress()
     log = []
-    command = build_command(engine, device, folder)
+    command = build_command(engine, device, folder, may_use_cache)
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     ) as building:
