@@ -17,13 +17,13 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 # The demo does not wait for the test tools.
-.venv/runs: pyproject.toml | $(BIN)/pip
-	@$(INSTALL) mic,serve
+.venv/runs: pyproject.toml scripts/llama.cmake | $(BIN)/pip
+	@$(INSTALL) mic,remote,serve
 	@$(BIN)/python -m compileall -q cli streamers
 	@touch $@
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	@$(INSTALL) cluster,dev,mic,serve
+.venv/installed: pyproject.toml scripts/llama.cmake | $(BIN)/pip
+	@$(INSTALL) cluster,dev,mic,remote,serve
 	@$(BIN)/python -m compileall -q cli streamers
 	@touch $@ .venv/runs
 
