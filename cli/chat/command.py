@@ -31,8 +31,8 @@ _RECAP_CHARACTERS = 200
 _MIN_RECAP_COLUMNS = 20
 
 SECTIONS = {
-    "Common options": "--model --file --search --system --continue --conversation --max-tokens "
-    "--temp",
+    "Common options": "--model --file --search --meaning --system --continue --conversation "
+    "--max-tokens --temp",
     "The form of the answer": "--thinking --thinking-budget --choice --json-schema "
     "--grammar-file --stop --markdown",
     "Sampling": "--seed --top-k --top-p --min-p --repeat-penalty",
@@ -72,7 +72,7 @@ def chat(
         paths = start.searched_before(conversation)
     searches = bool(start.search or (paths and not start.file))
     keys = keys_of(load_command("chat"))
-    session = Session(conversation, model, answering, runtime, keys, searches)
+    session = Session(conversation, model, answering, runtime, keys, searches, start.meaning)
     with holding_keys(), closing(session):
         session.attach(paths)
         session.start()

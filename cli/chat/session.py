@@ -17,7 +17,7 @@ from ..generate.answer import AnswerOptions
 from ..generate.history import KeptConversation
 from ..generate.prompt import asks_for_a_summary, fixed_forms
 from ..generate.searching import Searched, read_for_search
-from ..hosting.opening import find_chat_model, open_backend
+from ..hosting.opening import find_chat_model, open_backend, search_by_meaning
 from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, RuntimeOptions, at_server
 from ..options.config_file import Key
 from ..options.declaring import refuse_together
@@ -40,12 +40,14 @@ class Session:
         runtime: RuntimeOptions,
         keys: dict[str, Key],
         searches: bool = False,
+        by_meaning: bool = False,
     ) -> None:
         self.conversation = conversation
         self.files = ""
         """The text of the files that go ahead of the next message."""
         self.searches = searches
         """Whether files are instead searched for every message."""
+        self._by_meaning = by_meaning
         self._searched: Searched | None = None
         settable = _field_names(model) | _field_names(answering)
         self.keys = {name: key for name, key in keys.items() if key.field in settable}
@@ -72,7 +74,12 @@ class Session:
             self.files += signals.interrupt.wait_for(lambda: attached(paths, note))
         elif paths:  # the earlier ones are read again, so naming a file twice takes in its changes
             every = [*self._searched.paths, *paths] if self._searched else paths
-            self._searched = signals.interrupt.wait_for(lambda: read_for_search(every, "", note))
+            searched = signals.interrupt.wait_for(lambda: read_for_search(every, "", note))
+            if self._by_meaning:
+                offline, threads = self._runtime.offline, self._model.threads
+                with self._runtime.console() as console:
+                    search_by_meaning(searched.index, console, offline, threads)
+            self._searched = searched
 
     def ask(self, files: str, prompt: str, replacing: bool = False) -> None:
         question = Question(self._settings, self.conversation.earlier(replacing), files, prompt)

@@ -16,7 +16,7 @@ from streamers.events import Event
 from streamers.events.jobs import Output
 from streamers.protocols import ChatBackend
 
-from ..hosting.opening import find_chat_model, open_backend
+from ..hosting.opening import find_chat_model, open_backend, search_by_meaning
 from ..hosting.options import SMALLER_CHAT_MODELS, ChatModelOptions, ClusterOptions, at_server
 from ..options.declaring import add_command, refuse_together
 from ..options.shared import OutputOptions
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 SECTIONS = {
     "Common options": "--model --file --system --continue --conversation --max-tokens --temp",
-    "Long texts": "--search --merge --split --ctx-size",
+    "Long texts": "--search --meaning --merge --split --ctx-size",
     "Many lines or rows": "--each-line --records --input --encoding --into --max-line-width",
     "Long jobs": "--output-file --retry-failed --overwrite --parallel --cluster --cluster-timeout "
     "--cluster-insecure",
@@ -123,6 +123,8 @@ def generate(
         question, searched = interrupt.wait_for(
             lambda: _searched(question, prompt, answering, conversation, console)
         )
+        if searched and prompt.meaning:
+            search_by_meaning(searched.index, console, runtime.offline, model.threads)
         question, transcripts = interrupt.wait_for(
             lambda: _transcripts(question, prompt, answering)
         )

@@ -54,6 +54,9 @@ class ConversationOptions:
         default=None,
         help="Read only the passages that best match the question, and list the answer's sources.",
     )
+    meaning: bool = switch(
+        "--meaning", help="With --search, also find English passages that say it in other words."
+    )
     conversation: str | None = option(
         "--conversation",
         metavar="FILE",
@@ -69,6 +72,9 @@ class ConversationOptions:
 
     def __post_init__(self) -> None:
         refuse_together("--continue", self.resume, conversation=self.conversation)
+        may_search = self.search or (self.search is None and (self.resume or self.conversation))
+        if self.meaning and not may_search:
+            raise OptionConflict("--meaning goes with --search.", "--meaning")
 
     def open_conversation(
         self, model: ChatModelOptions, by_number: bool = False

@@ -27,6 +27,8 @@ from .options import (
 from .resident import addresses
 
 if TYPE_CHECKING:
+    from streamers.documents.search import SearchIndex
+
     from .cluster.connection import Connection
 
 
@@ -88,6 +90,22 @@ def find_speech_model(
     if runtime.place:
         settings |= _worker_settings(model.threads, runtime)
     return SpeechSpec(ModelSpec("whisper", name, path, settings))
+
+
+def search_by_meaning(
+    index: "SearchIndex", console: Console, offline: bool, threads: int | None = None
+) -> None:
+    """Fetch and load the default embedding model, and have it read the index's passages."""
+    from streamers import Embedder
+
+    def show(done: int, total: int) -> None:
+        interrupt.check()
+        console.on_step("Reading for meaning", done, total)
+
+    embedder = interrupt.wait_for(
+        lambda: Embedder(threads=threads, offline=offline, progress=console)
+    )
+    index.use_meaning(embedder, console.note, show)
 
 
 @overload
