@@ -48,7 +48,8 @@ class Embedder:
         self._full_scale = 32768 if metadata.get("normalize_samples") == "0" else 1
         self.size = self._tried_size()
         """How many numbers a vector has."""
-        self.of_noise = self.embed(np.random.default_rng(0).standard_normal(RATE, np.float32) / 10)
+        noise = np.random.default_rng(0).standard_normal(RATE, np.float32) / 10
+        self.of_noise = self.embed(noise.astype(np.float32))
         """What any steady sound gives, such as a hiss or a hum, in which there is no voice."""
 
     def embed(self, samples: Samples) -> Samples:
