@@ -2,15 +2,18 @@
 
 import ctypes
 import io
+import json
 from contextlib import closing
 
 import gguf
 import numpy as np
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 from streamers.backends.llama import native
 from streamers.backends.llama.native import library
 from streamers.chat.messages import Picture
+from support.checkpoints import sentencepiece_style, write_llama
 from support.ggufs import ATTENTION, FEED, WIDTH, Toy, same, write_gguf
 
 NARROW, PATCH = 32, 8  # the encoder's width, and the side of its patches in pixels
@@ -103,6 +106,40 @@ def write_projector(path, kind="idefics3"):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def write_smolvlm(folder):
+    """A checkpoint as transformers saves it: a tiny Llama, with an encoder of one layer."""
+    tokenizer = sentencepiece_style()
+    tokenizer.add_special_tokens(list(TILE_MARKERS))
+    write_llama(folder, tokenizer=tokenizer)
+    text = json.loads((folder / "config.json").read_text())
+    vision = {"hidden_size": NARROW, "intermediate_size": 2 * NARROW, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 1, "image_size": 8 * PATCH, "patch_size": PATCH}
+    config = {"model_type": "idefics3", "text_config": text, "vision_config": vision}
+    (folder / "config.json").write_text(json.dumps(config))
+    resizing = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "size": {"longest_edge": 128}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(resizing))
+    layer = {
+        **linear("self_attn.q_proj self_attn.k_proj self_attn.v_proj self_attn.out_proj", NARROW),
+        **linear("mlp.fc1", 2 * NARROW),
+        **linear("mlp.fc2", NARROW, 2 * NARROW),
+        **same(
+            "layer_norm1.weight layer_norm1.bias layer_norm2.weight layer_norm2.bias", (NARROW,)
+        ),
+    }
+    shapes = {
+        **{f"vision_model.encoder.layers.0.{name}": shape for name, shape in layer.items()},
+        "vision_model.embeddings.patch_embedding.weight": (NARROW, 3, PATCH, PATCH),
+        "vision_model.embeddings.position_embedding.weight": (64, NARROW),
+        "connector.modality_projection.proj.weight": (text["hidden_size"], 4 * NARROW),
+    }
+    random = np.random.default_rng(0)
+    tensors = {f"model.{name}": random.random(shape, np.float32) for name, shape in shapes.items()}
+    for name, tensor in load_file(folder / "model.safetensors").items():
+        tensors[name.replace("model.", "model.text_model.")] = tensor
+    save_file(tensors, folder / "model.safetensors")
+    return folder
 
 
 def noise(seed, size=(96, 64), at=0):

@@ -1,7 +1,9 @@
 """Which projector goes with a model, and which model sees by default."""
 
 import pytest
+from support.seeing import noise, write_smolvlm
 
+from streamers import Generator, Message
 from streamers.backends.models import locate
 from streamers.backends.models.projectors import VISION_MODELS, projector_beside
 from streamers.backends.models.vision_default import default_vision_model
@@ -42,6 +44,15 @@ def test_the_default_is_fetched_with_one_projector_and_then_needs_no_hub(hub):
     assert default_vision_model() == best
     assert projector_beside(locate.chat_model(best)).read_text() == "mmproj-m-Q8_0.gguf"
     assert hub.requests == []
+
+
+def test_a_checkpoint_that_sees_is_converted_with_its_projector(hub):
+    write_smolvlm(hub.root / "acme/seer")
+    with Generator("acme/seer", cache=False) as generator:
+        result = generator.generate([Message("user", "Hm?", pictures=(noise(1),))], max_tokens=1)
+    tiles, tokens_of_each = 5, 16
+    assert result.input_tokens > tiles * tokens_of_each
+    assert result.generated_tokens == 1
 
 
 def test_the_second_best_serves_where_the_hub_refuses_the_default(hub, caplog):
