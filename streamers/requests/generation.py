@@ -171,7 +171,7 @@ class GenerationRequest(Request):
 
         if self.choices:
             return replace(request, prompt=with_choices(messages, self.choices))
-        return replace(request, prompt=with_schema(messages, self.schema()))
+        return replace(request, prompt=with_schema(messages, self.schema()), system=None)
 
     def schema(self) -> Any:
         """`json_schema` out of any request's wrapper, or None. A bad one raises StreamersError."""

@@ -11,25 +11,34 @@ _LONGEST_SCHEMA = 4000  # characters. A longer one would crowd out the prompt.
 _FIELD_KEYWORDS = {"type", "format", "title", "description"}
 _TYPE_NOTES = {"integer": "integer", "number": "number", "boolean": "true or false"}
 
+_RULE = "You extract fields from a text, as JSON. A field that the text does not mention is null."
 # Merely told to use null, a small model either fills every field or leaves out half of those that
-# are given. An example sets the balance. Its subject is one that users' texts seldom share.
-_EXAMPLE = [
+# are given. Examples set the balance. With only one, it dealt out the text's words in turn.
+_EXAMPLES = [
     Message(
         "user",
-        "Fill in each field with the words of the text that give it, or with null if there are "
-        "none.\n\nWe watched a grey heron for twenty minutes.\n\n"
-        "Fields: habitat, species, duration, wingspan, plumage",
+        "Hi, I'd like to return the two lamps I got from you.\n\n"
+        "Fields: customer_name, product, quantity, order_id",
     ),
     Message(
         "assistant",
-        '{"habitat": null, "species": "heron", "duration": "twenty minutes", "wingspan": null, '
-        '"plumage": "grey"}',
+        '{"customer_name": null, "product": "lamps", "quantity": "two", "order_id": null}',
+    ),
+    Message(
+        "user",
+        "We saw a grey heron for twenty minutes, says warden Ines Moreau.\n\n"
+        "Fields: observer_surname, habitat, species, duration",
+    ),
+    Message(
+        "assistant",
+        '{"observer_surname": "Moreau", "habitat": null, "species": "heron", '
+        '"duration": "twenty minutes"}',
     ),
 ]
 
 
 def with_choices(messages: list[Message], choices: Sequence[str]) -> list[Message]:
-    """The choices are sorted, since a small model favours some places in a list."""
+    """The choices are sorted, so that the order in which they are given can't sway the model."""
     ordered = sorted(choices, key=lambda choice: (choice.casefold(), choice))
     if any("," in choice for choice in choices):
         return _ending_with(messages, "Answer with one of these lines:\n" + "\n".join(ordered))
@@ -46,9 +55,14 @@ def with_schema(messages: list[Message], schema: Any) -> list[Message]:
         return _ending_with(messages, f"Answer with JSON that follows this schema: {text}")
     if not any("null" in _types(field) or "format" in field for field in fields.values()):
         return _ending_with(messages, f"Answer in JSON with these fields:{_listed(fields)}")
+    return _ending_with(_with_examples(messages), f"Fields:{_listed(fields)}")
+
+
+def _with_examples(messages: list[Message]) -> list[Message]:
+    """They come first, where all requests share them, and a conversation stays in one piece."""
     start = [message.role in ("system", "developer") for message in messages].index(False)
-    with_example = [*messages[:start], *_EXAMPLE, *messages[start:]]
-    return _ending_with(with_example, f"Fields:{_listed(fields)}")
+    system = _ending_with(messages[:start], _RULE) if start else [Message("system", _RULE)]
+    return [*system, *_EXAMPLES, *messages[start:]]
 
 
 def _is_simple(field: Any) -> bool:
@@ -76,6 +90,5 @@ def _listed(fields: dict[str, dict[str, Any]]) -> str:
 
 
 def _ending_with(messages: list[Message], instruction: str) -> list[Message]:
-    """It follows the user's text, where a small model heeds it best."""
     *earlier, last = messages
     return [*earlier, replace(last, content=f"{last.content}\n\n{instruction}")]

@@ -20,11 +20,12 @@ def test_choices_are_told_in_one_order():
     assert told(choices=["yes, ok", "no"]) == ["Hi\n\nAnswer with one of these lines:\nno\nyes, ok"]
 
 
-def test_fields_that_may_be_null_come_with_an_example_after_the_system_prompt():
+def test_fields_that_may_be_null_come_with_examples_after_the_system_prompt():
     turns = [Message("user", "One"), Message("assistant", "Two"), Message("user", "Hi")]
     schema = schema_of_fields("shop, days int: until it broke")
-    system, _, example, *rest = told(turns, system="Be brief.", json_schema=schema)
-    assert system == "Be brief." and None in json.loads(example).values()
+    system, _, first, _, second, *rest = told(turns, system="Be brief.", json_schema=schema)
+    assert system == "Be brief.\n\n" + told(json_schema=schema)[0] and "null" in system
+    assert None in json.loads(first).values() and None in json.loads(second).values()
     assert rest == ["One", "Two", "Hi\n\nFields:\n- shop\n- days (integer): until it broke"]
 
 
