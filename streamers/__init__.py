@@ -11,6 +11,7 @@ from .errors import (
     PromptTooLongError,
     RequestError,
     StreamersError,
+    TextTooLongError,
     UnfinishedCallError,
     UnknownTokenError,
 )
@@ -20,6 +21,7 @@ from .lazy import names_from
 from .requests import GenerationRequest, TranscriptionRequest
 
 if TYPE_CHECKING:
+    from .backends.llama.embedder import Embedder
     from .backends.llama.generator import Generator
     from .backends.transcriber import Transcriber
     from .base_streamer import BaseStreamer
@@ -35,6 +37,7 @@ else:  # a command whose model is in the resident process needs none of these
     __getattr__ = names_from(
         __name__,
         {
+            ".backends.llama.embedder": "Embedder",
             ".backends.llama.generator": "Generator",
             ".backends.transcriber": "Transcriber",
             ".base_streamer": "BaseStreamer",
@@ -55,6 +58,7 @@ __all__ = [
     "ByteLevelStreamingDecoder",
     "Chunk",
     "CoalescingStreamer",
+    "Embedder",
     "FunctionCall",
     "GenerationListener",
     "GenerationRequest",
@@ -69,6 +73,7 @@ __all__ = [
     "StreamingDecoder",
     "TextIteratorStreamer",
     "TextStreamer",
+    "TextTooLongError",
     "Transcriber",
     "TranscriptionListener",
     "TranscriptionRequest",

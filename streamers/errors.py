@@ -77,6 +77,24 @@ class PromptTooLongError(StreamersError, ValueError):
         return f"the prompt has {count} tokens and the context holds {self.limit}"
 
 
+class TextTooLongError(StreamersError, ValueError):
+    """Text number `index`, of a `length` such as "600 tokens", is too long to be embedded."""
+
+    code = "text_too_long"
+
+    def __init__(self, index: int, length: str, limit: int) -> None:
+        super().__init__(index, length, limit)
+        self.index = index
+        self.length = length
+        self.limit = limit
+
+    def __str__(self) -> str:
+        return (
+            f"text {self.index} has {self.length}, and the model takes {self.limit:,} tokens. "
+            "Cut it into shorter texts."
+        )
+
+
 class UsageError(ValueError):
     """What was asked for is wrong in itself, as a list of fields with one name twice is.
 

@@ -9,6 +9,8 @@ A request passes through these files in order:
 - engine.py has the thread that computes. It runs scheduler.py, which fills each batch.
 - pool.py lets answers into the KV cache, reusing what sequences.py and prefix_cache.py have kept.
 - native/ calls llama.cpp.
+
+embedder.py stands apart, and turns texts into vectors.
 """
 
 from typing import TYPE_CHECKING

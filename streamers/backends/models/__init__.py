@@ -9,12 +9,14 @@ from ...lazy import names_from
 
 __all__ = [
     "DEFAULT_CHAT_MODEL",
+    "DEFAULT_EMBEDDING_MODEL",
     "Encoder",
     "ModelProgress",
     "Stored",
     "cache_dir",
     "chat_model",
     "default_vision_model",
+    "embedding_model",
     "forget_prompts",
     "pull",
     "remove",
@@ -32,8 +34,9 @@ __getattr__ = names_from(
     {
         ".catalog": "Stored remove stored stored_by_other_apps",
         ".encoder": "Encoder",
-        ".locate": "chat_model pull speaker_model speech_model tokenizer voice_model whisper_model",
-        ".names": "DEFAULT_CHAT_MODEL",
+        ".locate": "chat_model embedding_model pull speaker_model speech_model tokenizer "
+        "voice_model whisper_model",
+        ".names": "DEFAULT_CHAT_MODEL DEFAULT_EMBEDDING_MODEL",
         ".store": "ModelProgress cache_dir",
         ".stored_prompts": "forget_prompts",
         ".vision_default": "default_vision_model",
@@ -45,6 +48,7 @@ if TYPE_CHECKING:
     from .encoder import Encoder
     from .locate import (
         chat_model,
+        embedding_model,
         pull,
         speaker_model,
         speech_model,
@@ -52,7 +56,7 @@ if TYPE_CHECKING:
         voice_model,
         whisper_model,
     )
-    from .names import DEFAULT_CHAT_MODEL
+    from .names import DEFAULT_CHAT_MODEL, DEFAULT_EMBEDDING_MODEL
     from .store import ModelProgress, cache_dir
     from .stored_prompts import forget_prompts
     from .vision_default import default_vision_model

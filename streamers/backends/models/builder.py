@@ -12,14 +12,24 @@ from typing import Any
 from ...errors import StreamersError
 from ...interrupt import in_background
 from ..hardware import check_fits, memory
-from .checkpoint import INDEX, TEMPLATE_FILES, Checkpoint, weight_files
+from .checkpoint import (
+    INDEX,
+    MODULES,
+    POOLING,
+    SENTENCE_SETTINGS,
+    TEMPLATE_FILES,
+    Checkpoint,
+    weight_files,
+)
 from .hub import ModelFiles, RefusedError, Repo, open_source, read_config
-from .hub_cache import cached_checkpoint
+from .hub_cache import cached_checkpoint, cached_with
 from .names import (
     CHAT_MEMORY,
     CONVERTED_FILE,
     DEFAULT_CHAT_MODEL,
+    GGUF_SETTINGS_BYTES,
     PARAKEET_REPO,
+    POOLING_KEY,
     READY_DEFAULT,
     READY_DEFAULT_SHA256,
     SPEAKER_FILES,
@@ -68,12 +78,15 @@ class Builder:
         self._progress = progress
         if kind == "chat" and str(name) == DEFAULT_CHAT_MODEL:
             self._source = self._source_of_default(workspace.scratch)
+        elif kind == "embedding" and _must_ask_hub(name):
+            self._source = Repo(str(name.place), name.revision, workspace.scratch, progress)
         else:
             self._source = open_source(name, workspace.scratch, progress)
 
     def build(self) -> Built:
         methods = {
             "chat": self._chat,
+            "embedding": self._embedding,
             "whisper": self._whisper,
             "parakeet": self._parakeet,
             "speakers": self._speakers,
@@ -121,6 +134,28 @@ class Builder:
             in_background(lambda: conversion.write(Path(temporary), target)).result()
         shutil.copyfile(source.folder / "tokenizer.json", self._out / "tokenizer.json")
         return Built(target.name, quant)
+
+    def _embedding(self) -> Built:
+        source = self._source
+        if isinstance(source, Repo) and (self._name.file or models_among(source.files)):
+            model = pick_gguf(self._name, source.files)
+            if POOLING_KEY not in source.head(model.first_part, GGUF_SETTINGS_BYTES):
+                raise StreamersError(f"{self._name.given} is not an embedding model.")
+            check_fits(self._name.given, source.measure(model.parts).whole)
+            self._deliver(source, model.parts, announce=True)
+            return Built(Path(model.first_part).name, model.quant)
+        from .convert.bert import BertConversion
+
+        self._prepare_checkpoint(["bert"])
+        source.fetch(self._present([MODULES, POOLING, SENTENCE_SETTINGS]))
+        with self._explained():
+            conversion = BertConversion(source.folder, self._name.quant)
+        self._fetch_weights(conversion.quant)
+        self._progress.on_step(f"Converting {self._name.place} to {conversion.quant}")
+        target = self._out / CONVERTED_FILE
+        with self._explained(), tempfile.TemporaryDirectory(dir=self._out) as temporary:
+            in_background(lambda: conversion.write(Path(temporary), target)).result()
+        return Built(target.name, conversion.quant)
 
     def _whisper(self) -> Built:
         source = self._source
@@ -231,6 +266,8 @@ class Builder:
             return "Only Parakeet's TDT models are converted. Use parakeet, or a Whisper size."
         if found in ("whisper", PARAKEET):
             return "It is a speech model: use it to transcribe."
+        if found == "bert" and self._kind == "chat":
+            return "It writes no text. Use a chat model."
         search = f"{Path(self._name.place).name} GGUF"
         return (
             f"Only {', '.join(architectures)} are converted. Use a GGUF: look under Quantizations "
@@ -255,6 +292,11 @@ class Builder:
                 f"can't convert {self._name.given}: {reason}.\n"
                 f"Use a GGUF or CTranslate2 copy of it. {advice}"
             ) from error
+
+
+def _must_ask_hub(name: ModelName) -> bool:
+    """transformers caches an embedding model without the files that say how it pools."""
+    return isinstance(name.place, str) and not cached_with(name, MODULES, POOLING)
 
 
 def _as_vocabulary_only(head: bytes) -> bytes:

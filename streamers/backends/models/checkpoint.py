@@ -20,6 +20,10 @@ _TEMPLATES_BY_NAME = {
 }
 TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.json", *_TEMPLATES_BY_NAME.values())
 """All the files that may hold a template that is used."""
+MODULES = "modules.json"
+POOLING = "1_Pooling/config.json"
+SENTENCE_SETTINGS = "sentence_bert_config.json"
+"""These three are what sentence-transformers adds to a checkpoint."""
 
 
 def read_json(path: Path) -> dict[str, Any]:

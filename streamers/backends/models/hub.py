@@ -7,16 +7,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from huggingface_hub import hf_hub_url
 from huggingface_hub.errors import OfflineModeIsEnabled
 
 from ...errors import StreamersError
 from . import downloads
-from .checkpoint import read_json
+from .checkpoint import MODULES, read_json
 from .hub_cache import cached_checkpoint, cached_with, snapshot
-from .names import WHISPER_REPOS, ModelName, not_stored
+from .names import (
+    GGUF_SETTINGS_BYTES,
+    POOLING_KEY,
+    WHISPER_REPOS,
+    ModelName,
+    models_among,
+    not_stored,
+    pick_gguf,
+)
 from .store import ModelProgress
 
 _KEPT = "The parts that have arrived are kept."
@@ -262,10 +270,18 @@ def read_config(source: ModelFiles) -> dict[str, Any]:
     return read_json(source.folder / "config.json")
 
 
-def is_whisper(name: ModelName) -> bool:
-    """Whether `name` is a Whisper model. This fetches config.json at most."""
+def kind_of(name: ModelName) -> Literal["whisper", "embedding", "chat"]:
+    """What sort of model `name` is. This fetches config.json or a GGUF's settings at most."""
     if name.place in WHISPER_REPOS.values() or cached_with(name, "model.bin"):
-        return True
+        return "whisper"
     with tempfile.TemporaryDirectory() as scratch:
         source = open_source(name, Path(scratch), ModelProgress())
-        return "model.bin" in source.files or read_config(source).get("model_type") == "whisper"
+        if "model.bin" in source.files:
+            return "whisper"
+        if isinstance(source, Repo) and (name.file or models_among(source.files)):
+            settings = source.head(pick_gguf(name, source.files).first_part, GGUF_SETTINGS_BYTES)
+            return "embedding" if POOLING_KEY in settings else "chat"
+        architecture = read_config(source).get("model_type")
+        if architecture == "whisper":
+            return "whisper"
+        return "embedding" if architecture == "bert" or MODULES in source.files else "chat"

@@ -9,7 +9,7 @@ used.
 
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -56,14 +56,28 @@ _SUBSTITUTES: dict[Kind, Collection[Kind]] = {
 def chat_model(model: Name, offline: bool = False, progress: ModelProgress | None = None) -> Path:
     """The path of a chat model's GGUF file."""
     name = resolve_name(model, ["chat"])
-    if isinstance(name.place, Path):
-        if name.place.is_file() and name.place.suffix != ".safetensors":
-            return name.place
-        if files := _gguf_files_in(name.place):
-            return name.place / pick_gguf(name, files).first_part
+    if file := _users_gguf(name):
+        return file
     if entry := stored_entry(name, "chat") or stored_under_another_name(name):
         return entry.path
     return _obtain(name, "chat", offline, progress)
+
+
+def embedding_model(
+    model: Name, offline: bool = False, progress: ModelProgress | None = None
+) -> Path:
+    """The path of an embedding model's GGUF file."""
+    from .checkpoint import MODULES, POOLING
+    from .hub_cache import cached_gguf, cached_with
+
+    name = resolve_name(model, ["embedding"])
+    if entry := stored_entry(name, "embedding"):
+        return entry.path
+    if file := _users_gguf(name) or cached_gguf(name):
+        return file
+    if offline and isinstance(name.place, str) and not cached_with(name, MODULES, POOLING):
+        raise _not_stored(name, "embedding")
+    return _obtain(name, "embedding", offline, progress)
 
 
 def speech_model(
@@ -171,17 +185,22 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
         return _pull_speaker_models(progress)
     if is_parakeet(name):
         return speech_model(model, progress=progress)
-    for entry in (stored_entry(name, "whisper"), stored_entry(name, "chat")):
+    locators: dict[Kind, Callable[..., Path]] = {
+        "whisper": whisper_model,
+        "embedding": embedding_model,
+        "chat": chat_model,
+    }
+    for kind in locators:
+        entry = stored_entry(name, kind)
         if entry and _is_cut_off(entry.path):  # a file's size does not show all damage
             store.remove(entry)
-    if stored_entry(name, "whisper"):
-        return whisper_model(model)
-    if stored_entry(name, "chat") or cached_gguf(name) or str(name) == DEFAULT_CHAT_MODEL:
+        elif entry:
+            return entry.path
+    if cached_gguf(name) or str(name) == DEFAULT_CHAT_MODEL:
         return chat_model(model)
-    from .hub import is_whisper
+    from .hub import kind_of
 
-    locate = whisper_model if is_whisper(name) else chat_model
-    path = locate(model, progress=progress)
+    path = locators[kind_of(name)](model, progress=progress)
     if _is_cut_off(path):
         raise StreamersError(f"{path} is cut off or damaged. Fetch it again.")
     return path
@@ -237,6 +256,16 @@ def _cached_tokenizer(name: ModelName, chat: bool) -> Path | None:
     if folder and (vocabulary := _vocabulary_in(folder)):
         return vocabulary
     return hub_cache.cached_gguf(name)
+
+
+def _users_gguf(name: ModelName) -> Path | None:
+    """The file that the name is, or the one that it picks from a folder."""
+    if isinstance(name.place, Path):
+        if name.place.is_file() and name.place.suffix != ".safetensors":
+            return name.place
+        if files := _gguf_files_in(name.place):
+            return name.place / pick_gguf(name, files).first_part
+    return None
 
 
 def _gguf_files_in(folder: Path) -> list[str]:

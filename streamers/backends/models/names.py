@@ -13,6 +13,7 @@ from ...errors import StreamersError
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM3-3B:Q4_K_M"
 DEFAULT_TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 """It is not the default model's, because ids that were saved without a name must still decode."""
+DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 CHAT_MEMORY = {
     DEFAULT_CHAT_MODEL: 2_400_000_000,
     "HuggingFaceTB/SmolLM2-360M-Instruct": 700_000_000,
@@ -60,6 +61,9 @@ REPOS_BY_SHORT_NAME = SPEECH_REPOS | {
     "speakers": SPEAKER_MODEL,
     "voice-model": f"{VOICE_REPO}@{VOICE_REVISION}",
 }
+GGUF_SETTINGS_BYTES = 1 << 16  # a GGUF file starts with its settings
+POOLING_KEY = b".pooling_type"
+"""Only an embedding model has it among those."""
 MANIFEST = "streamgen.json"
 """The file that describes an entry of the store."""
 

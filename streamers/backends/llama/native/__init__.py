@@ -1,6 +1,7 @@
 """Wraps llama.cpp's C API in Python classes. It changes often, so no other folder calls it."""
 
 from .context import MAX_OUTPUTS, MAX_SEQUENCES, BatchPart, Context, rounded_size, saved_tokens
+from .embedding import POOLED_AT_ONCE, PoolingContext
 from .library import VERSION, Gpu, features, gpus, guarded, recording_log
 from .model import (
     ALL_LAYERS,
@@ -20,6 +21,7 @@ __all__ = [
     "ALL_LAYERS",
     "MAX_OUTPUTS",
     "MAX_SEQUENCES",
+    "POOLED_AT_ONCE",
     "QUANTS",
     "VERSION",
     "BatchPart",
@@ -32,6 +34,7 @@ __all__ = [
     "Grammar",
     "LlamaModel",
     "Logits",
+    "PoolingContext",
     "Projector",
     "RawTile",
     "Sampler",

@@ -171,10 +171,13 @@ class LlamaModel:
     def ends_generation(self, token_id: int) -> bool:
         return bool(llama.llama_vocab_is_eog(self._vocab, token_id))
 
-    def tokenize(self, data: bytes, markers: bool) -> list[int]:
-        """Return the text's ids. With `markers`, a control token's name is read as that token."""
+    def tokenize(self, data: bytes, markers: bool, framed: bool = False) -> list[int]:
+        """Return the text's ids. With `markers`, a control token's name is read as that token.
+
+        With `framed`, they are between whatever tokens the model starts and ends a text with.
+        """
         ids = (llama.llama_token * (2 * len(data) + 16))()  # more than any text needs
-        count = llama.llama_tokenize(self._vocab, data, len(data), ids, len(ids), False, markers)
+        count = llama.llama_tokenize(self._vocab, data, len(data), ids, len(ids), framed, markers)
         if count < 0:
             raise StreamersError(f"llama.cpp can't tokenize this text of {len(data)} bytes")
         return ids[:count]  # type: ignore[no-any-return]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ....errors import StreamersError
+from ..names import GGUF_SETTINGS_BYTES, POOLING_KEY
 
-_SETTINGS_BYTES = 1 << 16  # a GGUF file starts with its settings
-_METADATA_BYTES = 1 << 24  # and its vocabulary and chat template follow
+_METADATA_BYTES = 1 << 24  # a GGUF file's vocabulary and chat template follow its settings
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class AppModel:
 
     @property
     def kind(self) -> str:
-        is_embedding = self.path and b".pooling_type" in _start_of(self.path, _SETTINGS_BYTES)
+        is_embedding = self.path and POOLING_KEY in _start_of(self.path, GGUF_SETTINGS_BYTES)
         return "embedding" if is_embedding else "chat"
 
     def answers_to(self, name: str) -> bool:
