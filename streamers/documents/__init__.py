@@ -2,7 +2,7 @@
 
 The readers are imported when they are needed, so that a prompt without files starts sooner.
 `search` finds passages in them: `collection` reads them, `passages` cuts them, and `ranking` orders
-those by their `words`.
+those by their `words`. `meaning` can add what an embedding model makes of them.
 """
 
 import os
