@@ -135,7 +135,7 @@ class WindowSearch:
         return guesses
 
     def _unless_misled(self, encoded: Encoded, prompted: Guess) -> Guess:
-        """The guess that had the prompt, unless one without it is clearly better."""
+        """The guess that had the prompt, unless one without it is likelier, or says much more."""
         beam, cap = self._beam_size or RETRY_BEAM, token_cap(encoded.window)
         (bare,) = self._model.decode([encoded.states], self._bare_prompt, beam, cap)
         if bare.loops:
@@ -145,7 +145,7 @@ class WindowSearch:
             len(letters_of(self._model.text_of(each.ids))) for each in (bare, prompted)
         )
         says_more = letters > _CLEARLY_LONGER * prompted_letters and gain > -_CLEARLY_LIKELIER
-        return bare if prompted.loops or says_more or gain > _CLEARLY_LIKELIER else prompted
+        return bare if prompted.loops or says_more or gain > 0 else prompted
 
     def _credible_words(self, gap: Window) -> list[TimedWord]:
         """What Whisper passed over once is believed only if it is now fairly sure."""

@@ -77,9 +77,9 @@ def searched(model, seconds, voice=1.0, **options):
     [
         (("was a", -3.5), "we wore long dresses"),
         (("we wore dresses", -0.45), "we wore long dresses"),
-        (("We wore long Dresses", -0.55), "We wore long Dresses"),
+        (("We wore long Dresses", -0.45), "We wore long Dresses"),
     ],
-    ids=["lost", "skipped", "as good"],
+    ids=["lost", "skipped", "likelier"],
 )
 def test_a_prompt_that_misleads_is_done_without(prompted, text):
     model = Scripted([("we wore long dresses", -0.5)], prompted)
