@@ -52,7 +52,7 @@ class Vision:
         self._model_path = model_path
         self._load = load
         self._projector: Projector | None = None
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._layouts: OrderedDict[bytes, _Layout] = OrderedDict()
         # Only the engine's thread uses these.
         self._encoded: OrderedDict[tuple[str, bytes, int], EncodedTile] = OrderedDict()
@@ -63,38 +63,29 @@ class Vision:
 
     def tiles(self, pictures: Iterable[Picture], prompt: list[int], scope: str) -> Tiles:
         """Find the pictures' tiles in a prompt that has their `ids`."""
-        by_opening = {}
+        found = {}  # by its start, since a prompt may have one picture twice
         for picture in pictures:
             layout = self._layout(picture)
             for number, (ids, positions) in enumerate(layout.tiles):
                 encode = partial(self._encode, picture, layout, number, scope)
-                by_opening[tuple(ids[:2])] = len(ids), positions, encode
-        found = []
-        start = 0
-        while by_opening and start < len(prompt):
-            if prompt[start] >= 0:
-                start += 1
-                continue
-            length, positions, encode = by_opening[tuple(prompt[start : start + 2])]
-            found.append(Tile(start, start + length, positions, encode))
-            start += length
-        return Tiles(found)
+                for start in _starts_of(ids, prompt):
+                    found[start] = Tile(start, start + len(ids), positions, encode)
+        return Tiles([found[start] for start in sorted(found)])
 
     def free(self) -> None:
         if self._projector:
             self._projector.free()
 
     def _loaded_projector(self) -> Projector:
-        with self._lock:
-            if self._projector is None:
-                path = projector_beside(self._model_path)
-                if path is None:
-                    raise NoVisionError(
-                        "this model can't see pictures: it has no projector (an mmproj file).\n"
-                        f"Use one that can, such as {' or '.join(VISION_MODELS)}."
-                    )
-                self._projector = self._load(path)
-            return self._projector
+        if self._projector is None:
+            path = projector_beside(self._model_path)
+            if path is None:
+                raise NoVisionError(
+                    "this model can't see pictures: it has no projector (an mmproj file).\n"
+                    f"Use one that can, such as {' or '.join(VISION_MODELS)}."
+                )
+            self._projector = self._load(path)
+        return self._projector
 
     def _layout(self, picture: Picture) -> _Layout:
         key = hashlib.sha256(picture.url.encode(errors="replace")).digest()
@@ -168,6 +159,11 @@ def _negative_ids(seed: bytes, count: int) -> list[int]:
     numbers = array("i")
     numbers.frombytes(hashlib.shake_128(seed).digest(count * numbers.itemsize))
     return [number | _SIGN_BIT for number in numbers]
+
+
+def _starts_of(ids: list[int], prompt: list[int]) -> list[int]:
+    candidates = [start for start, token in enumerate(prompt) if token == ids[0]]
+    return [start for start in candidates if prompt[start : start + len(ids)] == ids]
 
 
 def _tiles_among(pieces: list[int | RawTile]) -> list[RawTile]:
