@@ -1,8 +1,10 @@
 """Measures how often `search` finds an answer, and how long it takes on many pages.
 
-    python benchmarks/search.py FOLDER [--pages 1000 2000]
+    python benchmarks/search.py FOLDER [--pages 1000 2000] [--meaning [--paraphrases FILE]]
 
 FOLDER has articles-LANGUAGE.txt, and questions-LANGUAGE.csv with the columns question and answer.
+With --meaning, each figure is also given with the embedding model. The English questions are then
+asked again without the words that their answers' passages have, as are those of FILE.
 """
 
 import argparse
@@ -13,32 +15,84 @@ import re
 import statistics
 import tempfile
 import textwrap
+import time
 from pathlib import Path
 
 import docx
 import pikepdf
 from measure import STREAMGEN, alternate
 
-from streamers.documents.search import SearchIndex
+from streamers import Embedder
+from streamers.documents.search import SearchIndex, matches
 from streamers.transcripts import read_transcript
 
 LINES_A_PAGE = 36  # of up to 90 characters, which makes about 450 words
 PAGES_AN_HOUR = 20
+LEAST_WORDS = 2  # that a question must have left, beside such as "the"
 
 
-def report_answers(folder):
+def report_answers(folder, embedder, paraphrases):
     for questions in sorted(folder.glob("questions-*.csv")):
         language = questions.stem.removeprefix("questions-")
-        index = SearchIndex([folder / f"articles-{language}.txt"])
-        with questions.open(encoding="utf-8", newline="") as file:
-            rows = list(csv.DictReader(file))
-        ranks = [rank_of(row["answer"], index.search(row["question"], 5)) for row in rows]
-        shares = [sum(rank <= most for rank in ranks) / len(ranks) for most in (1, 3, 5)]
-        length = statistics.mean(len(passage.text) for passage in index.passages)
-        print(
-            f"{language}: {len(rows)} questions, {len(index.passages)} passages of {length:.0f} "
-            "characters. In the first 1, 3 and 5: " + ", ".join(f"{each:.1%}" for each in shares)
-        )
+        articles = folder / f"articles-{language}.txt"
+        indexes = {"words": SearchIndex([articles])}
+        passages = indexes["words"].passages
+        length = statistics.mean(len(passage.text) for passage in passages)
+        print(f"{language}: {len(passages)} passages of {length:.0f} characters")
+        asked = {"as asked": rows_of(questions)}
+        if embedder:
+            indexes["meaning"] = index_with_meaning(articles, embedder)
+        if embedder and language == "en":
+            asked["no shared word"] = without_shared_words(asked["as asked"], passages)
+            if paraphrases:
+                asked["paraphrased"] = rows_of(paraphrases)
+                asked["paraphrased, no shared word"] = [
+                    row for row in asked["paraphrased"] if not shared_words(row, passages)
+                ]
+        for (kind, rows), (method, index) in itertools.product(asked.items(), indexes.items()):
+            ranks = [rank_of(row["answer"], index.search(row["question"], 5)) for row in rows]
+            shares = [sum(rank <= most for rank in ranks) / len(ranks) for most in (1, 3, 5)]
+            print(
+                f"  {len(rows)} questions, {kind}, by {method}. In the first 1, 3 and 5: "
+                + ", ".join(f"{each:.1%}" for each in shares)
+            )
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def index_with_meaning(articles, embedder):
+    index = SearchIndex([articles])
+    start = time.process_time()
+    index.use_meaning(embedder, warn=lambda message: None)
+    words = len(articles.read_text(encoding="utf-8").split())
+    print(f"  embedding {words:,} words took {time.process_time() - start:.1f} s of one core")
+    return index
+
+
+def shared_words(row, passages):
+    """The question's words that match a passage with its answer, in any of their forms."""
+    holders = " ".join(each.text for each in passages if row["answer"].lower() in each.text.lower())
+    index = SearchIndex()
+    index.add_text(holders)
+    return {word for word in telling_words(row["question"]) if index.search(word, 1)}
+
+
+def telling_words(question):
+    return [question[start:end] for start, end in matches(question, question)]
+
+
+def without_shared_words(rows, passages):
+    """What is left is often no question at all, so this is a hard test."""
+    kept = []
+    for row in rows:
+        shared = shared_words(row, passages)
+        if len(set(telling_words(row["question"])) - shared) >= LEAST_WORDS:
+            words = [word for word in re.findall(r"\w+", row["question"]) if word not in shared]
+            kept.append(row | {"question": " ".join(words)})
+    return kept
 
 
 def rank_of(answer, passages):
@@ -129,7 +183,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--pages", type=int, nargs="*", default=[1000, 2000])
+    parser.add_argument("--meaning", action="store_true")
+    parser.add_argument("--paraphrases", type=Path)
     arguments = parser.parse_args()
-    report_answers(arguments.folder)
+    embedder = Embedder(threads=1) if arguments.meaning else None
+    report_answers(arguments.folder, embedder, arguments.paraphrases)
     for count in arguments.pages:
         report_speed(arguments.folder, count)

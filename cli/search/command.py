@@ -11,7 +11,8 @@ from streamers.errors import UsageError
 from streamers.text_files import open_stdin, read_text
 
 from ..errors import explain
-from ..options.declaring import add_command, argument, option_group
+from ..options.declaring import add_command, argument, option_group, switch
+from ..options.shared import offline_switch
 from ..signals import interrupt
 from ..terminal.console import Console
 from ..terminal.streams import stdin_has_data
@@ -30,6 +31,10 @@ class SearchOptions(ResultOptions):
         "Text, PDF and Word files, saved transcripts, folders, or patterns in quotes. "
         "Default: stdin.",
     )
+    meaning: bool = switch(
+        "--meaning", help="Also find English passages that say it in other words, with a model."
+    )
+    offline: bool = offline_switch()
 
 
 def register(app: typer.Typer) -> None:
@@ -39,17 +44,23 @@ def register(app: typer.Typer) -> None:
 def search(options: SearchOptions) -> None:
     """Find the passages of files and transcripts that best match some words.
 
-    It needs no model. If nothing matches, the exit code is 1.
+    Without --meaning it needs no model. If nothing matches, the exit code is 1.
 
     \b
     Examples:
       streamgen search "notice period" contracts/ calls/
       streamgen search -n 1 -f jsonl "When is the rent due?" lease.pdf
+      streamgen search --meaning "May I keep a dog?" lease.pdf
     """
     if not (options.paths or stdin_has_data()):
         raise UsageError("there is nothing to search. Name a file or a folder, such as . for this.")
-    with Console(panel=False, quiet=options.quiet, verbose=options.verbose) as console:
+    panel = None if options.meaning else False  # only a model's work is long enough to show
+    with Console(panel, quiet=options.quiet, verbose=options.verbose) as console:
         index = interrupt.wait_for(lambda: _read(options.paths or [_STDIN_NAME], console))
+        if options.meaning and index.passages:
+            from ..hosting.opening import search_by_meaning
+
+            search_by_meaning(index, console, options.offline)
         found = interrupt.wait_for(lambda: index.search(options.query, options.limit))
         for at, passage in enumerate(found):
             if options.format == "jsonl":

@@ -4,6 +4,7 @@ FTS5 stems English. A text in another language is also in the column `foreign_te
 matches by how it starts, and within a compound.
 """
 
+import math
 import sqlite3
 from itertools import islice
 
@@ -54,6 +55,12 @@ class WordRanking:
             "SELECT rowid, -bm25(texts, 1, ?) AS score FROM texts(?) ORDER BY score DESC, rowid",
             [_FOREIGN_WEIGHT, expression],
         ).fetchall()
+
+    def full_score(self, query: str, texts: int) -> float:
+        """About what one of so many `texts` would score, if it alone had all the query's words."""
+        wanted, welcome = parse_query(query)
+        rarity = math.log((texts + _BLANK_ROWS) / 1.5)
+        return rarity * min(len(wanted), _MAX_PHRASES) * (2 if welcome else 1)
 
     def highlighted(self, query: str) -> tuple[str, ...]:
         """The columns of the first text that matches, with brackets around what does."""

@@ -44,6 +44,16 @@ _COMMON_WORDS_TEXT = """
     d de du en est et l la le les qu que quel quelle qui un une cual cuando del donde el las los una
 """
 _COMMON_WORDS = frozenset(_COMMON_WORDS_TEXT.split())
+# Common words, but not such as "in" that several languages share. Other letters are foreign too.
+_ENGLISH_SIGN = re.compile(
+    r"\b(?:the|and|that|this|with|from|you|your|it|its|be|been|are|were|has|have|had|not|they|their"
+    r"|she|his|what|which|who|when|where|how|why|does|did|can|would|should|or|of|for|at|by|is|to)\b"
+)
+_FOREIGN_SIGN = re.compile(
+    r"\b(?:der|die|das|de[mns]?|und|ist|sind|nicht|ein|eine[mnrs]?|wird|wurden?|mit|von|auf|im"
+    r"|zu[mr]?|wie|wer|wo|wann|warum|welche[mnrs]?|les?|la|une?|et|est|du|qu[ei]|el|los|las|una|en"
+    r"|del|il|di|che|het|een|van|och|og|na|nie|se)\b|[^\W\d_a-z]"
+)
 
 
 class Query(NamedTuple):
@@ -83,6 +93,12 @@ def parse_query(text: str) -> Query:
 def is_foreign(text: str) -> bool:
     """Whether it seems to be in an alphabet, but not in English, which alone FTS5 can stem."""
     return " the " not in text and bool(_FOREIGN.search(unicodedata.normalize("NFC", text)))
+
+
+def is_english(text: str) -> bool:
+    """Whether its commonest words and its letters say so, or say nothing either way."""
+    lower = unicodedata.normalize("NFC", text).lower()
+    return len(_ENGLISH_SIGN.findall(lower)) >= len(_FOREIGN_SIGN.findall(lower))
 
 
 def foreign_stem(word: str) -> str | None:
