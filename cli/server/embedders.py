@@ -1,7 +1,6 @@
-"""Finds the embedding model that a request names, and keeps the last one loaded."""
+"""Finds the embedding model that a request names."""
 
 import re
-import threading
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from streamers import StreamersError
 from streamers.backends.models import DEFAULT_EMBEDDING_MODEL
 from streamers.backends.models.on_disk import model_on_disk, models_on_disk
 
+from .loaded import ServedModel
 from .replies import ApiError
 
 if TYPE_CHECKING:
@@ -30,25 +30,23 @@ class Embedders:
         if named:
             name, path = named
             self._named[Path(name).name if Path(name).exists() else name] = path
-        self._lock = threading.Lock()
-        self._loaded: tuple[Path, Embedder] | None = None
-        if named:  # so that a file that is no such model is refused at the start
-            self.loaded(named[1])
+
+    def started(self) -> "list[ServedModel[Embedder]]":
+        return [self._served(name, path) for name, path in self._named.items()]
 
     def names(self) -> list[str]:
         stored = [model.name for model in models_on_disk("embedding")]
         return list(dict.fromkeys([*self._named, *stored]))
 
-    def find(self, name: str) -> tuple[str, Path]:
-        """Return a model's whole name and its file.
+    def find(self, name: str) -> "ServedModel[Embedder]":
+        """No name, or one of OpenAI's, means the default.
 
-        No name, or one of OpenAI's, means the default. It is never whichever model happens to be
-        stored, since two models' vectors can't be compared.
+        That is never whichever model is stored, since two models' vectors can't be compared.
         """
         if not name or _OPENAI_MODEL.fullmatch(name):
             name = next(iter(self._named), DEFAULT_EMBEDDING_MODEL)
         if name in self._named:
-            return name, self._named[name]
+            return self._served(name, self._named[name])
         try:
             found = model_on_disk(name, "embedding")
         except StreamersError as error:
@@ -58,17 +56,12 @@ class Embedders:
             raise ApiError(
                 f"{error} {advice}", "model", status=HTTPStatus.NOT_FOUND, code="model_not_found"
             ) from None
-        return found.name, found.path
+        return self._served(found.name, found.path)
 
-    def loaded(self, path: Path) -> "Embedder":
-        """The model that this replaces is freed when its last request ends."""
-        from streamers import Embedder
+    def _served(self, name: str, path: Path) -> "ServedModel[Embedder]":
+        def load() -> "Embedder":
+            from streamers import Embedder
 
-        with self._lock:
-            if self._loaded is None or self._loaded[0] != path:
-                self._loaded = None
-                self._loaded = path, Embedder(path, threads=self._threads, offline=True)
-            return self._loaded[1]
+            return Embedder(path, threads=self._threads, offline=True)
 
-    def close(self) -> None:
-        self._loaded = None
+        return ServedModel(name, path, load)

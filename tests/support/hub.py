@@ -61,7 +61,8 @@ class Handler(BaseHTTPRequestHandler):
         elif not place.exists():
             self.send_error(404)
         elif place.is_dir():
-            files = [{"rfilename": file.name} for file in place.iterdir()]
+            paths = [file.relative_to(place) for file in place.rglob("*") if file.is_file()]
+            files = [{"rfilename": path.as_posix()} for path in paths]
             body = json.dumps({"id": place.name, "sha": hub.listed, "siblings": files}).encode()
             self.send_head(200, {"Content-Length": len(body)})
             self.wfile.write(body)

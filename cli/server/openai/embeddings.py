@@ -2,9 +2,9 @@
 
 import asyncio
 import base64
+from contextlib import ExitStack
 from http import HTTPStatus
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, field_validator
 from starlette.requests import Request
@@ -14,12 +14,14 @@ from streamers import Interrupt, Interrupted, StreamersError, TextTooLongError
 from streamers.errors import EngineError
 from streamers.interrupt import in_background
 
-from ..embedders import Embedders
 from ..log import note
 from ..parameters import RouteParameters, json_body, note_request
-from ..replies import ApiError, JsonResponse
+from ..replies import ApiError, JsonObject, JsonResponse
 from ..served import Served
 from .shapes import CONTEXT_LENGTH_EXCEEDED
+
+if TYPE_CHECKING:
+    from streamers import Embedder
 
 _MAX_TEXTS = 2048  # as at OpenAI
 
@@ -58,9 +60,15 @@ async def embeddings(served: Served, http: Request) -> Response:
     interrupt = Interrupt()
 
     def answer() -> Response:
-        name, path = served.embedders.find(parameters.model)
-        note_request(http, name, parameters.ignored(body))
-        reply = _reply(served.embedders, name, path, parameters, interrupt)
+        model = served.embedders.find(parameters.model)
+        note_request(http, model.name, parameters.ignored(body))
+        with ExitStack() as in_use:
+            try:
+                embedder = in_use.enter_context(served.loaded.use(model, interrupt))
+            except StreamersError as error:
+                message = str(error).replace(str(model.path), model.name)
+                raise ApiError(message, "model", status=HTTPStatus.INTERNAL_SERVER_ERROR) from None
+            reply = _reply(embedder, model.name, parameters, interrupt)
         note(http.scope, f"{reply['usage']['prompt_tokens']} tokens in")
         return JsonResponse(reply)
 
@@ -82,19 +90,10 @@ async def embeddings(served: Served, http: Request) -> Response:
 
 
 def _reply(
-    embedders: Embedders,
-    name: str,
-    path: Path,
-    parameters: EmbeddingParameters,
-    interrupt: Interrupt,
-) -> dict[str, Any]:
+    embedder: "Embedder", name: str, parameters: EmbeddingParameters, interrupt: Interrupt
+) -> JsonObject:
     from streamers.backends.llama.embedder import normalised
 
-    try:
-        embedder = embedders.loaded(path)
-    except StreamersError as error:
-        message = str(error).replace(str(path), name)
-        raise ApiError(message, "model", status=HTTPStatus.INTERNAL_SERVER_ERROR) from None
     dimensions = parameters.dimensions or embedder.dimensions
     if dimensions > embedder.dimensions:
         message = f"dimensions is {dimensions}, and {name} gives up to {embedder.dimensions}."

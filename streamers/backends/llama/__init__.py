@@ -4,6 +4,7 @@ A request passes through these files in order:
 
 - generator.py is the public class, and loading.py loads its model onto the devices that have room.
 - answer_builder.py makes an `Answer` (answer.py) of the request, with its prompt from templates/.
+- infill.py has the prompt for a gap in code.
 - vision.py makes ids of its pictures, and encodes them later. tiles.py says where they lie.
 - constraints.py holds it to a schema or grammar, and call_constraints.py keeps its calls valid.
 - engine.py has the thread that computes. It runs scheduler.py, which fills each batch.

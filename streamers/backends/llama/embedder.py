@@ -50,6 +50,7 @@ class Embedder:
         self._owner = ThreadPoolExecutor(1, "embedder")  # the one thread that uses the context
         self._free = weakref.finalize(self, self._context.free)
         self._free.atexit = False
+        self._is_closed = False
         self.dimensions = self._context.dimensions
         self.max_tokens = min(weights.trained_length, MAX_TOKENS)
         self.knows_only_english = weights.vocabulary_size == _ENGLISH_VOCABULARY_SIZE
@@ -88,27 +89,34 @@ class Embedder:
         self, sequences: Sequence[list[int]], interrupt: Interrupt | None = None
     ) -> Vectors:
         """The vectors for what `tokenize` gave. Callers on other threads get turns meanwhile."""
-        if not self._free.alive:
+        if self._is_closed:
             raise ValueError("this Embedder is closed")
         pooled = bytearray()
         for batch in _batches(sequences):
             if interrupt:
                 interrupt.check()
-            pooled += self._owner.submit(self._context.pool, batch).result()
+            pooled += self._owner.submit(self._pool, batch).result()
         vectors = np.frombuffer(pooled, np.float32).reshape(-1, self.dimensions)
         if not np.isfinite(vectors).all():
             raise EngineError("the model gave a vector that is not numbers. It may be damaged.")
         return normalised(vectors)
 
-    def close(self) -> None:
-        self._owner.shutdown()
-        self._free()
+    def close(self, wait: bool = True) -> None:
+        """Without `wait`, a batch that is under way goes on, and the memory is freed later."""
+        self._is_closed = True
+        self._owner.shutdown(wait)
+        if wait:
+            self._free()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _pool(self, batch: list[list[int]]) -> bytes:
+        """As a method, it keeps the context from being freed if Ctrl-C takes the caller away."""
+        return self._context.pool(batch)
 
 
 def normalised(vectors: Vectors) -> Vectors:

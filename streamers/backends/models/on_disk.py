@@ -17,9 +17,6 @@ class ModelFile:
     path: Path
 
 
-ChatModelFile = ModelFile
-
-
 def models_on_disk(kind: Kind) -> list[ModelFile]:
     """Ours, and then other apps'. What was converted from a folder has no name but its path."""
     ours = [
