@@ -5,7 +5,7 @@ Importing this loads only the standard library. An engine is loaded with the fir
 
 from typing import TYPE_CHECKING
 
-from .chat.messages import FunctionCall, Message
+from .chat.messages import FunctionCall, Message, Picture
 from .chunk import Chunk, Scores, Word
 from .errors import (
     PromptTooLongError,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .coalescing_streamer import DEFAULT_CHUNK_TOKENS, CoalescingStreamer
     from .generation_listener import GenerationListener, TranscriptionListener
     from .languages import language_name
+    from .pictures import read_picture
     from .streaming_decoder import StreamingDecoder
     from .text_iterator_streamer import TextIteratorStreamer
     from .text_streamer import TextStreamer
@@ -45,6 +46,7 @@ else:  # a command whose model is in the resident process needs none of these
             ".coalescing_streamer": "DEFAULT_CHUNK_TOKENS CoalescingStreamer",
             ".generation_listener": "GenerationListener TranscriptionListener",
             ".languages": "language_name",
+            ".pictures": "read_picture",
             ".streaming_decoder": "StreamingDecoder",
             ".text_iterator_streamer": "TextIteratorStreamer",
             ".text_streamer": "TextStreamer",
@@ -66,6 +68,7 @@ __all__ = [
     "Interrupt",
     "Interrupted",
     "Message",
+    "Picture",
     "PromptTooLongError",
     "RequestError",
     "Scores",
@@ -83,4 +86,5 @@ __all__ = [
     "Word",
     "is_unspaced",
     "language_name",
+    "read_picture",
 ]

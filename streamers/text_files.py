@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import os
+import re
 import select
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +15,11 @@ from .errors import StreamersError
 STDIN = 0
 MAX_CHARACTERS = 8_000_000
 _BLOCK_BYTES = 1 << 18
+# PNG, JPEG, GIF, TIFF, WebP, BMP, HEIC and AVIF
+_PICTURE = re.compile(
+    rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,800}\0|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0"
+    rb"|\0...ftyp(hei[cx]|hev[cx]|m[is]f1|avi[fs])"
+)
 Warn = Callable[[str], None]
 
 
@@ -46,6 +52,10 @@ def text_blocks(
 def encoding_of(file: io.BufferedReader) -> str:
     """UTF-8, or the encoding that the file's next bytes show. It takes none of them."""
     return json.detect_encoding(file.peek(4))
+
+
+def starts_a_picture(head: bytes) -> bool:
+    return bool(_PICTURE.match(head))
 
 
 def lines_of(blocks: Iterable[str]) -> Iterator[str]:

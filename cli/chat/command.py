@@ -72,7 +72,9 @@ def chat(
         paths = start.searched_before(conversation)
     searches = bool(start.search or (paths and not start.file))
     keys = keys_of(load_command("chat"))
-    session = Session(conversation, model, answering, runtime, keys, searches, start.meaning)
+    session = Session(
+        conversation, model, answering, runtime, keys, searches, start.meaning, start.names_model
+    )
     with holding_keys(), closing(session):
         session.attach(paths)
         session.start()
@@ -106,7 +108,7 @@ def take(session: Session, text: str) -> None:
     elif is_only_dragged_files(line):
         reply = run_command(session, "/file", line)
     elif line:
-        files, session.files = session.files, ""
+        files, session.files = session.files, []
         session.ask(files, text[1:] if text.startswith("//") else text)
     if reply:
         write_stderr(reply + "\n")
@@ -114,10 +116,10 @@ def take(session: Session, text: str) -> None:
 
 def _recap(conversation: Conversation) -> str:
     """How far the conversation had come, or nothing for a new one."""
-    asked = conversation.said_by("user")
+    asked = [message for message in conversation.messages if message.role == "user"]
     if not asked:
         return ""
-    last = {"You": asked[-1]}
+    last = {"You": asked[-1].printable}
     if conversation.messages[-1].role == "assistant":
         last["Answer"] = conversation.messages[-1].content
     count = "1 exchange" if len(asked) == 1 else f"{len(asked):,} exchanges"

@@ -213,4 +213,4 @@ def _time_of(kept: HistoryEntry) -> str:
 def _text_of(message: Message) -> str:
     """Its content, and a line of JSON for each tool that it calls."""
     calls = [json.dumps(call.to_dict(), ensure_ascii=False) for call in message.tool_calls]
-    return "\n".join(filter(None, [message.content.strip("\n"), *calls]))
+    return "\n".join(filter(None, [message.printable.strip("\n"), *calls]))

@@ -72,7 +72,7 @@ def _clear(session: Session, _: str) -> str:
     path = session.conversation.path
     is_listed = session.conversation.history_file is not None
     session.conversation.clear()
-    session.files = ""
+    session.files = []
     if path:
         return f"Cleared. {path} stays as it is, and is no longer added to."
     if is_listed:
@@ -83,9 +83,9 @@ def _clear(session: Session, _: str) -> str:
 def _retry(session: Session, _: str) -> None:
     conversation = session.conversation
     if conversation.unanswered:  # it was never kept, so there is nothing to replace
-        session.ask("", conversation.unanswered)
-    elif said := conversation.said_by("user"):
-        session.ask("", said[-1], replacing=True)
+        session.ask_again(conversation.unanswered, replacing=False)
+    elif said := [message for message in conversation.messages if message.role == "user"]:
+        session.ask_again(said[-1], replacing=True)
     else:
         raise StreamersError("there is no message to answer again.")
 
@@ -284,7 +284,7 @@ COMMANDS = {
     "/unset": SlashCommand("OPTION", "Give an option its built-in default.", _unset, _option_names),
     "/file": SlashCommand(
         "PATH",
-        "Put a file ahead of your next message, or add it to a search.",
+        "Put a file or picture ahead of your next message, or search it.",
         _file,
         _path_completions,
     ),

@@ -28,6 +28,7 @@ from ..terminal.streams import STDERR
 from . import history
 from .answer import ScriptAnswerOptions
 from .prompt import PromptOptions, fixed_forms
+from .sight import TOO_LONG_WITH_PICTURES, Sight
 
 if TYPE_CHECKING:
     from streamers.chat.transcript_times import Transcripts
@@ -77,6 +78,7 @@ def generate(
       streamgen generate "What is the capital of Australia?"
       streamgen generate --continue "And its population?"
       streamgen generate --file report.pdf "List the risks."
+      streamgen generate --file photo.jpg "What is this?"
       streamgen generate --search --file contracts/ "What is the notice period?"
       streamgen transcribe -f md meeting.mp4 | streamgen generate --merge "Summarise this."
       streamgen generate --each-line --choice happy,unhappy "The mood is:" < reviews.txt
@@ -91,8 +93,9 @@ def generate(
         settings = replace(
             settings, scope=model.new_scope(), chunk=output.chunking, special=output.special
         )
+        sight = Sight(conversation.model, prompt.names_model, model, runtime, console)
         question = interrupt.wait_for(
-            lambda: prompt.question(settings, conversation.messages, console)
+            lambda: prompt.question(settings, conversation.messages, sight, console)
         )
         if batch.is_wanted:
             from ..records.run import answer_records, protect_inputs
@@ -107,6 +110,8 @@ def generate(
             if model.remote and batch.records and answering.choice:
                 console.note("a server gives no probabilities of choices, so that field is empty.")
             history.leave_last()
+            if question.has_pictures:
+                model = replace(model, model=interrupt.wait_for(sight.model_for_pictures))
             answer_records(
                 question,
                 batch,
@@ -132,12 +137,16 @@ def generate(
         if prompt.raw or prompt.cuts_text:
             history.leave_last()
         else:
-            conversation.begin_exchange(question.message)
+            conversation.begin_exchange(question.message, pictures=question.pictures)
             if searched:
                 conversation.note_searched(searched.paths)
             outputs.append(conversation)  # it keeps the model's own words, even under --extract
-            if question.text and os.isatty(STDERR):
+            if question.text and not question.pictures and os.isatty(STDERR):
                 outputs.append(SlowReading(console.note, _FASTER_THAN_READING))
+        if question.has_pictures:
+            conversation.model = interrupt.wait_for(sight.model_for_pictures)
+            if prompt.resume and conversation.model != sight.name:
+                console.note(f"going on with {conversation.model}, which can see.")
         spec = find_chat_model(model, conversation.model, question.settings, console, runtime)
         if model.remote:
             conversation.model = at_server(spec.name, spec.path)
@@ -146,7 +155,9 @@ def generate(
                 console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_SEARCH
                 events = searched.answer(backend, question)
             else:
-                if prompt.converses:
+                if question.pictures:
+                    console.remedies["prompt_too_long"] = TOO_LONG_WITH_PICTURES
+                elif prompt.converses:
                     console.remedies["prompt_too_long"] = _TOO_LONG_FOR_A_CONVERSATION
                 events = _events(backend, question, prompt, answering.extract, model.ctx_size)
             if transcripts:
@@ -157,7 +168,7 @@ def generate(
 def _transcripts(
     question: Question, prompt: PromptOptions, answering: ScriptAnswerOptions
 ) -> tuple[Question, "Transcripts | None"]:
-    if not (question.text and prompt.summarises) or _has_a_form(answering):
+    if not (question.text and prompt.summarises) or question.pictures or _has_a_form(answering):
         return question, None
     from streamers.chat.transcript_times import Transcripts
 
@@ -174,7 +185,7 @@ def _searched(
 ) -> tuple[Question, "Searched | None"]:
     """A follow-up that brings no text of its own searches what the question before it did."""
     paths = prompt.file or []
-    if not (paths or (question.prompt and question.text.strip())):
+    if not (paths or question.pictures or (question.prompt and question.text.strip())):
         paths = prompt.searched_before(conversation)
     if not prompt.search and (prompt.file or not paths or _has_a_form(answering)):
         return question, None

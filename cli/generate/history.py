@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, Self
 from streamers import Message, StreamersError, atomic
 from streamers.backends import models
 from streamers.chat import Conversation
-from streamers.chat.message_files import append_lines, json_lines, read_conversation
+from streamers.chat.message_files import append_lines, json_lines, line_of, read_conversation
+from streamers.chat.messages import Picture
 from streamers.errors import OutputError
 
 from ..options.shared import keeps_history
@@ -118,11 +119,13 @@ class KeptConversation(Conversation):
             if self._keep([]):
                 _unlist(moved_from)
 
-    def begin_exchange(self, text: str, replacing: bool = False) -> None:
+    def begin_exchange(
+        self, text: str, replacing: bool = False, pictures: tuple[Picture, ...] = ()
+    ) -> None:
         leave_last(going_on_with=self.path or self.history_file)
         if keeps_history():
             self._cached.append(Message("user", text))
-        super().begin_exchange(text, replacing)
+        super().begin_exchange(text, replacing, pictures)
 
     def _store(self, lines: list[dict[str, Any]]) -> None:
         super()._store(lines)
@@ -183,13 +186,13 @@ def _is_ours(file: Path) -> bool:
 def _new_file(messages: list[Message]) -> Path:
     """Write messages to a new conversation file of the history's own."""
     file = _folder() / f"{os.urandom(8).hex()}.jsonl"
-    _write_privately(file, json_lines(message.to_dict() for message in messages))
+    _write_privately(file, json_lines(map(line_of, messages)))
     return file
 
 
 def _write_record(file: Path, model: str, messages: list[Message], when: float) -> None:
     """List the conversation that is in `file`, and drop the oldest if that makes too many."""
-    asked = next((message.content for message in messages if message.role == "user"), "")
+    asked = next((message.printable for message in messages if message.role == "user"), "")
     first_words = asked.split(maxsplit=_TITLE_CHARACTERS)
     fields = {
         "format": FORMAT,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from streamers import GenerationRequest, Message, StreamersError
 from streamers.chat import read_messages
+from streamers.chat.messages import Part
 from streamers.chat.question import Question
 from streamers.errors import UsageError
 from streamers.text_files import checked
@@ -28,6 +29,7 @@ from ..terminal.panel import WaitingPanel
 from ..terminal.streams import read_stdin, stdin_has_data
 from .answer import AnswerOptions
 from .history import KeptConversation
+from .sight import Sight
 
 _ASKS_FOR_A_SUMMARY = re.compile(
     r"\b(summar|sum (\w+ )?up|recap|tl;?dr|(main|key) points|zusammenfass|fass\w* .*zusammen"
@@ -46,8 +48,8 @@ class ConversationOptions:
     file: list[Path] | None = option(
         "--file",
         metavar="PATH",
-        help="Let the model read this first: a text, PDF or Word file, a folder, or a pattern in "
-        "quotes. Can be repeated.",
+        help="Let the model read this first: a text, PDF or Word file, a picture, a folder, or a "
+        "pattern in quotes. Can be repeated.",
     )
     search: bool | None = switch(
         "--search",
@@ -76,6 +78,11 @@ class ConversationOptions:
         if self.meaning and not may_search:
             raise OptionConflict("--meaning goes with --search.", "--meaning")
 
+    @property
+    def names_model(self) -> bool:
+        """Whether the model was asked for in this run, and is not only a default."""
+        return self.sources["model"] >= ValueSource.PRESET
+
     def open_conversation(
         self, model: ChatModelOptions, by_number: bool = False
     ) -> KeptConversation:
@@ -92,7 +99,7 @@ class ConversationOptions:
         if is_from_history and was_held_elsewhere and has_default_server:
             # The command starts again without it, so a default never sends an old conversation.
             raise OptionConflict("this conversation was not held with that server.", "--remote")
-        if not is_from_history or self.sources["model"] >= ValueSource.PRESET:
+        if not is_from_history or self.names_model:
             conversation.model = model.model
         is_only_a_default = self.sources["system"] <= ValueSource.TABLE
         keeps_own_system = conversation.said_by("system") and is_only_a_default
@@ -146,12 +153,18 @@ class PromptOptions(ConversationOptions):
         return self.split or self.merge
 
     @property
+    def _text_only_flag(self) -> str | None:
+        """The option, if any is given, that has no use for a picture."""
+        flags = {"raw": self.raw, "split": self.split, "merge": self.merge, "search": self.search}
+        return next((f"--{name}" for name, is_given in flags.items() if is_given), None)
+
+    @property
     def summarises(self) -> bool:
         """Other answers, such as a translation of subtitles, have no room for added times."""
         return (self.merge or asks_for_a_summary(self.prompt or "")) and not self.raw
 
     def question(
-        self, settings: GenerationRequest, history: list[Message], console: Console
+        self, settings: GenerationRequest, history: list[Message], sight: Sight, console: Console
     ) -> Question:
         """The prompt and the files that are read whole, without what is piped in."""
         checked((self.prompt or "") + (self.system or ""), "the prompt")
@@ -163,24 +176,29 @@ class PromptOptions(ConversationOptions):
                 f"the name {self.prompt} is taken as the prompt, since --file takes only one. "
                 "Put a pattern in quotes, or repeat --file"
             )
-        files = ""
-        if self.file and not self.search:
-            from streamers.documents import attached
+        question = Question(settings, history, "", self.prompt or "")
+        if not self.file or self.search:
+            return question
+        from streamers.documents.attachments import attached
 
-            files = attached(self.file, console.note)
-        return Question(settings, history, files, self.prompt or "")
+        reader = None if self._text_only_flag else sight
+        return question.adding(attached(self.file, console.note, reader))
 
     def with_stdin(self, question: Question, console: Console) -> Question:
-        """Add the text that is piped in, and refuse a question that then asks nothing."""
+        """Add what is piped in, and refuse a question that then asks nothing."""
         if not self.no_stdin and stdin_has_data():
-            question = question.about(question.text + _piped_text(console))
+            question = question.adding([_piped(console)])
+        if question.pictures and self._text_only_flag:
+            raise StreamersError(
+                f"stdin has a picture, and {self._text_only_flag} takes only text. Drop it."
+            )
         has_text = bool(question.text.strip())
         if self.cuts_text and not has_text:
             raise StreamersError(
                 "there is no text to split. The command before this one may have failed."
             )
         awaits_answer = bool(question.history) and question.history[-1].role in ("user", "tool")
-        if not (self.prompt or has_text or self.messages or awaits_answer):
+        if not (self.prompt or has_text or question.pictures or self.messages or awaits_answer):
             raise UsageError(
                 'there is no prompt. Give one, or pipe one in: streamgen generate "Hello"'
             )
@@ -204,13 +222,10 @@ def fixed_forms(answering: AnswerOptions) -> dict[str, object]:
     }
 
 
-def _piped_text(console: Console) -> str:
+def _piped(console: Console) -> Part:
     def warn(message: str) -> None:
         if not relayed_progress():  # if a `transcribe` before us is at work, a wait is no surprise
             console.warn(message)
 
     console.show(WaitingPanel(relayed_progress))
-    try:
-        return read_stdin(warn)
-    except StreamersError as error:
-        raise StreamersError(f"{error}\nGive a PDF or Word file with --file.") from None
+    return read_stdin(warn)

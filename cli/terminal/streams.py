@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from streamers import Interrupt
-from streamers.errors import OutputError
-from streamers.text_files import STDIN, Warn, open_stdin, read_text, write_all
+from streamers.chat.messages import Part
+from streamers.errors import OutputError, StreamersError
+from streamers.text_files import STDIN, Warn, open_stdin, read_text, starts_a_picture, write_all
 
 STDOUT, STDERR = 1, 2
 _CONTROL_PICTURES = 0x2400  # Unicode has a symbol for each C0 control, such as ␛
@@ -152,8 +153,8 @@ def stdin_has_data() -> bool:
     return not os.isatty(STDIN)
 
 
-def read_stdin(warn: Warn) -> str:
-    """All of stdin. It warns if nothing comes for a long time, or if a pipe is empty."""
+def read_stdin(warn: Warn) -> Part:
+    """The text or picture on stdin. It warns if nothing comes for long, or if a pipe is empty."""
     file = open_stdin()
     message = (
         f"still waiting for stdin after {_PATIENCE_SECONDS} s. If none is meant, use --no-stdin."
@@ -165,7 +166,14 @@ def read_stdin(warn: Warn) -> str:
     timer.cancel()
     if is_empty and stat.S_IFMT(os.fstat(STDIN).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
         warn("the pipe on stdin was empty. The command before this one may have failed.")
-    return read_text(file, "stdin")
+    if starts_a_picture(file.peek()):
+        from streamers.pictures import picture_in
+
+        return picture_in(file, "the picture on stdin")
+    try:
+        return read_text(file, "stdin")
+    except StreamersError as error:
+        raise StreamersError(f"{error}\nGive a PDF or Word file with --file.") from None
 
 
 class _InterruptibleFile(io.FileIO):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -12,7 +12,14 @@ from ..events import End, Error, Event, Notice, Thinking, ToolCall
 from ..events.jobs import Output
 from ..protocols import ChatBackend
 from ..requests import GenerationOptions
-from .message_files import append_lines, read_conversation, with_system, without_last_exchange
+from .message_files import (
+    append_lines,
+    line_of,
+    read_conversation,
+    with_system,
+    without_last_exchange,
+)
+from .messages import Picture
 from .question import KEYWORDS, Question, answers_in
 
 _TURN_TOKENS = 8  # that a template puts around a message
@@ -29,24 +36,26 @@ class Conversation:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = None if path is None else Path(path)
         self.messages = _open(self.path) if self.path else []
-        self.unanswered: str | None = None
+        self.unanswered: Message | None = None
         """The latest message, if it got no text and so is not among `messages`."""
         self._unwritten: list[dict[str, Any]] = []  # lines that wait for the next exchange
-        self._exchange = _Exchange("", replaces=False)
+        self._exchange = _Exchange(Message("user", ""), replaces=False)
 
     def ask(
         self,
         backend: ChatBackend,
         prompt: str,
         output: Output | None = None,
+        pictures: Iterable[Picture] = (),
         **options: Unpack[GenerationOptions],
     ) -> str:
         """Give the answer to `prompt`, and keep both. `output` gets each event as it happens."""
         if (system := options.pop("system", None)) is not None:
             self.set_system(system)
         options.setdefault("continues", True)
-        question = Question(GenerationRequest("", **options), self.messages, "", prompt, KEYWORDS)
-        self.begin_exchange(prompt)
+        settings = GenerationRequest("", **options)
+        question = Question(settings, self.messages, "", prompt, KEYWORDS, tuple(pictures))
+        self.begin_exchange(prompt, pictures=question.pictures)
 
         def follow(event: Event) -> None:
             self(event)
@@ -79,7 +88,7 @@ class Conversation:
         """Write it to a new file, which later exchanges are added to."""
         if os.path.lexists(path):
             raise StreamersError(f"{path} exists. Choose another name.")
-        append_lines(Path(path), [message.to_dict() for message in self.messages])
+        append_lines(Path(path), [line_of(message) for message in self.messages])
         self.path = Path(path)
         self._unwritten = []
 
@@ -93,9 +102,12 @@ class Conversation:
         names = self.messages[-1].extra.get("searched") if self.messages else None
         return [Path(str(name)) for name in names] if isinstance(names, list) else []
 
-    def begin_exchange(self, text: str, replacing: bool = False) -> None:
-        self._exchange = _Exchange(text, replacing)
-        self.unanswered = None if replacing else text
+    def begin_exchange(
+        self, text: str, replacing: bool = False, pictures: tuple[Picture, ...] = ()
+    ) -> None:
+        asked = Message("user", text, pictures=pictures)
+        self._exchange = _Exchange(asked, replacing)
+        self.unanswered = None if replacing else asked
 
     def note_searched(self, paths: list[Path]) -> None:
         """Keep with this exchange where its passages came from, for a follow-up to search."""
@@ -112,7 +124,7 @@ class Conversation:
         elif isinstance(event, End) and (added := exchange.messages(event)):
             self.messages = [*self.earlier(exchange.replaces), *added]
             self.unanswered = None
-            lines = [message.to_dict() for message in added]
+            lines = [line_of(message) for message in added]
             if exchange.replaces:
                 lines[0]["replaces"] = True
             self._store(self._unwritten + lines)
@@ -134,7 +146,7 @@ def _open(path: Path) -> list[Message]:
 class _Exchange:
     """A message that is being answered, and what its answer has brought so far."""
 
-    asked: str
+    asked: Message
     replaces: bool
     has_failed: bool = False
     calls: list[FunctionCall] = field(default_factory=list)
@@ -156,7 +168,7 @@ class _Exchange:
             extra["searched"] = self.searched
         answer = Message("assistant", end.answer or "", tool_calls=tuple(self.calls), extra=extra)
         # Nothing was asked if the file already ended with the user's message or a tool's result.
-        return [Message("user", self.asked), answer] if self.asked else [answer]
+        return [self.asked, answer] if self.asked.parts else [answer]
 
 
 def converse(
@@ -221,7 +233,8 @@ class _HistoryFitter:
 
     def _fits(self, question: Question) -> bool:
         """A token has at least one byte, so a short conversation needs no counting."""
-        if question.settings.tools or question.settings.constrained:  # these add to the prompt
+        settings = question.settings
+        if settings.tools or settings.constrained or question.has_pictures:  # they add to the text
             return self._count(question) <= self._room
         most = sum(len(_text_of(message).encode()) + _TURN_TOKENS for message in question.history)
         most += len(question.message.encode())
@@ -233,15 +246,16 @@ class _HistoryFitter:
 
     def _tokens_of(self, exchange: list[Message]) -> int:
         text = "".join(_text_of(message) for message in exchange)
-        settings = replace(self._question.settings, raw=True, tools=(), tool_choice="auto")
-        alone = Question(settings, [], text or "-", "")
+        pictures = tuple(picture for message in exchange for picture in message.pictures)
+        settings = replace(self._question.settings, raw=not pictures, tools=(), tool_choice="auto")
+        alone = Question(settings, [], text or "-", "", pictures=pictures)
         return self._count(alone) + _TURN_TOKENS * len(exchange)
 
 
 def _exchange_starts(question: Question) -> list[int]:
     """Where each exchange starts in the history. The last is the one that is being answered."""
     roles = [message.role for message in question.history]
-    if question.message:
+    if question.message or question.pictures:
         roles.append("user")
     starts: list[int] = []
     is_answered = True

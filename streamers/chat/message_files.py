@@ -11,14 +11,16 @@ from typing import Any
 
 from .. import Message, StreamersError
 from ..errors import OutputError
-from ..text_files import checked, read_file, write_all
+from ..text_files import checked, text_blocks, write_all
+from .messages import has_picture_parts
 
-FORMAT = 1
-"""The version of a conversation file's lines. A line without a `format` is of the first."""
+FORMAT = 2
+"""The version of a line that has pictures. Any other has no `format`, and is of the first."""
 MAX_MESSAGES = 10_000
 _MAX_DEPTH = 50
-_MAX_LINE_CHARACTERS = 100_000_000  # room for the longest message, with each character escaped
+_MAX_JSON_CHARACTERS = 200_000_000  # room for the longest message, escaped, and its pictures
 _SHAPE = 'Write a list such as [{"role": "user", "content": "Hello"}].'
+_PICTURE_DATA = re.compile(r";base64,[A-Za-z0-9+/=\\]+")
 _NOT_SPACE = re.compile(r"[^ \t\n\r]")
 
 
@@ -32,19 +34,24 @@ def messages_of(values: list[Any], name: str) -> list[Message]:
 def read_messages(path: Path) -> list[Message]:
     """Read a JSON list of messages, an object with one under `messages`, or a message a line."""
     try:
-        values = list(_json_values(read_file(path)))
+        values = list(_json_values(_json_text(path)))
     except (ValueError, RecursionError) as error:
         raise StreamersError(f"{path} is not valid JSON: {error}.\n{_SHAPE}") from None
     if len(values) == 1:
         values = _unwrapped(values[0])
     if not values:
         raise StreamersError(f"{path} has no messages.\n{_SHAPE}")
-    return _replayed(messages_of(values, str(path)), path)
+    messages = _replayed(messages_of(values, str(path)), path)
+    return [_cleaned(message, f"a picture in {path}") for message in messages]
 
 
 def read_conversation(path: Path) -> list[Message]:
     """Read a conversation file. It has no limit, since we add to it without one."""
     return _replayed(_conversation_lines(path), path)
+
+
+def line_of(message: Message) -> dict[str, Any]:
+    return message.to_dict() | ({"format": FORMAT} if message.pictures else {})
 
 
 def json_lines(lines: Iterable[dict[str, Any]]) -> str:
@@ -87,6 +94,28 @@ def without_last_exchange(messages: list[Message]) -> list[Message]:
     return list(messages)
 
 
+def _json_text(path: Path) -> str:
+    """The file's text, in which pictures don't count towards the limit for a text."""
+    text = ""
+    with path.open("rb") as file:
+        for block in text_blocks(file):
+            text += block
+            if len(text) > _MAX_JSON_CHARACTERS:
+                raise StreamersError(
+                    f"{path} is over the limit of {_MAX_JSON_CHARACTERS:,} characters. Cut it up."
+                )
+    checked(_PICTURE_DATA.sub("", text), str(path))
+    return text
+
+
+def _cleaned(message: Message, name: str) -> Message:
+    if not message.pictures:
+        return message
+    from ..pictures import cleaned  # Pillow is slow to load
+
+    return replace(message, pictures=tuple(cleaned(each, name) for each in message.pictures))
+
+
 def _json_values(text: str) -> Iterator[Any]:
     """The JSON values that follow each other in `text`."""
     decoder, end = json.JSONDecoder(), 0
@@ -111,7 +140,7 @@ def _conversation_lines(path: Path) -> Iterator[Message]:
     """Only UTF-8 will do, since that is what is added to the file."""
     number = 0
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        while line := file.readline(_MAX_LINE_CHARACTERS):
+        while line := file.readline(_MAX_JSON_CHARACTERS):
             number += 1
             if not line.strip():
                 continue
@@ -137,6 +166,8 @@ def _replayed(lines: Iterable[Message], path: Path) -> list[Message]:
             raise StreamersError(
                 f"{path} has format {version}, and this reads {FORMAT}. Upgrade streamgen."
             )
+        if version == FORMAT:
+            del extra["format"]
         replaces = extra.pop("replaces", False)
         if replaces and line.role == "system":
             messages = with_system(messages, line.content)
@@ -162,12 +193,23 @@ def _message(value: Any, name: str) -> Message:
         content = content or ""
     if role == "tool" and _is_data(content):
         content = json.dumps(content, ensure_ascii=False)
+    if has_picture_parts(content):
+        return _with_pictures(fields, name)
     if isinstance(content, list):
         content = "\n".join(_text_part(part, name) for part in content)
     if not isinstance(content, str):
         raise StreamersError(f"{name} has no text as its content.\n{_SHAPE}")
     fields["content"] = checked(content, name)
     return Message.from_dict(fields)
+
+
+def _with_pictures(fields: dict[str, Any], name: str) -> Message:
+    try:
+        message = Message.from_dict(fields)
+    except ValueError as error:
+        raise StreamersError(f"{name}: {error}.") from None
+    checked(message.content, name)
+    return message
 
 
 def _is_data(content: Any) -> bool:
@@ -180,7 +222,9 @@ def _is_data(content: Any) -> bool:
 def _text_part(part: Any, name: str) -> str:
     if not (isinstance(part, dict) and isinstance(part.get("text"), str)):
         kind = part.get("type") if isinstance(part, dict) else part
-        raise StreamersError(f"{name} has a part of the type {kind!r:.40}. Only text can be read.")
+        raise StreamersError(
+            f"{name} has a part of the type {kind!r:.40}. Only text and image_url can be read."
+        )
     return str(part["text"])
 
 

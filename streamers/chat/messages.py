@@ -77,6 +77,9 @@ class Picture:
         return {"type": "image_url", "image_url": {"url": self.url}}
 
 
+Part = str | Picture
+
+
 @dataclass(frozen=True)
 class Message:
     """One turn of a conversation. The usual roles are system, user, assistant and tool."""
@@ -103,7 +106,7 @@ class Message:
         pictures: tuple[Picture, ...] = ()
         if isinstance(extra.get("content"), str):
             content = extra.pop("content")
-        elif _has_pictures(extra.get("content")):
+        elif has_picture_parts(extra.get("content")):
             content, pictures = _text_and_pictures(extra.pop("content"))
         else:
             content = _text_of_parts(extra.get("content"))
@@ -118,15 +121,20 @@ class Message:
         )
 
     @property
-    def parts(self) -> list[str | Picture]:
+    def parts(self) -> list[Part]:
         """The pictures and the pieces of text between them, in order."""
-        parts: list[str | Picture] = []
+        parts: list[Part] = []
         start = 0
         for picture in self.pictures:
             end = max(start, picture.at)
             parts += [self.content[start:end], picture]
             start = end
         return [part for part in [*parts, self.content[start:]] if part != ""]
+
+    @property
+    def printable(self) -> str:
+        """Its text, with a mark in the place of each picture."""
+        return "".join(part if isinstance(part, str) else "[picture]\n" for part in self.parts)
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"role": self.role, "content": self.content}
@@ -184,7 +192,7 @@ def _text_of_parts(parts: object) -> str:
     return "\n".join(str(p["text"]) for p in parts if isinstance(p, Mapping) and "text" in p)
 
 
-def _has_pictures(parts: object) -> bool:
+def has_picture_parts(parts: object) -> bool:
     return isinstance(parts, list | tuple) and any(map(_is_picture_part, parts))
 
 

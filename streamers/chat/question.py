@@ -10,6 +10,7 @@ from ..errors import PromptTooLongError, StreamersError, UnfinishedCallError
 from ..events import End, Error, Event, Notice
 from ..events.jobs import Output
 from ..protocols import ChatBackend, ChatInfo
+from .messages import Part, Picture
 
 _USUAL_ANSWER_TOKENS = 1024
 _BLANK_LINE = "\n\n"
@@ -41,6 +42,13 @@ class Question:
     prompt: str
     """What was typed. The model reads it after the text."""
     names: OptionNames = FLAGS
+    pictures: tuple[Picture, ...] = ()
+    """Each has its place in the `message`."""
+
+    @property
+    def has_pictures(self) -> bool:
+        """Whether the model must be one that can see."""
+        return bool(self.pictures) or any(message.pictures for message in self.history)
 
     @property
     def message(self) -> str:
@@ -55,20 +63,32 @@ class Question:
         """The same prompt, about another text."""
         return replace(self, text=text)
 
+    def adding(self, parts: Iterable[Part]) -> "Question":
+        """The same prompt, with these after its text and pictures."""
+        text, pictures = self.text, self.pictures
+        for part in parts:
+            if isinstance(part, Picture):
+                pictures += (replace(part, at=len(text)),)
+            else:
+                text += part
+        return replace(self, text=text, pictures=pictures)
+
     def request(self) -> GenerationRequest:
         request = self.request_for(self.message)
-        if self.prompt and self.text.strip():  # a later question may be about the same text
-            reusable = len(self.message) - len(self.prompt)
-            return replace(request.quoting([self.text]), reusable=reusable)
+        if self.prompt and self.text.strip():
+            request = request.quoting([self.text])
+        if self.prompt and (self.text.strip() or self.pictures):  # a later question may repeat them
+            request = replace(request, reusable=len(self.message) - len(self.prompt))
         return request
 
     def request_for(self, message: str) -> GenerationRequest:
         """The request in which the user says this, after the history."""
         if self.settings.raw:
             return replace(self.settings, prompt=message)
-        if not message:
+        if not (message or self.pictures):
             return replace(self.settings, prompt=self.history)
-        return replace(self.settings, prompt=[*self.history, Message("user", message)])
+        asked = Message("user", message, pictures=self.pictures)
+        return replace(self.settings, prompt=[*self.history, asked])
 
     def events(self, backend: ChatBackend, interrupt: Interrupt, **changes: Any) -> Iterator[Event]:
         """Ask it, with any `changes` to its request."""

@@ -1,6 +1,7 @@
-"""Reads the text of a PDF with PDFium, in the order in which its pages were written."""
+"""Reads a PDF with PDFium: its text, in the order in which it was written, and its scans."""
 
 import ctypes
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -12,6 +13,7 @@ import pikepdf
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from ..chat.messages import Picture
 from ..errors import StreamersError
 from ..text_files import MAX_CHARACTERS, Warn
 from .notation import checkbox
@@ -21,10 +23,17 @@ from .pdf_streams import check_streams, damaged_page
 
 _LISTED_PAGES = 10
 _SHAPES_IN_A_DRAWING = 20  # a blank page may have a background and a border
+_SCAN_PIXELS = 2048  # on a page's longer side, which for A4 is 175 to the inch
+_BLANK_CONTRAST = 16
 _NO_LETTER = re.compile("[\x01-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 
 
 def read_pdf(path: Path, warn: Warn) -> str:
+    return joined(read_pages(path), path, warn)
+
+
+def read_pages(path: Path) -> list[str | None]:
+    """The text of each page, or None for a scan."""
     with _errors_explained(path):
         check_streams(path)
         with closing(pdfium.PdfDocument(path)) as document:
@@ -32,13 +41,36 @@ def read_pdf(path: Path, warn: Warn) -> str:
             for _ in _pages_within_limit(document, path):
                 pass
             document.init_forms()
-            pages = [_read_page(document, *each) for each in _pages_within_limit(document, path)]
+            return [_read_page(document, *each) for each in _pages_within_limit(document, path)]
+
+
+def joined(pages: list[str | None], path: Path, warn: Warn) -> str:
+    """The pages as one text. `warn` is told of the scans, which are left out."""
     _check_pictures(pages, path, warn)
     return "\n\n".join(
         text or f"[page {number} is a picture with no text]"
         for number, text in enumerate(pages, 1)
         if text != ""
     )
+
+
+def scans_of(path: Path, numbers: list[int]) -> dict[int, Picture]:
+    """The pages with these numbers, from 1, as a viewer shows them. Blank ones are left out."""
+    from ..pictures import MAX_PIXELS, picture_of, too_many_pixels
+
+    scans = {}
+    with _errors_explained(path), closing(pdfium.PdfDocument(path)) as document:
+        document.init_forms()
+        for number in numbers:
+            with closing(document[number - 1]) as page:
+                images = page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])
+                if sum(math.prod(each.get_px_size()) for each in images) > MAX_PIXELS:
+                    raise too_many_pixels(f"page {number} of {path}")
+                image = page.render(_SCAN_PIXELS / max(page.get_size())).to_pil().convert("RGB")
+            darkest, lightest = image.convert("L").getextrema()
+            if lightest - darkest > _BLANK_CONTRAST:
+                scans[number] = picture_of(image, is_photo=True)
+    return scans
 
 
 class SkimmedPdf:
@@ -88,8 +120,9 @@ def _errors_explained(path: Path) -> Iterator[None]:
 def _check_pictures(pages: list[str | None], path: Path, warn: Warn) -> None:
     if not any(pages):
         raise StreamersError(
-            f"{path} is a PDF with no text, such as a scan. Add its words with OCR first, "
-            "for example with ocrmypdf."
+            f"{path} is a PDF with no text, such as a scan. Add its words with OCR, for example "
+            "with ocrmypdf. Or give its own name to --file, without --search, --split, --merge "
+            "or --raw."
         )
     pictures = [number for number, text in enumerate(pages, 1) if text is None]
     if pictures:

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 from ..errors import StreamersError
-from ..text_files import Warn, encoding_of, read_file
+from ..text_files import Warn, encoding_of, read_file, starts_a_picture
 
 # What reads each kind of document, as MODULE:FUNCTION. It takes the path, and a `Warn`.
 READERS = {"pdf": "pdf:read_pdf", "word": "word:read_word"}
@@ -18,17 +18,10 @@ _HEAD_BYTES = 8192
 _PDF = re.compile(rb"(\xef\xbb\xbf)?\s*%PDF-\d")
 _ZIP = b"PK\x03\x04"
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # Office before 2007, and any Office file with a password
-_SIGNATURES: dict[str, re.Pattern[bytes]] = {
-    # PNG, JPEG, GIF, TIFF, WebP, BMP, HEIC and AVIF
-    "picture": re.compile(
-        rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0"
-        rb"|....ftyp(hei[cx]|mif1|avif)"
-    ),
-    # WAV, AVI, Ogg, FLAC, MP3, AAC, MP4 and Matroska
-    "recording": re.compile(
-        rb"(?s)RIFF....(WAVE|AVI )|OggS|fLaC|ID3|\xff[\xf1-\xfb]|....ftyp|\x1aE\xdf\xa3"
-    ),
-}
+# WAV, AVI, Ogg, FLAC, MP3, AAC, MP4 and Matroska
+_RECORDING = re.compile(
+    rb"(?s)RIFF....(WAVE|AVI )|OggS|fLaC|ID3|\xff[\xf1-\xfb]|....ftyp|\x1aE\xdf\xa3"
+)
 _OFFICE_FOLDERS: dict[str, str] = {"word/": "word", "xl/": "spreadsheet", "ppt/": "presentation"}
 _ZIP_MEDIA_TYPES: dict[bytes, str] = {
     b"opendocument.spreadsheet": "spreadsheet",
@@ -45,7 +38,8 @@ _COMPOUND_STREAMS: dict[str, str] = {
 
 MAX_DOCUMENT_BYTES = 500_000_000
 _REFUSALS: dict[str, str] = {
-    "picture": "is a picture, and the model reads only text. Get its words with OCR first.",
+    "picture": "is a picture, and only text will do here. Ask about it with --file, and without "
+    "--search, --split, --merge or --raw.",
     "spreadsheet": "is a spreadsheet. Save it as CSV. To answer each row, then use:\n"
     "streamgen generate --records csv",
     "presentation": "is a presentation. Export it as a PDF.",
@@ -82,11 +76,12 @@ def kind_of(path: Path) -> str:
         return _kind_of_zip(path, head)
     if head.startswith(_COMPOUND_FILE):
         return _kind_of_compound_file(path)
+    if starts_a_picture(head):
+        return "picture"
     if b"\0" not in head:
         return "text"
-    for kind, signature in _SIGNATURES.items():
-        if signature.match(head):
-            return kind
+    if _RECORDING.match(head):
+        return "recording"
     # Only a mark tells UTF-16 from data, which among the files of a folder is far more likely.
     return "text" if encoding in ("utf-16", "utf-32") else "binary"
 

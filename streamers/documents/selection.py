@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from itertools import takewhile
@@ -14,7 +14,7 @@ from pathspec import GitIgnoreSpec
 
 from ..errors import StreamersError
 from ..text_files import MAX_CHARACTERS, Warn, text_blocks
-from .reading import READERS, is_recording, kind_of
+from .reading import READERS, is_recording, kind_of, text_of
 
 _SECRET_NAME = re.compile(
     r".*\.(env|tfstate|tfstate\.backup)"
@@ -130,6 +130,8 @@ class Selection:
 
     def __init__(self, given: Path, max_text_bytes: int | None = None) -> None:
         self.files: list[Path] = []
+        self.pictures: list[Path] = []
+        """These are left out, as not text."""
         self._max_text_bytes = max_text_bytes or _MAX_TEXT_BYTES
         self._given = given
         self._left_out: dict[str, list[str]] = defaultdict(list)  # names, by the reason
@@ -151,6 +153,28 @@ class Selection:
         if left_out:
             warn(f"left out of {self._given}: {left_out}")
         return self.files
+
+    def documents(self, warn: Warn) -> Iterator[tuple[Path, str]]:
+        """Each file with its text. One that can't be read is left out, and `warn` is told."""
+        read_any = False
+        for file in self.checked_files(warn):
+            try:
+                content = text_of(file, warn)
+            except StreamersError as error:
+                warn(f"left out: {error}")
+                continue
+            read_any = True
+            yield file, content
+        if not read_any:
+            raise StreamersError(f"none of the files in {self._given} could be read.")
+
+    def take_pictures(self) -> None:
+        """Have the pictures among the `files` after all."""
+        self.files += self.pictures
+        taken = set(self.pictures)
+        for name in self._left_out.pop("not text", []):
+            if self._top / name not in taken:
+                self._left_out["not text"].append(name)
 
     def excuse_recordings(self) -> None:
         """A recording is not left out if a file has its name, as its transcript does."""
@@ -245,6 +269,8 @@ class Selection:
         if not path.is_file():
             return "linked or special"
         kind = kind_of(path)
+        if kind == "picture":
+            self.pictures.append(path)
         if kind != "text" and kind not in READERS:
             return "not text"
         if kind == "text":

@@ -71,8 +71,8 @@ def test_an_exchange_is_appended_whole_or_not_at_all(toy, tmp_path):
     assert file.read_bytes() == before
     file.write_text(json.dumps(lines(file), indent=1))
     assert "JSON Lines" in refusal(*ask, "Q")
-    file.write_text('{"role": "user", "content": "A", "format": 2}\n')
-    assert "format 2" in refusal(*ask, "Q")
+    file.write_text('{"role": "user", "content": "A", "format": 3}\n')
+    assert "format 3" in refusal(*ask, "Q")
 
 
 def test_an_interrupted_answer_is_kept_and_marked(gguf, cache, tmp_path):

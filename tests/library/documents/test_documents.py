@@ -18,13 +18,13 @@ from support.running import CHAT, refusal, run
 
 from streamers import StreamersError
 from streamers.documents import (
-    attached,
     pdf_streams,
     read_document,
     read_documents,
     selection,
     word_package,
 )
+from streamers.documents.attachments import attached
 
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
 
@@ -47,7 +47,7 @@ def make(files):
 def chosen(given):
     """The names of the files that are read, and the notes."""
     notes = []
-    return re.findall(r"(?m)^File: (.*)", attached([Path(given)], notes.append)), notes
+    return re.findall(r"(?m)^File: (.*)", "".join(attached([Path(given)], notes.append))), notes
 
 
 def test_a_pdf_gives_its_pages_and_a_tables_rows():
