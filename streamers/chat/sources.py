@@ -1,6 +1,7 @@
 """Answers a question from the passages that match it best, and says which of them it used."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Unpack
@@ -27,9 +28,11 @@ _LONGEST_QUERY = 400  # characters of an earlier message, whose question comes l
 _LEAST_SHARE = 0.5
 _NO_ANSWER = "NONE FOUND"
 _INSTRUCTION = (
-    "Answer the question from the passages above alone, briefly and in the language of the "
-    f"question. If they do not give the answer, write only: {_NO_ANSWER}\n\nQuestion: "
+    "Answer the question from the passages above alone, briefly and in {language}. "
+    f"If they do not give the answer, write only: {_NO_ANSWER}\n\nQuestion: "
 )
+# By the first word of a letter's Unicode name. Japanese and Korean have Chinese characters too.
+_LANGUAGES_OF_SCRIPTS = {"HIRAGANA": "Japanese", "HANGUL": "Korean", "CJK": "Chinese"}
 _NUMBER = re.compile(r"\[\d{1,3}\]")
 _MARKS = re.compile(rf" (?:{_NUMBER.pattern})+")
 
@@ -151,7 +154,18 @@ def _about(passages: list[Passage], question: Question) -> Question:
     # No later request goes on from this one, since the next question has other passages.
     settings = replace(question.settings.steady(), stop=stop, continues=False)
     text = "".join(f"From {passage.place}:\n{passage.text}\n\n" for passage in passages)
-    return replace(question, settings=settings, text=text, prompt=_INSTRUCTION + question.prompt)
+    prompt = _INSTRUCTION.format(language=_language_of(question.prompt)) + question.prompt
+    return replace(question, settings=settings, text=text, prompt=prompt)
+
+
+def _language_of(prompt: str) -> str:
+    """Unless these are named, a small model may answer in the instruction's English."""
+    scripts = [unicodedata.name(each, "").partition(" ")[0] for each in prompt if each.isalpha()]
+    is_mostly_latin = scripts.count("LATIN") > len(scripts) * 3 / 4  # which needs many letters
+    for script, language in _LANGUAGES_OF_SCRIPTS.items():
+        if script in scripts and not is_mostly_latin:
+            return language
+    return "the language of the question"
 
 
 def _fits(backend: ChatBackend, question: Question) -> bool:

@@ -120,6 +120,20 @@ def test_a_follow_up_finds_its_subject_and_old_passages_are_not_read_again(index
     assert Conversation(file).messages[1].extra["sources"][0]["text"] == BOILER
 
 
+@pytest.mark.parametrize(
+    ("question", "language"),
+    [
+        ("灯塔是何时建的？", "Chinese"),
+        ("灯塔はいつ建てられましたか？", "Japanese"),
+        ("When was the 灯塔 built?", "the language of the question"),
+    ],
+)
+def test_a_language_that_its_script_tells_is_named(index, question, language):
+    model = ScriptedModel("1874")
+    ask_with_sources(model, index, question)
+    assert f"briefly and in {language}." in model.read[0]
+
+
 def test_the_answer_is_steady_unless_sampling_is_asked_for(index):
     model = ScriptedModel("1,250.")
     ask_with_sources(model, index, "Rent?")
