@@ -1,21 +1,27 @@
-"""`streamgen serve` loads models and answers other programs over HTTP, as OpenAI's API does."""
+"""`streamgen serve` loads models and answers other programs over HTTP, as hosted APIs do."""
 
 import ipaddress
 import os
 import re
 from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
+from typing import cast
 
 from typer import Typer
 
 from streamers import Interrupt, StreamersError
 from streamers.backends import models
 from streamers.backends.models import DEFAULT_CHAT_MODEL
+from streamers.backends.models.on_disk import ModelFile
 from streamers.errors import UsageError
+from streamers.protocols import ChatBackend
 
-from ..hosting.local import ChatSpec, ModelSpec, SpeechSpec
+from ..hosting.local import ModelSpec, SpeechSpec, load
 from ..hosting.opening import open_backend
 from ..hosting.options import DEFAULT_PARALLEL, MAX_CONTEXT, gpu_layers_option, mention_unused_gpu
+from ..hosting.resident.launch import make_room
 from ..options.declaring import add_command, option, option_group, switch, typed_names
 from ..options.shared import HardwareOptions, VerbosityOptions, offline_switch
 from ..signals import interrupt
@@ -28,7 +34,7 @@ _HOST = re.compile(r"(?:(?P<name>[\w.*-]+)|\[(?P<address>[0-9a-f:]+)\])(?::\d+)?
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 SECTIONS = {
-    "Common options": "--model --whisper-model --port",
+    "Common options": "--model --whisper-model --embedding-model --port",
     "Who can reach it": "--host --api-key --allow-origin --allow-host",
     "Speed and hardware": "--ctx-size --parallel --device --threads --gpu-layers --cache",
 }
@@ -117,18 +123,24 @@ def _host_name(given: str) -> str:
 
 @option_group
 class ServedModelOptions(HardwareOptions):
-    """The models, which are loaded before the first request, but for some that `auto` chooses."""
+    """The models that are loaded before the first request, and the settings of any model."""
 
     model: list[str] | None = option(
         "-m",
         "--model",
         metavar="MODEL",
-        help="A chat model to serve. Can be repeated, and the first is the default.",
+        help="A chat model to load at the start. Can be repeated, and the first is the default. "
+        "Any other stored model is loaded when a request names it.",
     )
     whisper_model: str | None = option(
         "--whisper-model",
         metavar="MODEL",
         help="A speech model to serve, such as auto, parakeet or base.",
+    )
+    embedding_model: str | None = option(
+        "--embedding-model",
+        metavar="MODEL",
+        help="The default model for embeddings. Default: all-MiniLM-L6-v2, if it is stored.",
     )
     ctx_size: int | None = option(
         "-c",
@@ -162,21 +174,38 @@ class ServedModelOptions(HardwareOptions):
             return False
         return self.cache
 
-    def find_chat_models(self, offline: bool, console: Console) -> list[ChatSpec]:
+    @property
+    def may_use_gpu(self) -> bool:
+        return self.device != "cpu" and self.gpu_layers != 0
+
+    def find_chat_models(self, offline: bool, console: Console) -> list[ModelFile]:
         names = self.model or []
-        if not (names or self.whisper_model):
+        if not (names or self.whisper_model or self.embedding_model):
             names = [DEFAULT_CHAT_MODEL]
+        if names and self.device == "auto" and self.gpu_layers != 0:
+            mention_unused_gpu(console)
+        return [
+            ModelFile(name, models.chat_model(name, offline, console))
+            for name in dict.fromkeys(names)
+        ]
+
+    def load_chat_model(self, file: ModelFile) -> ChatBackend:
         settings = self.hardware_settings() | {
             "ctx_size": self.ctx_size,
             "gpu_layers": self.gpu_layers,
             "parallel": self.parallel,
             "cache": self.stores_prompts,
             "serving": True,
+            "offline": True,  # the file may have gone since it was found
         }
-        if names and self.device == "auto" and self.gpu_layers != 0:
-            mention_unused_gpu(console)
-        paths = {name: models.chat_model(name, offline, console) for name in dict.fromkeys(names)}
-        return [ChatSpec(ModelSpec("chat", name, str(paths[name]), settings)) for name in paths]
+        spec = ModelSpec("chat", file.name, str(file.path), settings)
+        make_room(spec)
+        return cast(ChatBackend, load(spec))
+
+    def find_embedding_model(self, offline: bool, console: Console) -> tuple[str, Path] | None:
+        if not self.embedding_model:
+            return None
+        return self.embedding_model, models.embedding_model(self.embedding_model, offline, console)
 
     def find_speech_models(self, offline: bool, console: Console) -> list[SpeechSpec]:
         if not self.whisper_model:
@@ -193,7 +222,7 @@ def register(app: Typer) -> None:
 
 
 def serve(served: ServedModelOptions, server: ServerOptions) -> None:
-    """Serve models to other programs, with an OpenAI-compatible API.
+    """Serve models to other programs, with OpenAI's and Anthropic's APIs.
 
     \b
     Examples:
@@ -201,27 +230,36 @@ def serve(served: ServedModelOptions, server: ServerOptions) -> None:
       streamgen serve -m owner/repo:Q4_K_M --whisper-model auto --port 8081
       streamgen serve --allow-origin http://localhost:3000
     """
+    from .catalog import Catalog
+    from .embedders import Embedders
     from .guard import Access
     from .http_server import listen, run
+    from .loaded import LoadedModels
     from .served import Served
 
     origins = [_origin(each) for each in server.allow_origin or ()]
     hosts = [_host_name(each) for each in server.allow_host or ()]
     access = Access(server.api_key, server.is_local, origins, hosts)
-    with Console(quiet=server.quiet, verbose=server.verbose) as console, ExitStack() as loaded:
+    with Console(quiet=server.quiet, verbose=server.verbose) as console, ExitStack() as opened:
         listener = listen(server.host, server.port)
-        chats = [
-            loaded.enter_context(open_backend(spec, console))
-            for spec in interrupt.wait_for(lambda: served.find_chat_models(server.offline, console))
-        ]
+        files = interrupt.wait_for(lambda: served.find_chat_models(server.offline, console))
+        chats = Catalog(files, served.load_chat_model)
+        named = interrupt.wait_for(lambda: served.find_embedding_model(server.offline, console))
+        embedders = Embedders(served.threads, named)
+        loaded = LoadedModels(served.may_use_gpu)
+        # Ctrl-C does not wait for a batch, unless prompts in memory are still to be stored.
+        opened.callback(lambda: loaded.close(served.stores_prompts or not interrupt.requested))
+        for model in [*chats.started(), *embedders.started()]:
+            console.on_step(f"Loading {model.name}")
+            interrupt.wait_for(partial(loaded.preload, model))
         speech = [
-            loaded.enter_context(open_backend(spec, console, preload=True))
+            opened.enter_context(open_backend(spec, console, preload=True))
             for spec in interrupt.wait_for(
                 lambda: served.find_speech_models(server.offline, console)
             )
         ]
         console.drop_panel()
-        if chats and served.stores_prompts:
+        if served.stores_prompts:
             console.note(
                 f"clients' prompts are stored in {models.cache_dir() / 'prompts'}. "
                 "To delete them, run: streamgen models remove prompts"
@@ -232,9 +270,7 @@ def serve(served: ServedModelOptions, server: ServerOptions) -> None:
         console.note(f"serving at http://{host}:{listener.getsockname()[1]}/v1")
         stopping = Interrupt()  # the server also requests it, if the GPU fails
         with interrupt.waking(stopping.request):
-            run(listener, Served(chats, speech, stopping), access, console.note)
-        if served.stores_prompts:  # even after Ctrl-C, wait for what is in memory to be stored
-            for chat in chats:
-                chat.close()
+            offered = Served(chats, speech, embedders, loaded, stopping, served.ctx_size)
+            run(listener, offered, access, console.note)
         if not interrupt.requested:
             raise StreamersError("the GPU failed, so the server has stopped. Start it again.")

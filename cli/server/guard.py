@@ -132,11 +132,15 @@ class Guard:
             self._open_requests -= 1
 
     def _check_key(self, headers: Headers) -> None:
+        if not self._key:
+            return
         _, _, token = headers.get("authorization", "").partition(" ")
-        sent = token.strip().encode("latin-1")  # the header's own bytes
-        if self._key and not hmac.compare_digest(sent, self._key.encode()):
-            message = "send the server's key as: Authorization: Bearer KEY"
-            raise ApiError(message, status=HTTPStatus.UNAUTHORIZED, code="invalid_api_key")
+        for sent in (token, headers.get("x-api-key", "")):
+            own_bytes = sent.strip().encode("latin-1")
+            if hmac.compare_digest(own_bytes, self._key.encode()):
+                return
+        message = "send the server's key in x-api-key, or as: Authorization: Bearer KEY"
+        raise ApiError(message, status=HTTPStatus.UNAUTHORIZED, code="invalid_api_key")
 
     def _check_room(self, headers: Headers, max_bytes: int) -> None:
         if int(headers.get("content-length", 0)) > max_bytes:

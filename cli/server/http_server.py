@@ -17,13 +17,15 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from streamers import Interrupt, StreamersError
 
 from . import guard
+from .anthropic.routes import ANTHROPIC
 from .guard import Access, SourceCheck
+from .infill.routes import INFILL
 from .log import Log, RequestLog, never_waiting
 from .openai.routes import OPENAI
 from .replies import ERROR_BODY, ApiError, ErrorResponse, JsonResponse
 from .served import Served
 
-_APIS = [OPENAI]  # the first also words the errors of paths that none has
+_APIS = [OPENAI, ANTHROPIC, INFILL]  # the first also words the errors of paths that none has
 _BACKLOG = 1024
 _SHUTDOWN_SECONDS = 1
 

@@ -1,6 +1,7 @@
 """Checks a request's parameters with pydantic, and words what is wrong as an `ApiError`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from pydantic import (
@@ -12,9 +13,15 @@ from pydantic import (
 )
 from starlette.requests import Request
 
+from streamers import RequestError
+
 from .log import note
 from .replies import ApiError
 
+THINKING_BUDGETS = {"none": 0, "minimal": 0, "low": 512, "medium": 2048}
+"""The tokens of reasoning that an effort allows. A higher one has no limit."""
+
+_PARAMETER_OF_FIELD = {"template_variables": "chat_template_kwargs"}
 _LONGEST_QUOTE = 40
 _MAX_LOGGED_CHARACTERS = 100
 _TYPE_NAMES = {
@@ -100,6 +107,17 @@ async def json_body(http: Request) -> Any:
         return await http.json()
     except (ValueError, RecursionError) as error:
         raise ApiError(f"the body is not JSON: {error}.") from None
+
+
+@contextmanager
+def refusing_bad_values() -> Iterator[None]:
+    """Make a 400 of what the library says while a request is being made."""
+    try:
+        yield
+    except RequestError as error:
+        raise ApiError(f"{error}.", _PARAMETER_OF_FIELD.get(error.field, error.field)) from None
+    except (ValueError, OverflowError) as error:
+        raise ApiError(f"{error}.") from None
 
 
 def note_request(http: Request, model: str, ignored: list[str]) -> None:

@@ -45,8 +45,10 @@ _STREAM_HEADERS = [
 class JsonResponse(JSONResponse):
     """This is JSON in ASCII, so that half a surrogate pair from a request can still be quoted."""
 
+    separators = (", ", ": ")
+
     def render(self, content: Any) -> bytes:
-        return json.dumps(content).encode()
+        return json.dumps(content, separators=self.separators).encode()
 
 
 class ApiError(Exception):

@@ -1,26 +1,36 @@
-"""Holds the models that the server was started with, and runs a route's requests on them."""
+"""Gives routes the server's models, and runs their requests on them."""
 
-import threading
+import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
-from http import HTTPStatus
 from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from streamers import GenerationRequest, Interrupt, PromptTooLongError, UnfinishedCallError
+from streamers import (
+    GenerationRequest,
+    Interrupt,
+    PromptTooLongError,
+    StreamersError,
+    UnfinishedCallError,
+)
+from streamers.errors import EngineError
 from streamers.events import End, Error, Event
+from streamers.interrupt import in_background
 from streamers.protocols import ChatBackend, SpeechBackend
 
+from .catalog import Catalog, not_served, public_name
+from .embedders import Embedders
 from .guard import MAX_TEXT_BYTES
-from .replies import ApiError, JsonObject
+from .loaded import Backend, LoadedModels, ServedModel, Turns
+from .replies import ApiError, Job, JsonObject
 
-Backend = TypeVar("Backend", bound=ChatBackend | SpeechBackend)
+Result = TypeVar("Result")
 
 _PROMPTS_AT_ONCE = 16
 _TRANSCRIPTIONS_AT_ONCE = 2  # each holds batches of audio in memory
@@ -30,14 +40,62 @@ class Served:
     """This is what every route is given. The server ends once `stopping` is requested."""
 
     def __init__(
-        self, chats: Sequence[ChatBackend], speech: Sequence[SpeechBackend], stopping: Interrupt
+        self,
+        chats: Catalog[ChatBackend],
+        speech: Sequence[SpeechBackend],
+        embedders: Embedders,
+        loaded: LoadedModels,
+        stopping: Interrupt,
+        ctx_size: int | None = None,
     ) -> None:
         self.chats = chats
         self.speech = speech
-        self.models: list[ChatBackend | SpeechBackend] = [*chats, *speech]
+        self.embedders = embedders
+        self.loaded = loaded
         self.stopping = stopping
+        self.ctx_size = ctx_size
         self.started = int(time.time())
         self.transcription_turns = Turns(_TRANSCRIPTIONS_AT_ONCE)
+
+    async def find_chat(self, name: str) -> ServedModel[ChatBackend]:
+        return await on_a_thread(lambda: self.chats.find(name))
+
+    def find_speech(self, name: str) -> SpeechBackend:
+        for backend in self.speech:
+            if name in ("", backend.info.name, public_name(backend.info.name)):
+                return backend
+        names = [public_name(backend.info.name) for backend in self.speech]
+        raise not_served(name, names, "Choose one with --whisper-model.")
+
+    def job(
+        self, model: ServedModel[Backend], work: Callable[[Backend, Interrupt], Iterable[Event]]
+    ) -> Job:
+        """Return a job that has the model loaded while it does its work."""
+
+        def events(interrupt: Interrupt) -> Iterator[Event]:
+            with ExitStack() as in_use:
+                try:
+                    backend = in_use.enter_context(self.loaded.use(model, interrupt))
+                except StreamersError as error:  # the request is not at fault
+                    yield Error(str(error), error.code or EngineError.code)
+                    return
+                try:
+                    yield from work(backend, interrupt)
+                except StreamersError as error:
+                    yield Error(str(error), error.code or None)
+
+        return lambda interrupt: (_without_path(each, model) for each in events(interrupt))
+
+
+async def on_a_thread(work: Callable[[], Result]) -> Result:
+    """Read the disk without holding up the other requests."""
+    return await asyncio.wrap_future(in_background(work))
+
+
+def _without_path(event: Event, model: ServedModel[Backend]) -> Event:
+    if isinstance(event, Error):
+        return replace(event, message=event.message.replace(str(model.path), model.name))
+    return event
 
 
 class ApiRoute(NamedTuple):
@@ -54,58 +112,6 @@ class Api(NamedTuple):
 
     routes: list[ApiRoute]
     error_body: Callable[[ApiError], JsonObject]
-
-
-def find_model(name: str, served: Sequence[Backend]) -> Backend:
-    """Return the model of that name. No name means the first.
-
-    Only names are compared, so a request can never open a path or start a download.
-    """
-    for backend in served:
-        if name in ("", backend.info.name, public_name(backend)):
-            return backend
-    names = ", ".join(map(public_name, served)) or "none. Start it with -m or --whisper-model"
-    message = f"the model {name!r} is not served. This route has: {names}."
-    raise ApiError(message, "model", status=HTTPStatus.NOT_FOUND, code="model_not_found")
-
-
-def public_name(backend: ChatBackend | SpeechBackend) -> str:
-    """Return the name that clients see. A local model has its file's, so that no path is told."""
-    name = backend.info.name
-    if name.startswith(("/", ".", "~")):
-        return name.rstrip("/").rpartition("/")[2]
-    return name
-
-
-class Turns:
-    """This is a first-come semaphore whose wait can be interrupted, so that a client can leave."""
-
-    def __init__(self, at_once: int) -> None:
-        self._at_once = at_once
-        self._lock = threading.Lock()
-        self._line: list[SimpleQueue[None]] = []  # the first `at_once` have their turns
-
-    @contextmanager
-    def take(self, interrupt: Interrupt) -> Iterator[None]:
-        """Wait for a turn and hold it. Raises `Interrupted` if the request ends first."""
-        call: SimpleQueue[None] = SimpleQueue()
-        with self._lock:
-            self._line.append(call)
-            self._call_the_first()
-        try:
-            with interrupt.waking(lambda: call.put(None)):
-                call.get()
-            interrupt.check()
-            yield
-        finally:
-            with self._lock:
-                self._line.remove(call)
-                self._call_the_first()
-
-    def _call_the_first(self) -> None:
-        for call in self._line[: self._at_once]:
-            if call.empty():
-                call.put(None)
 
 
 def answer_all(

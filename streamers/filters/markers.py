@@ -44,6 +44,8 @@ class StopStrings:
         self._stops = stops
         self._held = ""
         self.matched = False
+        self.match: str | None = None
+        """The stop string that was found."""
 
     def feed(self, text: str) -> str:
         if self.matched:
@@ -51,6 +53,7 @@ class StopStrings:
         text = self._held + text
         if found := first_marker(text, self._stops):
             self.matched = True
+            self.match = found.marker
             self._held = ""
             return text[: found.start]
         cut = open_prefix(text, self._stops)

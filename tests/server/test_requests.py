@@ -84,7 +84,7 @@ def test_parameters_reach_the_request(client, backend, change, expected):
             {"messages": [HELLO | {"content": [{"type": "image_url"}]}]},
             400,
             "messages",
-            "image_url",
+            "a picture must be given whole",
         ),
         ({"messages": []}, 400, "messages", "missing or empty"),
         ({"messages": None}, 400, "messages", "missing or empty"),

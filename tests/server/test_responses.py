@@ -153,7 +153,7 @@ def test_parameters_reach_the_request(responses, backend, change, expected):
         ({"background": True}, "background", "can't honour"),
         ({"input": []}, "input", "missing or empty"),
         ({"input": [7]}, "input", "item 1 of input must be an object"),
-        ({"input": [HELLO | {"content": [{"type": "input_image"}]}]}, "input", "input_image"),
+        ({"input": [HELLO | {"content": [{"type": "input_image"}]}]}, "input", "given whole"),
         ({"input": [{"type": "function_call", "name": "a"}]}, "input", "its arguments"),
         ({"input": [{"type": "computer_call"}]}, "input", "'computer_call'"),
         ({"tools": [{"type": "file_search"}]}, "tools", "'file_search'"),

@@ -7,14 +7,20 @@ import signal
 import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import openai
 import psutil
 
 from streamers import Interrupt
+from streamers.backends.models.names import NotStoredError
+from streamers.backends.models.on_disk import ModelFile
 from streamers.events import End, Start, Text
 from streamgen.server import http_server
+from streamgen.server.catalog import Catalog
+from streamgen.server.embedders import Embedders
 from streamgen.server.guard import Access
+from streamgen.server.loaded import LoadedModels
 from streamgen.server.served import Served
 
 from .running import read_until, start
@@ -23,6 +29,7 @@ KEY = {"Authorization": "Bearer key"}
 CHAT_PATH = "/v1/chat/completions"
 AUDIO_PATH = "/v1/audio/transcriptions"
 RESPONSES_PATH = "/v1/responses"
+MESSAGES_PATH = "/v1/messages"
 LOG_LINE = re.compile(r"streamgen: [A-Z]+ /\S* (\d{3}|-) in [\d.]+ s.*")
 
 
@@ -40,6 +47,11 @@ class Scripted:
         events = [Start(self.info.name), *self.script, End.empty(self.finish_reason)]
         return [replace(event, index=request.index) for event in events]
 
+    def count(self, request):
+        """A token is a character."""
+        self.counted = request
+        return sum(len(message.content) for message in request.messages)
+
 
 class Client:
     def __init__(self, port, process=None):
@@ -55,6 +67,18 @@ class Client:
             api_key="key",
             max_retries=0,
             http_client=openai.DefaultHttpxClient(trust_env=False),
+            _strict_response_validation=True,
+        )
+
+    def anthropic_sdk(self):
+        """Anthropic's client, as strict. Few tests need it, and it is slow to import."""
+        import anthropic
+
+        return anthropic.Anthropic(
+            base_url=f"http://127.0.0.1:{self.port}",
+            api_key="key",
+            max_retries=0,
+            http_client=anthropic.DefaultHttpxClient(trust_env=False),
             _strict_response_validation=True,
         )
 
@@ -102,14 +126,29 @@ def serve(*flags, **options):
         assert [line for line in client.log if not LOG_LINE.fullmatch(line)] == []
 
 
+def catalog_of(backends):
+    """It has these alone, whatever is stored."""
+    files = {ModelFile(each.info.name, Path("/none", each.info.name)): each for each in backends}
+
+    def find_stored(name):
+        raise NotStoredError(name)
+
+    return Catalog(list(files), files.get, list, find_stored)
+
+
 @contextmanager
 def serve_here(chats=(), speech=(), interrupt=None, **allowed):
     """A server on a thread of this process, for scripted backends."""
     interrupt = interrupt or Interrupt()
+    loaded = LoadedModels()
+    catalog = catalog_of(chats)
+    for model in catalog.started():
+        loaded.preload(model)
+    served = Served(catalog, speech, Embedders(), loaded, interrupt)
     access = Access("key", on_loopback=True, **allowed)
     with http_server.listen("127.0.0.1", 0) as listener:
         client = Client(listener.getsockname()[1])
-        arguments = (listener, Served(chats, speech, interrupt), access, client.log.append)
+        arguments = (listener, served, access, client.log.append)
         thread = threading.Thread(target=http_server.run, args=arguments)
         thread.start()
         try:

@@ -5,18 +5,16 @@ from typing import Any, ClassVar, Literal, cast
 
 from pydantic import Field, field_validator
 
-from streamers import GenerationRequest, Message, RequestError, StreamersError
+from streamers import GenerationRequest, Message, StreamersError
 from streamers.chat.message_files import messages_of
 
-from ..parameters import Parameters, RouteParameters
+from ..parameters import THINKING_BUDGETS, Parameters, RouteParameters, refusing_bad_values
 from ..replies import ApiError, JsonObject, ReplyFormat
 from .shapes import INPUT
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 _UNSET = -1  # what llama.cpp's and vLLM's clients send for no limit, or for a random seed
-_THINKING_BUDGETS = {"none": 0, "minimal": 0, "low": 512, "medium": 2048}
-_PARAMETER_OF_FIELD = {"template_variables": "chat_template_kwargs"}
 _MODES = ("auto", "none", "required")
 _ROLES_THAT_MAY_BE_EMPTY = ("assistant", "tool")
 
@@ -137,12 +135,8 @@ class GenerationParameters(RouteParameters):
             "guided": False,  # a client writes its own prompt, and expects sampling by default
             **route_options,
         }
-        try:
+        with refusing_bad_values():
             return GenerationRequest(prompt, stop=self.stop, chunk="token", **options)
-        except RequestError as error:
-            raise ApiError(f"{error}.", _PARAMETER_OF_FIELD.get(error.field, error.field)) from None
-        except (ValueError, OverflowError) as error:
-            raise ApiError(f"{error}.") from None
 
 
 class ConversationParameters(GenerationParameters):
@@ -166,7 +160,7 @@ class ConversationParameters(GenerationParameters):
         effort: Effort | None,
         logprobs: int | None,
     ) -> GenerationRequest:
-        budget = _THINKING_BUDGETS.get(effort) if effort else None
+        budget = THINKING_BUDGETS.get(effort) if effort else None
         tools, choice = _choose_tools(self._offered_tools(), self.tool_choice)
         variables = {
             name: value for name, value in self.chat_template_kwargs.items() if value is not None

@@ -163,7 +163,8 @@ class _InputItems:
             case "message" if item.get("role") == "assistant":
                 self._add_answer(_with_refusals_as_text(item.get("content")))
             case "message":
-                self._add({"role": item.get("role"), "content": item.get("content")})
+                content = _with_chats_pictures(item.get("content"))
+                self._add({"role": item.get("role"), "content": content})
             case "reasoning":
                 self._reasoning += _text_of(item.get("content")) or _text_of(item.get("summary"))
             case "function_call":
@@ -172,7 +173,8 @@ class _InputItems:
                 self._add_call(item, {INPUT: _string(item, "input", place)}, place)
             case "function_call_output" | "custom_tool_call_output":
                 call_id = _string(item, "call_id", place)
-                self._add({"role": "tool", "tool_call_id": call_id, "content": item.get("output")})
+                output = _with_chats_pictures(item.get("output"))
+                self._add({"role": "tool", "tool_call_id": call_id, "content": output})
             case "item_reference" if str(item.get("id")).startswith(REASONING_ID_PREFIX):
                 pass  # a model can go on without its earlier reasoning
             case "item_reference":
@@ -232,6 +234,21 @@ def _parts_of(content: Any) -> list[Any]:
 def _text_of(content: Any) -> str:
     parts = [part for part in _parts_of(content) if isinstance(part, dict)]
     return "\n".join(part["text"] for part in parts if isinstance(part.get("text"), str))
+
+
+def _with_chats_pictures(content: Any) -> Any:
+    """Chat's parts have another name for a picture. Only one in a data URL passes its checks."""
+    if not isinstance(content, list):
+        return content
+    parts = []
+    for part in content:
+        match part:
+            case {"type": "input_image"}:
+                url = part.get("image_url") or part.get("file_id")
+                parts.append({"type": "image_url", "image_url": {"url": url}})
+            case _:
+                parts.append(part)
+    return parts
 
 
 def _with_refusals_as_text(content: Any) -> list[Any]:

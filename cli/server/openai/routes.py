@@ -10,14 +10,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamers import Interrupt
+from streamers.backends.models.on_disk import models_on_disk
 from streamers.events import Event
+from streamers.protocols import ChatBackend
 
+from ..catalog import context_length, public_name
 from ..guard import MAX_AUDIO_BYTES
+from ..loaded import ServedModel
 from ..parameters import ModelChoice, json_body, note_request
 from ..replies import JobResponse, JsonObject, JsonResponse
-from ..served import Api, ApiRoute, Served, answer_all, find_model, public_name
+from ..served import Api, ApiRoute, Served, answer_all, on_a_thread
 from .audio import AudioParameters, Task, TranscriptFormat, form_values, uploaded_file
 from .completions import ChatParameters, CompletionParameters
+from .embeddings import embeddings
 from .generation import GenerationParameters
 from .responses import ResponsesParameters
 from .shapes import error_body, with_openai_errors
@@ -29,17 +34,17 @@ _OPENAI_SPEECH_MODEL = re.compile(r"whisper-1|gpt-([\w.-]+-)?transcribe(-[\w-]+)
 
 async def _generate(kind: type[GenerationParameters], served: Served, http: Request) -> Response:
     body = await json_body(http)
-    backend = find_model(ModelChoice.parse(body).model, served.chats)
+    model = await served.find_chat(ModelChoice.parse(body).model)
     parameters = kind.parse(body)
     requests = parameters.requests()
 
-    def job(interrupt: Interrupt) -> Iterator[Event]:
+    def answer(backend: ChatBackend, interrupt: Interrupt) -> Iterator[Event]:
         events = answer_all(backend, requests, interrupt)
         return with_openai_errors(events, backend.info.context_limit)
 
-    note_request(http, public_name(backend), parameters.ignored(body))
-    format = parameters.reply_format(public_name(backend))
-    return JobResponse(job, format, parameters.stream, served.stopping)
+    note_request(http, model.name, parameters.ignored(body))
+    format = parameters.reply_format(model.name)
+    return JobResponse(served.job(model, answer), format, parameters.stream, served.stopping)
 
 
 async def _transcribe(task: Task, served: Served, http: Request) -> Response:
@@ -51,7 +56,7 @@ async def _transcribe(task: Task, served: Served, http: Request) -> Response:
         file = uploaded_file(form)
         values = form_values(form)
         name = ModelChoice.parse(values).model
-        backend = find_model("" if _is_speech_alias(name, served) else name, served.speech)
+        backend = served.find_speech("" if _is_speech_alias(name, served) else name)
         parameters = AudioParameters.parse(values)
         request = parameters.request(file, task)
         close_after_job = close_if_refused.pop_all()
@@ -60,24 +65,48 @@ async def _transcribe(task: Task, served: Served, http: Request) -> Response:
         with close_after_job, served.transcription_turns.take(interrupt):
             yield from backend.events(request, interrupt)
 
-    note_request(http, public_name(backend), parameters.ignored(values))
+    note_request(http, public_name(backend.info.name), parameters.ignored(values))
     return JobResponse(job, TranscriptFormat(parameters, task), parameters.stream, served.stopping)
 
 
 async def _models(served: Served, http: Request) -> Response:
-    names = dict.fromkeys(map(public_name, served.models))
-    return JsonResponse({"object": "list", "data": [_model_card(name, served) for name in names]})
+    def cards() -> list[JsonObject]:
+        chats = [_chat_card(model, served) for model in served.chats.all()]
+        return [*chats, *_other_cards(served).values()]
+
+    return JsonResponse({"object": "list", "data": await on_a_thread(cards)})
 
 
 async def _model(served: Served, http: Request) -> Response:
     name = http.path_params["name"]
-    if not _is_speech_alias(name, served):
-        name = public_name(find_model(name, served.models))
-    return JsonResponse(_model_card(name, served))
+
+    def card() -> JsonObject:
+        if _is_speech_alias(name, served):
+            return _card(name, served)
+        return _other_cards(served).get(name) or _chat_card(served.chats.find(name), served)
+
+    return JsonResponse(await on_a_thread(card))
 
 
-def _model_card(name: str, served: Served) -> JsonObject:
-    return {"id": name, "object": "model", "created": served.started, "owned_by": "streamgen"}
+def _card(name: str, served: Served, context: int | None = None) -> JsonObject:
+    """OpenAI has no field for the context, so clients look for OpenRouter's or vLLM's."""
+    card = {"id": name, "object": "model", "created": served.started, "owned_by": "streamgen"}
+    return card | {"context_length": context, "max_model_len": context}
+
+
+def _chat_card(model: ServedModel[ChatBackend], served: Served) -> JsonObject:
+    return _card(model.name, served, context_length(model.path, served.ctx_size))
+
+
+def _other_cards(served: Served) -> dict[str, JsonObject]:
+    """Return those of the embedding and speech models, by name."""
+    files = {model.name: model.path for model in models_on_disk("embedding")}
+    files |= {model.name: model.path for model in served.embedders.started()}
+    cards = {name: _card(name, served, context_length(path)) for name, path in files.items()}
+    for backend in served.speech:
+        name = public_name(backend.info.name)
+        cards[name] = _card(name, served)
+    return cards
 
 
 def _is_speech_alias(name: str, served: Served) -> bool:
@@ -91,6 +120,7 @@ _ROUTES = [
     ApiRoute("POST", "/v1/chat/completions", partial(_generate, ChatParameters)),
     ApiRoute("POST", "/v1/responses", partial(_generate, ResponsesParameters)),
     ApiRoute("POST", "/v1/completions", partial(_generate, CompletionParameters)),
+    ApiRoute("POST", "/v1/embeddings", embeddings),
     ApiRoute(
         "POST", "/v1/audio/transcriptions", partial(_transcribe, "transcribe"), MAX_AUDIO_BYTES
     ),

@@ -13,8 +13,10 @@ from ...errors import PromptTooLongError, StreamersError
 from ...filters.call_formats import CallDialect
 from ...filters.thinking import PROMPT_TAIL_IDS, SPANS, Dialect, ThinkingSplitter
 from ...requests import GenerationRequest
+from ...requests.infill import InfillRequest
 from ..models.stored_prompts import Origin
 from .answer import Answer, Constraint, Drafter, ThinkingBudget
+from .infill import infill_ids
 from .native import GgufTokenizer, LlamaModel, Sampler
 from .prefix_cache import PrefixCache, shared_length
 from .scheduler import Scheduler
@@ -36,12 +38,14 @@ class PromptEncoder:
     """Encodes one model's prompts, and says what follows from their text."""
 
     def __init__(self, model: LlamaModel, tokenizer: GgufTokenizer, vision: Vision) -> None:
-        self._path = model.path
+        self._model = model
         self._vision = vision
         self._tokenizer = tokenizer
         self._template = tokenizer.chat_template or tokenizer.tool_use_template
 
     def encode(self, request: GenerationRequest) -> list[int]:
+        if isinstance(request, InfillRequest):
+            return infill_ids(request, self._model, self._tokenizer)
         if request.raw:
             return self._tokenizer.with_bos(self._tokenizer.encode(str(request.prompt)))
         turns = [message.to_dict() for message in request.as_guided().messages]
@@ -98,6 +102,8 @@ class PromptEncoder:
 
         A tag from a model that does not reason, or has been told not to, is just text.
         """
+        if isinstance(request, InfillRequest):  # code may well start with a tag
+            return None
         calls = self._calls(request) if request.may_call_tools else None
         template = self._chat_encoder.tool_source if calls else self._template
         if request.constrained:
@@ -170,9 +176,9 @@ class PromptEncoder:
             from ..models.apps import ollama
 
             advice = "Use a chat model, or have this one continue a raw prompt (generate --raw)."
-            if ollama.is_blob(self._path):  # it keeps one in a form that only it reads
+            if ollama.is_blob(self._model.path):  # it keeps one in a form that only it reads
                 advice = ollama.ADVICE
-            raise StreamersError(f"{self._path} has no chat template.\n{advice}")
+            raise StreamersError(f"{self._model.path} has no chat template.\n{advice}")
         return ChatEncoder(self._tokenizer, self._vision.ids)
 
 

@@ -3,10 +3,11 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ....errors import StreamersError
 from ...hardware import usable_cores
@@ -29,6 +30,7 @@ _HYBRIDS_THAT_SHARE = {
     *("qwen3next", "qwen4exp", "zaya1"),
 }
 _CONTROL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+_SETTING_TYPES = {"u32": (4, ctypes.c_uint32), "str": (8, ctypes.c_char_p)}  # with GGUF's numbers
 _SIGNS_OF_DAMAGE = ("incomplete", "failed to read", "failed to load model from")
 """Words of llama.cpp's. Its other failures, such as a new architecture, are no damage."""
 
@@ -50,6 +52,16 @@ def quantize(source: Path, target: Path, quant: str) -> None:
         if "iostream" in library.reason():  # all that C++ says of a full disk
             raise OSError("the write failed")
         raise ValueError(library.reason())
+
+
+class InfillTokens(NamedTuple):
+    """The markers with which a model fills in the middle of a text. Most have none."""
+
+    prefix: int | None
+    suffix: int | None
+    middle: int | None
+    project: int | None
+    file: int | None
 
 
 class LlamaModel:
@@ -130,6 +142,12 @@ class LlamaModel:
         ids = llama.llama_vocab_get_suppress_tokens(self._vocab, ctypes.byref(count))
         return list(ids[: count.value]) if count.value else []
 
+    @property
+    def infill_tokens(self) -> InfillTokens:
+        kinds = ("pre", "suf", "mid", "rep", "sep")
+        ids = [getattr(llama, f"llama_vocab_fim_{kind}")(self._vocab) for kind in kinds]
+        return InfillTokens(*(None if token < 0 else token for token in ids))
+
     @cached_property
     def adds_dummy_space(self) -> bool:
         """Whether the tokenizer puts a space before a text, as SentencePiece does."""
@@ -200,6 +218,16 @@ def tensors_of(path: Path) -> list[Tensor]:
     return [tensor for part in parts_on_disk(path) for tensor in _tensors_in(part)]
 
 
+def trained_length_of(path: Path) -> int | None:
+    """Read a model's largest context without loading it. A damaged file has none."""
+    with _gguf_file(path) as file:
+        architecture = _setting(file, b"general.architecture", "str") if file else None
+        if not architecture:
+            return None
+        length: int | None = _setting(file, architecture + b".context_length", "u32")
+        return length
+
+
 def should_repack(path: Path, serving: bool = False) -> bool:
     """Say whether llama.cpp should copy the weights into a layout for this CPU, as it would.
 
@@ -224,20 +252,37 @@ def _cpu_has(feature: str) -> bool:
 
 def _tensors_in(path: Path) -> list[Tensor]:
     """A file that can't be read has none, and loading it says why."""
-    capture_log()
-    read = bind("gguf_init_from_file", ctypes.c_void_p)
     count = bind("gguf_get_n_tensors", ctypes.c_int64)
     name_of = bind("gguf_get_tensor_name", ctypes.c_char_p)
     type_of = bind("gguf_get_tensor_type", ctypes.c_int)
     size_of = bind("gguf_get_tensor_size", ctypes.c_size_t)
     type_name = bind("ggml_type_name", ctypes.c_char_p)
 
-    file = ctypes.c_void_p(read(os.fsencode(path), _GgufParams(no_alloc=True)))
-    if not file:
-        return []
     tensors = []
-    for at in map(ctypes.c_int64, range(count(file))):
-        name = name_of(file, at).decode(errors="replace")
-        tensors.append(Tensor(name, type_name(type_of(file, at)).decode(), size_of(file, at)))
-    bind("gguf_free", None)(file)
+    with _gguf_file(path) as file:
+        for at in map(ctypes.c_int64, range(count(file) if file else 0)):
+            name = name_of(file, at).decode(errors="replace")
+            tensors.append(Tensor(name, type_name(type_of(file, at)).decode(), size_of(file, at)))
     return tensors
+
+
+@contextmanager
+def _gguf_file(path: Path) -> Iterator[ctypes.c_void_p]:
+    """Give a file's settings and list of tensors, or a null pointer if it can't be read."""
+    capture_log()
+    read = bind("gguf_init_from_file", ctypes.c_void_p)
+    file = ctypes.c_void_p(read(os.fsencode(path), _GgufParams(no_alloc=True)))
+    try:
+        yield file
+    finally:
+        if file:
+            bind("gguf_free", None)(file)
+
+
+def _setting(file: ctypes.c_void_p, key: bytes, kind: str) -> Any:
+    """ggml aborts if it is asked for a value as another type than it has."""
+    number, c_type = _SETTING_TYPES[kind]
+    at = ctypes.c_int64(bind("gguf_find_key", ctypes.c_int64)(file, key))
+    if at.value < 0 or bind("gguf_get_kv_type", ctypes.c_int)(file, at) != number:
+        return None
+    return bind(f"gguf_get_val_{kind}", c_type)(file, at)

@@ -1,0 +1,1 @@
+"""Speaks llama-server's `/infill`, with which editors complete code."""
