@@ -71,9 +71,11 @@ def embedding_model(
     from .hub_cache import cached_gguf, cached_with
 
     name = resolve_name(model, ["embedding"])
-    if entry := stored_entry(name, "embedding"):
+    if file := _users_gguf(name):
+        return file
+    if entry := stored_entry(name, "embedding") or stored_under_another_name(name, "embedding"):
         return entry.path
-    if file := _users_gguf(name) or cached_gguf(name):
+    if file := cached_gguf(name):
         return file
     if offline and isinstance(name.place, str) and not cached_with(name, MODULES, POOLING):
         raise _not_stored(name, "embedding")
@@ -200,7 +202,8 @@ def pull(model: Name, progress: ModelProgress | None = None) -> Path:
         return chat_model(model)
     from .hub import kind_of
 
-    path = locators[kind_of(name)](model, progress=progress)
+    locate = chat_model if stored_under_another_name(name) else locators[kind_of(name)]
+    path = locate(model, progress=progress)
     if _is_cut_off(path):
         raise StreamersError(f"{path} is cut off or damaged. Fetch it again.")
     return path

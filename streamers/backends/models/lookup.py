@@ -128,16 +128,16 @@ def stored_entry(name: ModelName, kind: Kind) -> Entry | None:
     return store.find(str(name), kind, version_of(name))
 
 
-def stored_under_another_name(name: ModelName) -> Entry | None:
-    """One chat model can be named bare, by its quantization or by its file, and is stored once."""
+def stored_under_another_name(name: ModelName, kind: Kind = "chat") -> Entry | None:
+    """One GGUF model can be named bare, by its quantization or by its file, and is stored once."""
     if isinstance(name.place, Path):
         for quant in ("", *CONVERTED_QUANTS):
-            entry = stored_entry(replace(name, quant=quant), "chat")
+            entry = stored_entry(replace(name, quant=quant), kind)
             if entry and _is_asked_for(entry, name):
                 return entry
         return None
     for entry in store.entries():
-        if entry.kind == "chat" and is_from_same_repo(entry, name) and _is_asked_for(entry, name):
+        if entry.kind == kind and is_from_same_repo(entry, name) and _is_asked_for(entry, name):
             return entry
     return None
 

@@ -57,7 +57,7 @@ def chat_model_on_disk(model: str) -> ModelFile:
 def _file_of(name: ModelName, kind: Kind) -> Path | None:
     if isinstance(name.place, Path):
         return name.place
-    if entry := stored_entry(name, kind) or stored_under_another_name(name):
+    if entry := stored_entry(name, kind) or stored_under_another_name(name, kind):
         return entry.path
     found = in_another_app(name.given)
     return Path(found.place) if found else None

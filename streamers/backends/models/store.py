@@ -23,11 +23,12 @@ from .names import MANIFEST
 FORMAT = 1
 
 Kind = Literal[
-    "chat", "whisper", "parakeet", "int8", "tokenizer", "template", "speakers", "unknown", "damaged"
-]
+    "chat", "embedding", "whisper", "parakeet", "int8", "tokenizer", "template", "speakers",
+    "unknown", "damaged",
+]  # fmt: skip
 """What an entry holds. One of a later format is `unknown`, and one that isn't whole `damaged`."""
 SPEECH_KINDS: tuple[Kind, ...] = ("whisper", "parakeet")
-MODEL_KINDS: tuple[Kind, ...] = ("chat", *SPEECH_KINDS)
+MODEL_KINDS: tuple[Kind, ...] = ("chat", "embedding", *SPEECH_KINDS)
 
 _WORK_PREFIX = ".work-"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)

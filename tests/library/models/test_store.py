@@ -2,6 +2,7 @@ import json
 import resource
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from support.checkpoints import write_llama
@@ -12,6 +13,7 @@ from support.running import GARDEN, refusal, run, start
 from streamers import StreamersError, StreamingDecoder
 from streamers.backends.llama import Generator
 from streamers.backends.models import catalog, locate
+from streamers.backends.models.names import GGUF_SETTINGS_BYTES
 from streamers.backends.whisper import Transcriber
 
 ASK = ("generate", "-m", "acme/tiny", "-n", "3", "Hi")
@@ -197,7 +199,9 @@ def test_one_file_under_many_names_is_stored_once(hub):
     write_gguf(hub.root / "acme/ggufs/m-Q4_K_M.gguf")
     url = "https://huggingface.co/acme/ggufs/resolve/main/m-Q4_K_M.gguf?download=true"
     paths = run("models", "pull", url, "acme/ggufs", "acme/ggufs:q4_k_m").out.splitlines()
-    assert (len(set(paths)), hub.downloads()) == (1, ["m-Q4_K_M.gguf"])
+    # Its settings are read first, to tell what kind of model it is.
+    assert (len(set(paths)), hub.downloads()) == (1, ["m-Q4_K_M.gguf"] * 2)
+    assert hub.weight_bytes_sent == GGUF_SETTINGS_BYTES + Path(paths[0]).stat().st_size
     catalog.remove(url)
     locate.pull(f"acme/ggufs@{REVISION}")
     assert ("GET", f"/api/models/acme/ggufs/revision/{REVISION}") in hub.requests
