@@ -87,6 +87,8 @@ def _decoded(data: bytes, name: str) -> Image.Image:
             if image.format == "TIFF" and getattr(image, "is_animated", False):
                 raise StreamersError(f"{name} is a TIFF of several pages. Save it as a PDF.")
             image.draft(None, _kept_size(image))  # a JPEG can skip the detail that would be lost
+            image.getexif()
+            image.info.pop("exif", None)  # or Pillow would rewrite it, and fail on a damaged tag
             ImageOps.exif_transpose(image, in_place=True)
     except Image.DecompressionBombError:
         raise too_many_pixels(name) from None

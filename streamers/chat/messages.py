@@ -210,7 +210,7 @@ def _text_and_pictures(parts: Iterable[Any]) -> tuple[str, tuple[Picture, ...]]:
             url: Any = given.get("url") if isinstance(given, Mapping) else given
             pictures.append(Picture(url, at=len(text)))
             separator = ""
-        elif isinstance(part, Mapping) and "text" in part:
+        elif isinstance(part, Mapping) and isinstance(part.get("text"), str):
             text += f"{separator}{part['text']}"
             separator = "\n"
         else:

@@ -230,6 +230,12 @@ def test_other_programs_messages_lose_a_photos_place_and_fetch_nothing(model, co
     assert b"Harbour" not in model.requests[0].messages[0].pictures[0].to_bytes()
 
 
+def test_a_text_part_of_null_is_not_read_as_a_word():
+    parts = [noise(1, (8, 8)).to_dict(), {"type": "text", "text": None}]
+    with pytest.raises(ValueError, match="may hold text and pictures"):
+        Message.from_dict({"role": "user", "content": parts})
+
+
 def test_old_pictures_count_when_a_conversation_outgrows_the_context():
     model, talk = Model("Fine.", limit=400), Conversation()
     for number in range(4):

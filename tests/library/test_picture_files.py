@@ -85,6 +85,14 @@ def test_a_photo_is_turned_upright_and_loses_its_metadata(read, kind):
     assert b"Harbour" not in kept and not Image.open(io.BytesIO(kept)).getexif()
 
 
+def test_a_damaged_tag_does_not_keep_a_photo_from_being_turned(read):
+    turned = struct.pack("<HHII", ExifTags.Base.Orientation, 3, 1, 6)
+    text_for_a_number = struct.pack("<HHI4s", ExifTags.Base.XResolution, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + text_for_a_number + bytes(4)
+    on_its_side = halves().transpose(Image.Transpose.ROTATE_90)
+    assert_is_halves(read(saved(on_its_side, "JPEG", exif=exif, dpi=(72, 72))))
+
+
 @pytest.mark.parametrize("inks", [[0], [255], [128], [0, 255]])
 @pytest.mark.parametrize("hidden", [0, 255])
 def test_text_on_transparency_stays_legible(inks, hidden):
