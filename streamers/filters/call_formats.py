@@ -1,19 +1,16 @@
-"""Lists the ways in which models write a call of a tool, and reads a call's arguments.
+"""Lists the ways in which models write a call of a tool.
 
 A call is a head that names the tool, then its arguments, and then a tail. The same row tells the
 filter what to look for, and the grammar what to allow.
 """
 
-import json
-import re
 import secrets
-import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-from ..schemas import json_type, types_of
+from .call_arguments import Syntax, Tags
 
 NAME = "NAME"
 """In a head, it stands for the tool's name."""
@@ -21,18 +18,8 @@ TEXT = "TEXT"
 """In a preamble, it stands for the assistant's words."""
 ID = "ID"
 """In `before_arguments` or a tail, it stands for nine letters and digits of the model's choice."""
-
-Syntax = Literal["json", "xml", "gemma"]
-
-GEMMA_QUOTE = '<|"|>'
-XML_VALUE_END = "\n</parameter>"
-
-_LONGEST_MARK = len(XML_VALUE_END)
-_XML_PARAMETER = re.compile(r"<parameter=([^>\n]*)>\n?(.*?)\n</parameter>", re.DOTALL)
-_GEMMA_PART = re.compile(
-    r'<\|"\|>(?P<string>.*?)<\|"\|>|(?P<key>[^\s{}\[\],:<][^{}\[\],:<]*)(?=:)|\bNone\b', re.DOTALL
-)
-_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}  # which some templates write
+NUMBER = "NUMBER"
+"""In `before_arguments` or `call_id`, it stands for the call's number."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +43,61 @@ class CallFormat:
     """Plain text that starts a call only if a whole head follows."""
     header: str = ""
     """If the head is part of a message's header, the text that leads up to it."""
+    replaces_answer: bool = False
+    """Whether that message comes in the place of the answer's, and not after it."""
     preamble: str = TEXT
     """How text that comes before the calls is written, if the template has no place for it."""
+    call_id: str = ""
+    """The id by which a result must name its call, if the model knows only one form."""
+    quote: str = ""
+    """What the template puts around a string, which it does not escape."""
+    sign: str = ""
+    """Rendered text that tells this format from a later one with the same head."""
+    hints: tuple[str, ...] = ()
+    """Text in the source of a template for this format that leaves out the tools or the calls."""
 
     @property
     def has_ids(self) -> bool:
         return ID in self.before_arguments + self.tail
+
+
+_GLM_TAGS = Tags(
+    before_key="<arg_key>",
+    after_key="</arg_key><arg_value>",
+    after_value="</arg_value>",
+    end="</tool_call>",
+)
+_LFM = CallFormat(
+    opener="<|tool_call_start|>",
+    start="<|tool_call_start|>[",
+    heads=("NAME(",),
+    syntax="python",
+    tail=")",
+    between=", ",
+    end="]<|tool_call_end|>",
+)
+_OTHER_TYPES = ("number", "boolean", "null", "array", "object")
+
+
+def _dsml(block: str) -> CallFormat:
+    """DeepSeek's versions differ in the name of the block that holds the calls."""
+    return CallFormat(
+        opener=f"<｜DSML｜{block}>",
+        start=f"<｜DSML｜{block}>\n",
+        heads=('<｜DSML｜invoke name="NAME">\n',),
+        syntax=Tags(
+            before_key='<｜DSML｜parameter name="',
+            after_key='" string="TYPE">',
+            after_value="</｜DSML｜parameter>",
+            layout="\n",
+            layout_if_none="\n",
+            end="</｜DSML｜invoke>",
+            type_words={"string": "true"} | dict.fromkeys(("integer", *_OTHER_TYPES), "false"),
+        ),
+        tail="</｜DSML｜invoke>\n",
+        between="",
+        end=f"</｜DSML｜{block}>",
+    )
 
 
 FORMATS = {
@@ -75,7 +111,13 @@ FORMATS = {
     "xml": CallFormat(
         opener="<tool_call>",
         heads=("<tool_call>\n<function=NAME>\n",),
-        syntax="xml",
+        syntax=Tags(
+            before_key="<parameter=",
+            after_key=">\n",
+            after_value="\n</parameter>",
+            layout="\n",
+            end="</function>",
+        ),
         tail="</function>\n</tool_call>",
         closer="</tool_call>",
         between="\n",
@@ -99,6 +141,7 @@ FORMATS = {
     "gpt-oss": CallFormat(
         opener="to=functions",
         header="<|channel|>commentary ",
+        replaces_answer=True,
         preamble="<|channel|>commentary<|message|>TEXT<|end|><|start|>assistant",
         heads=(
             "to=functions.NAME <|constrain|>json<|message|>",
@@ -129,6 +172,88 @@ FORMATS = {
         tail="}",
         closer="}",
     ),
+    "glm 4.6": CallFormat(
+        opener="<tool_call>",
+        heads=("<tool_call>NAME\n",),
+        syntax=replace(_GLM_TAGS, after_key="</arg_key>\n<arg_value>", layout="\n"),
+        tail="</tool_call>",
+        between="\n",
+        sign="</arg_key>\n<arg_value>",
+    ),
+    "glm 4.7": CallFormat(
+        opener="<tool_call>",
+        heads=("<tool_call>NAME",),
+        syntax=_GLM_TAGS,
+        tail="</tool_call>",
+        between="",
+        sign="</arg_key><arg_value>",
+    ),
+    "lfm 2.5": replace(_LFM, quote="'", sign="='"),
+    "lfm 2": replace(_LFM, quote='"', hints=("List of tools: ",)),
+    "deepseek r1": CallFormat(
+        opener="<｜tool▁calls▁begin｜>",
+        start="<｜tool▁calls▁begin｜>",
+        heads=("<｜tool▁call▁begin｜>function<｜tool▁sep｜>NAME\n```json\n",),
+        tail="\n```<｜tool▁call▁end｜>",
+        closer="<｜tool▁call▁end｜>",
+        between="\n",
+        end="<｜tool▁calls▁end｜>",
+        hints=("<｜tool▁sep｜>", "```json"),
+    ),
+    "deepseek 3.1": CallFormat(
+        opener="<｜tool▁calls▁begin｜>",
+        start="<｜tool▁calls▁begin｜>",
+        heads=("<｜tool▁call▁begin｜>NAME<｜tool▁sep｜>",),
+        tail="<｜tool▁call▁end｜>",
+        closer="<｜tool▁call▁end｜>",
+        between="",
+        end="<｜tool▁calls▁end｜>",
+        hints=("<｜tool▁sep｜>",),
+    ),
+    "deepseek 3.2": _dsml("function_calls"),
+    "deepseek 4": _dsml("tool_calls"),
+    "kimi 2": CallFormat(
+        opener="<|tool_calls_section_begin|>",
+        start="<|tool_calls_section_begin|>",
+        heads=("<|tool_call_begin|>functions.NAME:",),
+        before_arguments="NUMBER<|tool_call_argument_begin|>",
+        tail="<|tool_call_end|>",
+        closer="<|tool_call_end|>",
+        between="",
+        end="<|tool_calls_section_end|>",
+        call_id="functions.NAME:NUMBER",
+    ),
+    "kimi 3": CallFormat(
+        opener="<|open|>tools",
+        header="<|close|>response<|sep|>",
+        start="<|open|>tools<|sep|>",
+        heads=('<|open|>call tool="NAME" index="',),
+        before_arguments='NUMBER"<|sep|>',
+        syntax=Tags(
+            before_key='<|open|>argument key="',
+            after_key='" type="TYPE"<|sep|>',
+            after_value="<|close|>argument<|sep|>",
+            end="<|close|>call<|sep|>",
+            type_words={"integer": "number"} | {kind: kind for kind in ("string", *_OTHER_TYPES)},
+        ),
+        tail="<|close|>call<|sep|>",
+        between="",
+        end="<|close|>tools<|sep|>",
+    ),
+    "minicpm 5": CallFormat(
+        opener="<function",
+        heads=('<function name="NAME">',),
+        syntax=Tags(
+            before_key='<param name="',
+            after_key='">',
+            after_value="</param>",
+            end="</function>",
+            has_cdata=True,
+            others="python",
+        ),
+        tail="</function>",
+        between="\n",
+    ),
 }
 DEFAULT_FORMAT = FORMATS["json"]
 """A model is taught this one if its template has none of these."""
@@ -136,7 +261,7 @@ DEFAULT_FORMAT = FORMATS["json"]
 
 @dataclass(frozen=True)
 class Head:
-    """Holds the text that starts a call of the tool with this name."""
+    """Holds the text that starts a call of the tool with this name, or with none ends the calls."""
 
     text: str
     name: str
@@ -162,142 +287,40 @@ class CallDialect:
 
     @cached_property
     def later_heads(self) -> dict[str, Head]:
-        return {} if self.format.between is None else self._heads(self.format.between)
+        """The same for what can follow a call."""
+        heads = {} if self.format.between is None else self._heads(self.format.between)
+        if self.format.end:
+            heads[without_spaces(self.format.end)] = Head(self.format.end, "")
+        return heads
 
     def _heads(self, lead: str) -> dict[str, Head]:
-        heads = [
-            Head(lead + head.replace(NAME, name), name)
-            for name in self.schemas
-            for head in self.format.heads
-        ]
-        return {without_spaces(head.text): head for head in heads}
+        heads = {}
+        for form in self.format.heads:
+            # If a head ends with the name, only the next tag tells it from a longer name.
+            follower = "<" if form.rstrip().endswith(NAME) else ""
+            for name in self.schemas:
+                text = lead + form.replace(NAME, name)
+                heads[without_spaces(text) + follower] = Head(text, name)
+        return heads
 
 
 def format_shown_in(text: str, name: str) -> CallFormat | None:
     """Find the format in which a rendered conversation calls the tool with this name."""
-    text = without_spaces(text)
+    visible = without_spaces(text)
     for call_format in FORMATS.values():
-        if any(head in text for head in CallDialect(call_format, {name: {}}).first_heads):
+        heads = CallDialect(call_format, {name: {}}).first_heads
+        if call_format.sign in text and any(head in visible for head in heads):
+            return call_format
+    return None
+
+
+def format_hinted_by(source: str) -> CallFormat | None:
+    """Find the format of a template that can't render a whole use of a tool."""
+    for call_format in FORMATS.values():
+        if call_format.hints and all(hint in source for hint in call_format.hints):
             return call_format
     return None
 
 
 def without_spaces(text: str) -> str:
     return "".join(text.split())
-
-
-@dataclass(frozen=True)
-class _Marks:
-    """Holds the patterns that give a syntax its structure, outside a string and inside one."""
-
-    outside: re.Pattern[str]
-    inside: re.Pattern[str]
-    depth: int
-    """How many brackets the call's head has opened already."""
-
-
-_MARKS = {
-    "json": _Marks(
-        re.compile(r'(?P<quote>")|(?P<open>\{)|(?P<close>\})'),
-        re.compile(r'\\.|(?P<quote>")', re.DOTALL),
-        depth=0,
-    ),
-    "xml": _Marks(
-        re.compile("(?P<quote><parameter=)|(?P<close></function>)"),
-        re.compile(f"(?P<quote>{XML_VALUE_END})"),
-        depth=1,
-    ),
-    "gemma": _Marks(
-        re.compile(r'(?P<quote><\|"\|>)|(?P<open>\{)|(?P<close>\})'),
-        re.compile(r'(?P<quote><\|"\|>)'),
-        depth=1,
-    ),
-}
-
-
-class ArgumentScanner:
-    """Collects one call's arguments as they arrive, and looks at each piece only once."""
-
-    def __init__(self, syntax: Syntax) -> None:
-        self.length = 0
-        self._marks = _MARKS[syntax]
-        self._depth = self._marks.depth
-        self._in_string = False
-        self._scanned: list[str] = []
-        self._held = ""  # it may be the start of a mark
-
-    @property
-    def text(self) -> str:
-        return "".join(self._scanned) + self._held
-
-    def feed(self, text: str) -> str | None:
-        """Return what follows the arguments, or None if they have not ended."""
-        self.length += len(text)
-        text = self._held + text
-        position = 0
-        while found := self._pattern.search(text, position):
-            position = found.end()
-            if found.lastgroup == "quote":
-                self._in_string = not self._in_string
-            elif found.lastgroup == "open":
-                self._depth += 1
-            elif found.lastgroup == "close":
-                self._depth -= 1
-                if self._depth <= 0:
-                    self._held = text[:position]
-                    return text[position:]
-        cut = max(position, len(text) - _LONGEST_MARK)
-        self._scanned.append(text[:cut])
-        self._held = text[cut:]
-        return None
-
-    @property
-    def _pattern(self) -> re.Pattern[str]:
-        return self._marks.inside if self._in_string else self._marks.outside
-
-
-def read_arguments(text: str, syntax: Syntax, schema: Any) -> dict[str, Any]:
-    """Read the text that an `ArgumentScanner` collected. Raise ValueError if it is malformed."""
-    if syntax == "xml":
-        properties = schema.get("properties")
-        known = properties if isinstance(properties, dict) else {}
-        return {
-            key: _xml_value(value, types_of(known.get(key), schema))
-            for key, value in _XML_PARAMETER.findall(text)
-        }
-    if syntax == "gemma":
-        return dict(_loads("{" + _GEMMA_PART.sub(_gemma_part_as_json, text)))
-    return dict(_loads(text[text.index("{") :]))  # an id may come first
-
-
-def _xml_value(text: str, types: set[str]) -> Any:
-    """Strings have no quotes here, so only the schema can tell 42 from "42"."""
-    try:
-        value = _loads(_PYTHON_WORDS.get(text, text))
-    except ValueError:
-        return text
-    if "string" not in types:
-        return value
-    kind = json_type(value)
-    is_allowed = kind in types or (kind == "integer" and "number" in types)
-    return value if is_allowed and kind != "string" else text
-
-
-def _gemma_part_as_json(found: re.Match[str]) -> str:
-    return json.dumps(found[found.lastgroup]) if found.lastgroup else "null"
-
-
-def _loads(text: str) -> Any:
-    try:
-        return json.loads(text, strict=False, parse_float=_finite, parse_constant=_refuse)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-
-
-def _finite(number: str) -> float:
-    """Python would read 1e999 as infinity, which can't be written as JSON again."""
-    return max(-sys.float_info.max, min(float(number), sys.float_info.max))
-
-
-def _refuse(word: str) -> None:
-    raise ValueError(f"{word} is not JSON")

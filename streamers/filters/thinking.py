@@ -38,6 +38,9 @@ _WRAPPERS = {
 }
 
 _SMOLLM3_SIGN = "Reasoning Mode: "
+_LFM_INSTRUCT_SIGN = (
+    "keep_past_thinking"  # these templates write only reasoning that they are given
+)
 
 MAX_HELD_CHARACTERS = 256
 PROMPT_TAIL_IDS = 48  # enough to hold any marker, a byte a token
@@ -160,6 +163,8 @@ class Dialect:
         A closing tag alone is no sign of one: models that never reason share templates that cut
         earlier answers at that tag.
         """
+        if _LFM_INSTRUCT_SIGN in self.template:
+            return None
         for tag, end in self.spans.items():
             if end in self.template and (tag in self.template or tag in _WORDED_SPANS):
                 return tag, end

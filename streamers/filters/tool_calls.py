@@ -9,7 +9,8 @@ from typing import Literal
 
 from ..chat.messages import FunctionCall
 from ..errors import StreamersError
-from .call_formats import NAME, ArgumentScanner, CallDialect, Head, read_arguments, without_spaces
+from .call_arguments import ArgumentScanner, read_arguments
+from .call_formats import NAME, CallDialect, Head, without_spaces
 from .markers import first_marker, open_prefix
 from .thinking import MAX_HELD_CHARACTERS, Part, ThinkingSplitter
 
@@ -127,7 +128,7 @@ class CallSplitter:
         heads = self._heads_from(self._held)
         if not heads or len(self._held) < len(self._needed):
             return None
-        text = heads[0].text
+        text = next(iter(heads.values())).text
         end = _after_visible(text, len(without_spaces(self._held)))
         is_unmarked = bool(self._opener) and self._opener == self._format.unmarked_opener
         if is_unmarked and end < len(text.rstrip('": ')):
@@ -139,7 +140,8 @@ class CallSplitter:
     def _feed_text(self, text: str, special: str) -> None:
         is_opener = (special or text) == self._format.opener and not self._thinking.is_reasoning
         self._is_control = is_opener and bool(special)
-        if self._is_control:
+        is_inside_opener = special in self._format.opener[1:-1]  # as DeepSeek's token is
+        if self._is_control or is_inside_opener:
             text, special = text + special, ""
         self._take_parts(self._thinking.feed(text, special), is_opener)
 
@@ -204,37 +206,35 @@ class CallSplitter:
         self._opener = opener
         self._needed = needed
 
-    def _heads_from(self, text: str) -> list[Head]:
-        """List the heads that `text` starts with, or could grow into."""
+    def _heads_from(self, text: str) -> dict[str, Head]:
+        """Pick the heads that `text` starts with, or could grow into."""
         if text[: len(self._needed)] != self._needed[: len(text)]:
-            return []
+            return {}
         heads = self._calls.first_heads if self._opener else self._calls.later_heads
         visible = without_spaces(text[:MAX_HELD_CHARACTERS])
         may_grow = len(text) < MAX_HELD_CHARACTERS
-        return [
-            head
+        return {
+            start: head
             for start, head in heads.items()
             if visible.startswith(start) or (may_grow and start.startswith(visible))
-        ]
+        }
 
     def _scan_head(self, text: str) -> str:
         heads = self._heads_from(text)
         if not heads:
             return self._abandon_head(text)
-        length = len(without_spaces(heads[0].text))
-        if len(without_spaces(text)) < length:
+        start, head = next(iter(heads.items()))
+        if len(without_spaces(text)) < len(start):
             self._held = text
             return ""
-        self._state = "arguments"
-        self._head = heads[0]
+        self._state = "arguments" if head.name else "text"
+        self._head = head
         self._arguments = ArgumentScanner(self._format.syntax)
         self._space = ""
-        return text[_after_visible(text, length) :]
+        return text[_after_visible(text, len(without_spaces(head.text))) :]
 
     def _abandon_head(self, text: str) -> str:
         self._state = "text"
-        if not self._opener and text.lstrip().startswith(self._format.end):
-            return text.replace(self._format.end, "", 1)
         if not self._is_control:
             self._release(self._opener)
         return text.removeprefix(self._opener)

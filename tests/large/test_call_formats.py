@@ -11,6 +11,7 @@ import tarfile
 from importlib.metadata import version
 
 import pytest
+from gguf import TokenType
 from support.calling import MARKER, TOOLS, groupings, split, steer
 from support.conversations import SHAPES, Prompter
 from support.ggufs import write_gguf
@@ -36,11 +37,43 @@ FORMAT_OF = {
     "mistralai-Mistral-Nemo-Instruct-2407": "mistral list",
     "openai-gpt-oss-120b": "gpt-oss",
     "google-gemma-4-31B-it": "gemma 4",
+    "GLM-4.6": "glm 4.6",
+    "GLM-4.7-Flash": "glm 4.7",
+    "Spark2.5": "glm 4.7",
+    "poolside-Laguna-XS-2.1": "glm 4.6",
+    "poolside-Laguna-S-2.1": "glm 4.7",
+    "LFM2-8B-A1B": "lfm 2",
+    "LFM2.5-Instruct": "lfm 2",
+    "LFM2.5-VL": "lfm 2",
+    "LFM2.5-8B-A1B": "lfm 2.5",
+    "LFM3": "xml",
+    "deepseek-ai-DeepSeek-R1-Distill-Llama-8B": "deepseek r1",
+    "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B": "deepseek r1",
+    "llama-cpp-deepseek-r1": "deepseek r1",
+    "deepseek-ai-DeepSeek-V3.1": "deepseek 3.1",
+    "deepseek-ai-DeepSeek-V3.2": "deepseek 3.2",
+    "deepseek-ai-DeepSeek-V4": "deepseek 4",
+    "deepseek-ai-DeepSeek-V4-Flash-0731": "deepseek 4",
+    "moonshotai-Kimi-K2": "kimi 2",
+    "Kimi-K2-Instruct": "kimi 2",
+    "Kimi-K2-Thinking": "kimi 2",
+    "Kimi-K3": "kimi 3",
+    "openbmb-MiniCPM5-1B": "minicpm 5",
     "HuggingFaceTB-SmolLM3-3B": None,  # this copy has no tools, so it is taught the first format
 }
-TURN_ENDS = ("<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "</s>", "<|call|>", "<|tool_response>")
+TURN_ENDS = (
+    *("<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "</s>", "<|call|>", "<|tool_response>"),
+    *(
+        "<|observation|>",
+        "<｜end▁of▁sentence｜>",
+        "<|close|>message",
+        "\n</assistant>",
+        "</assistant>",
+    ),
+)
+TEXT = 'Say "é}"\n\\ it\'s <b>&amp;)]'
 CALLS = [
-    ("note", {"code": "42", "count": 3, "place": {"tags": ["a", 1.5]}, "text": 'Say "é}"\n\\ ok'}),
+    ("note", {"code": "42", "count": 3, "done": True, "place": {"tags": ["a", 1.5]}, "text": TEXT}),
     ("now", {}),
 ]
 
@@ -81,16 +114,42 @@ def test_a_templates_own_calls_are_read_back_and_allowed(sources, name, tmp_path
     calls = CALLS[:1] if call_format.between is None else CALLS
     whole = template.render(conversation(calls), False, TOOLS)
     turn = whole[whole.rindex("Note it.") :]
-    text = turn[turn.index(call_format.unmarked_opener or call_format.opener) :]
+    opener = call_format.unmarked_opener or call_format.opener
+    if call_format.header and not call_format.replaces_answer:
+        opener = call_format.header
+    text = turn[turn.index(opener) :]
     text = text[: min(text.index(end) for end in TURN_ENDS if end in text)]
     for pieces in groupings(text):
         assert split(pieces, call_format, template=sources[name]) == ("", "", calls)
 
     monkeypatch.setenv("STREAMGEN_CACHE_DIR", str(tmp_path))
     markers = sorted(set(MARKER.findall(text)))
-    with Generator(write_gguf(tmp_path / "toy.gguf", "full", sources[name], markers)) as generator:
-        ids = steer(generator, GenerationRequest("Note it.", tools=TOOLS, thinking=False), text)
-        assert generator.tokenizer.decode(ids, skip_special_tokens=False) == text
+    request = GenerationRequest("Note it.", tools=TOOLS, thinking=False)
+    for kind in (TokenType.CONTROL, TokenType.USER_DEFINED):  # real vocabularies have both
+        path = tmp_path / f"{kind.name}.gguf"
+        write_gguf(path, "full", sources[name], markers, marker_kind=kind)
+        with Generator(path) as generator:
+            ids = steer(generator, request, text)
+            assert generator.tokenizer.decode(ids, skip_special_tokens=False) == text
+
+
+def test_a_format_that_is_known_is_not_called_unknown(sources):
+    assert not any(ChatTemplate(sources[name], "", "").has_unknown_format for name in FORMAT_OF)
+    assert not ChatTemplate(sources["google-gemma-2-2b-it"], "", "").has_unknown_format
+    assert ChatTemplate(sources["MiniMax-M2"], "", "").has_unknown_format
+
+
+def test_a_distilled_model_without_deepseeks_tokens_is_taught_the_first_format(sources):
+    source = sources["deepseek-ai-DeepSeek-R1-Distill-Qwen-32B"]
+    template = ChatTemplate(source, "", "", has_token=lambda marker: False)
+    assert (template.call_format, template.has_unknown_format) == (None, False)
+
+
+def test_kimis_results_name_their_calls(sources):
+    text = ChatTemplate(sources["moonshotai-Kimi-K2"], "", "").render(
+        conversation(CALLS), False, TOOLS
+    )
+    assert text.count("functions.note:0") == text.count("functions.now:1") == 2
 
 
 def test_every_chat_template_shows_the_tools_the_calls_and_their_results(sources):
@@ -152,6 +211,6 @@ def test_every_template_takes_every_reasoning_effort(prompters):
 
 def test_only_a_template_that_writes_reasoning_is_given_an_empty_one(sources, prompters):
     only_cut = [n for n in prompters if "</think>" in sources[n] and not Dialect(sources[n]).span]
-    assert only_cut == ["LFM2.5-Instruct"]
-    assert "think" not in prompters["LFM2.5-Instruct"].of_shape("u", thinking=False)
+    assert only_cut == ["LFM2.5-Instruct", "LFM2.5-VL"]
+    assert not any("think" in prompters[name].of_shape("u", thinking=False) for name in only_cut)
     assert prompters["LFM2.5-8B-A1B"].of_shape("u", thinking=False).endswith("</think>\n\n")

@@ -1,7 +1,18 @@
 """Calls are split from the text in every format, however the text is grouped."""
 
 import pytest
-from support.calling import NOW, SCHEMAS, TOOLS, WRITTEN, calls_in, groupings, split
+from support.calling import (
+    KIMI_3_ANSWER,
+    KIMI_3_REASONING,
+    NOW,
+    SCHEMAS,
+    TOOLS,
+    WRITTEN,
+    calls_in,
+    groupings,
+    split,
+    splitter_for,
+)
 from support.toys import Recorder, byte_level
 
 from streamers import GenerationRequest, TextStreamer
@@ -15,16 +26,18 @@ def test_any_grouping_gives_the_same_reasoning_text_and_calls(name):
     lead, answer = "<think>R</think>\nLet me see.\n\n", "Let me see."
     if name == "gpt-oss":
         lead, answer = "<|channel|>analysis<|message|>R<|end|><|start|>assistant", ""
+    if name == "kimi 3":
+        lead = KIMI_3_REASONING + KIMI_3_ANSWER + answer
     for pieces in groupings(lead + WRITTEN[name]):
-        assert split(pieces, FORMATS[name]) == ("R", answer, calls_in(name)), pieces
+        assert split(pieces, FORMATS[name], prompt="") == ("R", answer, calls_in(name)), pieces
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_call_that_is_cut_short_is_neither_a_call_nor_text(name):
     text = WRITTEN[name]
     counts = []
-    for end in range(len("<|channel|>"), len(text) - 1):
-        _, answer, calls = split(text[:end], FORMATS[name], required=True)
+    for end in range(len("<|channel|>"), len(text.removesuffix(FORMATS[name].end).rstrip())):
+        _, answer, calls = split([text[:end]], FORMATS[name], required=True)
         assert (answer, calls) == ("", calls_in(name)[: len(calls)])
         counts.append(len(calls))
     assert max(counts) == len(calls_in(name)) - 1
@@ -34,8 +47,7 @@ def test_a_call_that_is_cut_short_is_neither_a_call_nor_text(name):
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_call_is_reported_as_lost_only_if_it_is(name):
     def is_lost(text):
-        calls = CallDialect(FORMATS[name], SCHEMAS)
-        splitter = CallSplitter(calls, ThinkingSplitter("", Dialect("", True, calls)))
+        splitter = splitter_for(FORMATS[name])
         splitter.feed(text)
         splitter.finish("")
         return splitter.has_lost_call
@@ -45,8 +57,49 @@ def test_a_call_is_reported_as_lost_only_if_it_is(name):
     if "now" in text:
         assert is_lost(text[: text.index("now")])
     assert not any(map(is_lost, [text, text + "\n", "No call. "]))
-    if FORMATS[name].syntax != "xml":  # in which any value can be a string
-        assert is_lost(text.replace("3", "3x"))
+    assert is_lost(text.replace("3", "3x"))
+
+
+def test_a_call_is_lost_rather_than_given_without_an_argument():
+    splitter = splitter_for(FORMATS["minicpm 5"])
+    assert splitter.feed('<function name="note"><param name="place">["</function>') == []
+    assert splitter.has_lost_call
+
+
+@pytest.mark.parametrize("name", ["glm 4.6", "glm 4.7", "lfm 2", "kimi 2"])
+def test_a_name_is_told_from_a_longer_one(name):
+    text = WRITTEN[name].replace("note", "now_or_never")
+    schemas = {"now": SCHEMAS["now"], "now_or_never": SCHEMAS["note"], "no": {}}
+    for pieces in groupings(text, 3):
+        calls = split(pieces, FORMATS[name], schemas=schemas)[2]
+        assert [each for each, _ in calls] == ["now_or_never", "now"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "arguments"),
+    [
+        (
+            "lfm 2",
+            r"""<|tool_call_start|>[note(text='a=") None\'\\n\xe9', "b c"=[True, "it's"])]""",
+            {"text": "a=\") None'\\né", "b c": [True, "it's"]},
+        ),
+        (
+            "minicpm 5",
+            '<function name="note"><param name="code"><![CDATA[</param></function>]]]></param>'
+            '<param name="done">False</param><param name="text">None</param></function>',
+            {"code": "</param></function>]", "done": False, "text": "None"},
+        ),
+        (
+            "glm 4.7",
+            '<tool_call>note<arg_key>place</arg_key><arg_value>{"a": "</arg_value>"}</arg_value>'
+            "<arg_key>text</arg_key><arg_value>\n [1] \n</arg_value></tool_call>",
+            {"place": {"a": "</arg_value>"}, "text": "\n [1] \n"},
+        ),
+    ],
+)
+def test_a_string_may_look_like_the_syntax_around_it(name, text, arguments):
+    for pieces in groupings(text + FORMATS[name].end[1:], 3):
+        assert split(pieces, FORMATS[name]) == ("", "", [("note", arguments)])
 
 
 @pytest.mark.parametrize(

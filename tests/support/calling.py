@@ -27,10 +27,32 @@ TOOLS = [
     {"type": "function", "function": {"name": name, "description": "Does it.", "parameters": each}}
     for name, each in SCHEMAS.items()
 ]
-MARKER = re.compile(r'(<\|[\w"]+\|?>|<\w+\|>|\[[A-Z_]+\])')
+MARKER = re.compile(
+    r'(<\|[\w"]+\|?>|<\w+\|>|\[[A-Z_]+\]|<｜[\w▁]+｜>|｜DSML｜|</?arg_\w+>|</param>'
+    r"|<(?:function|param)(?= name=))"
+)
 ARGUMENTS = {"code": "42", "count": 3, "place": {"tags": ["a", None]}, "text": '} "é\n</tool_call>'}
 JSON = '{"code": "42", "count": 3, "place": {"tags": ["a", null]}, "text": "} \\"é\\n</tool_call>"}'
 NOW = '<tool_call>\n{"name": "now", "arguments": {}}\n</tool_call>'
+PLACE, TEXT = '{"tags": ["a", null]}', ARGUMENTS["text"]
+
+
+def tagged(form, words=("", "", "")):
+    """The arguments, each in a form that takes a key, a value and the word for its type."""
+    string, number, mapping = words
+    rows = [("code", "42", string), ("count", 3, number), ("place", PLACE, mapping)]
+    return "".join(form.format(*row) for row in [*rows, ("text", TEXT, string)])
+
+
+def in_dsml(block):
+    form = '<｜DSML｜parameter name="{0}" string="{2}">{1}</｜DSML｜parameter>\n'
+    arguments = tagged(form, ("true", "false", "false"))
+    return (
+        f'<｜DSML｜{block}>\n<｜DSML｜invoke name="note">\n{arguments}'
+        f'</｜DSML｜invoke>\n<｜DSML｜invoke name="now">\n</｜DSML｜invoke>\n</｜DSML｜{block}>'
+    )
+
+
 # The text of a call of `note`, and then of `now` if the format has room for it.
 WRITTEN = {
     "json": f'<tool_call>\n{{"name": "note", "arguments": {JSON}}}\n</tool_call>\n{NOW}',
@@ -47,17 +69,57 @@ WRITTEN = {
     "gemma 4": '<|tool_call>call:note{code:<|"|>42<|"|>,count:3,place:{tags:[<|"|>a<|"|>,null]},'
     'text:<|"|>} "é\n</tool_call><|"|>}<tool_call|><|tool_call>call:now{}<tool_call|>',
     "llama 3": f'{{"name": "note", "parameters": {JSON}}}',
+    "glm 4.6": "<tool_call>note\n"
+    + tagged("<arg_key>{0}</arg_key>\n<arg_value>{1}</arg_value>\n")
+    + "</tool_call>\n<tool_call>now\n</tool_call>",
+    "glm 4.7": "<tool_call>note"
+    + tagged("<arg_key>{0}</arg_key><arg_value>{1}</arg_value>")
+    + "</tool_call><tool_call>now</tool_call>",
+    "lfm 2.5": "<|tool_call_start|>[note(code='42', count=3, place={'tags': ['a', None]}, "
+    "text='} \"é\n</tool_call>'), now()]<|tool_call_end|>",
+    "lfm 2": f'<|tool_call_start|>[note(code="42", count=3, place={PLACE}, '
+    'text="} \\"é\\n</tool_call>"), now()]<|tool_call_end|>',
+    "deepseek r1": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>note\n"
+    f"```json\n{JSON}\n```<｜tool▁call▁end｜>\n<｜tool▁call▁begin｜>function<｜tool▁sep｜>now\n"
+    "```json\n{}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "deepseek 3.1": f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>note<｜tool▁sep｜>{JSON}"
+    "<｜tool▁call▁end｜><｜tool▁call▁begin｜>now<｜tool▁sep｜>{}<｜tool▁call▁end｜>"
+    "<｜tool▁calls▁end｜>",
+    "deepseek 3.2": in_dsml("function_calls"),
+    "deepseek 4": in_dsml("tool_calls"),
+    "kimi 2": "<|tool_calls_section_begin|><|tool_call_begin|>functions.note:0"
+    f"<|tool_call_argument_begin|>{JSON}<|tool_call_end|><|tool_call_begin|>functions.now:1"
+    "<|tool_call_argument_begin|>{}<|tool_call_end|><|tool_calls_section_end|>",
+    "kimi 3": "<|close|>response<|sep|><|open|>tools<|sep|>"
+    + '<|open|>call tool="note" index="1"<|sep|>'
+    + tagged(
+        '<|open|>argument key="{0}" type="{2}"<|sep|>{1}<|close|>argument<|sep|>',
+        ("string", "number", "object"),
+    )
+    + '<|close|>call<|sep|><|open|>call tool="now" index="2"<|sep|><|close|>call<|sep|>'
+    "<|close|>tools<|sep|>",
+    "minicpm 5": '<function name="note"><param name="code">42</param><param name="count">3</param>'
+    "<param name=\"place\">{'tags': ['a', None]}</param>"
+    f'<param name="text"><![CDATA[{TEXT}]]></param></function>\n<function name="now"></function>',
 }
+KIMI_3_ANSWER = "<|open|>response<|sep|>"
+KIMI_3_REASONING = "<|open|>think<|sep|>R<|close|>think<|sep|>"
 
 
 def calls_in(name):
     return [("note", ARGUMENTS), ("now", {})][: 1 if FORMATS[name].between is None else 2]
 
 
-def split(pieces, call_format, prompt="", template="", **options):
+def splitter_for(call_format, prompt=None, template="", schemas=SCHEMAS, **options):
+    if prompt is None:
+        prompt = KIMI_3_ANSWER if call_format == FORMATS["kimi 3"] else ""
+    calls = CallDialect(call_format, schemas, **options)
+    return CallSplitter(calls, ThinkingSplitter(prompt, Dialect(template, True, calls)))
+
+
+def split(pieces, call_format, prompt=None, **options):
     """The reasoning, the answer and the calls. A piece in a tuple is a control token's name."""
-    calls = CallDialect(call_format, SCHEMAS, **options)
-    splitter = CallSplitter(calls, ThinkingSplitter(prompt, Dialect(template, True, calls)))
+    splitter = splitter_for(call_format, prompt, **options)
     items = []
     for piece in pieces:
         items += splitter.feed("", *piece) if isinstance(piece, tuple) else splitter.feed(piece)

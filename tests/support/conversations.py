@@ -4,8 +4,10 @@ import json
 
 from streamers.backends.llama.templates.chat_encoder import ChatEncoder
 from streamers.chat.messages import read_tools
+from streamers.filters.call_formats import FORMATS
 
 TOOLS = read_tools([{"name": "look", "description": "Looks."}])
+OPENERS = {each.opener for each in FORMATS.values()}
 ROLES = {"s": "system", "d": "developer", "u": "user", "a": "assistant"}
 SHAPES = (
     *("u", "su", "uu", "sduu", "uaau", "suau", "usu", "uasu", "au", "sau", "p", "pp", "uqp"),
@@ -51,7 +53,7 @@ def _call(call_id):
 
 
 class Characters:
-    """A tokenizer with a token for each character, and no markers."""
+    """A tokenizer with a token for each character, and no markers in a prompt."""
 
     bos_token, eos_token = "<s>", "</s>"
 
@@ -67,7 +69,11 @@ class Characters:
     def is_control(self, token_id):
         return False
 
-    encode_continuation, is_user_defined = encode, is_control
+    def encode_continuation(self, text):
+        """An opener that stands alone is one token, as in a model that has that format."""
+        return [0] if text in OPENERS else self.encode(text)
+
+    is_user_defined = is_control
 
 
 class Prompter:

@@ -191,12 +191,19 @@ TOYS = {
 KINDS = tuple(TOYS)
 
 
-def write_gguf(path, kind="full", template=TEMPLATE, markers=(), allowed=range(33, 127)):
+def write_gguf(
+    path,
+    kind="full",
+    template=TEMPLATE,
+    markers=(),
+    allowed=range(33, 127),
+    marker_kind=gguf.TokenType.CONTROL,
+):
     """The model can say only the `allowed` bytes, and so never ends by itself."""
     toy = kind if isinstance(kind, Toy) else TOYS[kind]
     writer = gguf.GGUFWriter(path, toy.architecture)
     writer.add_chat_template(template)
-    vocabulary_size = _add_vocabulary(writer, markers, allowed)
+    vocabulary_size = _add_vocabulary(writer, markers, allowed, marker_kind)
     _add_settings(writer, toy)
     _add_tensors(writer, toy, vocabulary_size)
     writer.write_header_to_file()
@@ -206,11 +213,11 @@ def write_gguf(path, kind="full", template=TEMPLATE, markers=(), allowed=range(3
     return path
 
 
-def _add_vocabulary(writer, markers, allowed):
+def _add_vocabulary(writer, markers, allowed, marker_kind):
     kinds = gguf.TokenType
     tokens = {"<unk>": kinds.UNKNOWN, "<s>": kinds.CONTROL, "</s>": kinds.CONTROL}
     tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
-    tokens |= {"▁": kinds.NORMAL} | dict.fromkeys(markers, kinds.CONTROL)
+    tokens |= {"▁": kinds.NORMAL} | dict.fromkeys(markers, marker_kind)
     writer.add_tokenizer_model("llama")
     writer.add_token_list(list(tokens))
     writer.add_token_types([int(each) for each in tokens.values()])

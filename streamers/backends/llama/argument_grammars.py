@@ -1,258 +1,264 @@
-"""Writes grammars for arguments that are not JSON: Qwen's XML, and Gemma's own notation.
+"""Writes grammars for arguments that are not JSON: tags, Gemma's own notation, and Python's.
 
-llguidance still checks each part that is written as in JSON. Of a string, these check the length,
-the pattern, the usual formats and the listed values.
+llguidance still checks each part that is written as in JSON.
 """
 
 import json
 import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
-import llguidance
-
-from ...filters.call_formats import GEMMA_QUOTE, XML_VALUE_END
-from ...schemas import resolve, types_of
-from .call_schemas import NUMBER_KEYWORDS, parts_of
+from ...filters.call_arguments import CDATA_END, CDATA_START, GEMMA_QUOTE, Syntax, Tags
+from ...schemas import json_type, types_of
+from .argument_schemas import (
+    bare_string,
+    bounds,
+    branches_of,
+    listed_values,
+    properties_of,
+    standing_alone,
+)
+from .call_schemas import NUMBER_KEYWORDS
+from .constraints import ESCAPE_DIGITS
 from .lark import NOTHING, LarkWriter, literal
 
 _ANY_KEY = r"/[A-Za-z_][A-Za-z0-9_.-]*/"
-_MAX_COUNTED = 10_000  # a higher bound on a length is taken as none
-_COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
-_ONLY_IN_JSON = ("minProperties", "maxProperties", "patternProperties")
-_DAY = r"(0[1-9]|1[0-9]|2[0-9])"
-_DATE = rf"[0-9]{{4}}-(02-{_DAY}|(0[469]|11)-({_DAY}|30)|(0[13578]|1[02])-({_DAY}|3[01]))"
-_MINUTE = r"([01][0-9]|2[0-3]):[0-5][0-9]"
-_TIME = rf"{_MINUTE}:[0-5][0-9](\.[0-9]+)?(Z|[+-]{_MINUTE})"
-_BYTE = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
-_MAILBOX_WORD = r"[A-Za-z0-9!#$%&'*+=?^_`{|}~-]+"
-_FORMATS = {
-    "date": _DATE,
-    "time": _TIME,
-    "date-time": f"{_DATE}T{_TIME}",
-    "uuid": r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
-    "ipv4": rf"{_BYTE}(\.{_BYTE}){{3}}",
-    "hostname": rf"{_LABEL}(\.{_LABEL})*",
-    "email": rf"{_MAILBOX_WORD}(\.{_MAILBOX_WORD})*@{_LABEL}(\.{_LABEL})*",
-}
+_BARE_KEY = re.compile(r"[\w$.-]+")
+_PYTHON_ESCAPE = (
+    rf"""\\([\\'"bfnrt]|x[0-9a-fA-F]{{2}}|u{ESCAPE_DIGITS}|U000[1-9a-fA-F][0-9a-fA-F]{{4}})"""
+)
 
 
-def check_beyond_json(schema: dict[str, Any]) -> None:
-    """Raise ValueError for what could be enforced in JSON, but may not be in these grammars."""
-    for part in parts_of(schema):
-        keys = [key for key in _ONLY_IN_JSON if key in part]
-        keys += [key for key in _COUNTS if part.get(key, 0) > _MAX_COUNTED]
-        if "format" in part and part["format"] not in _FORMATS:
-            keys.append("format")
-        if part.get("pattern") and not _whole_text_pattern(part):
-            keys.append("pattern")
-        if len(part.get("allOf", ())) > 1:
-            keys.append("allOf")
-        if "prefixItems" in part:
-            fewest, most = _bounds(part, "minItems", "maxItems")
-            count = len(part["prefixItems"])
-            if count < fewest or (most is not None and count > most):
-                keys.append("prefixItems")
-        if keys:
-            found = f"{keys[0]}: {_json(part[keys[0]]):.60}"
-            raise ValueError(f"it has {found}, and this model's calls are not JSON")
+def arguments_rule(lark: LarkWriter, syntax: Syntax, schema: dict[str, Any]) -> str:
+    """Allow what comes between a call's head and its tail."""
+    if syntax == "json":
+        return lark.json(schema)
+    writer: _Tagged | _Notation
+    if isinstance(syntax, Tags):
+        writer = _Tagged(lark, schema, syntax)
+    elif syntax == "gemma":
+        writer = _Gemma(lark, schema)
+    else:
+        writer = _Python(lark, schema)
+    return lark.one_of([writer.arguments(branch) for branch in branches_of(schema, schema)])
 
 
-class XmlArguments:
-    """Allows a `<parameter=...>` for each property, holding a bare string or else JSON."""
+class _Tagged:
+    """Allows tags for each property, holding a bare string or else JSON or Python."""
 
-    def __init__(self, lark: LarkWriter, root: dict[str, Any]) -> None:
+    def __init__(self, lark: LarkWriter, root: dict[str, Any], tags: Tags) -> None:
         self._lark = lark
         self._root = root
+        self._tags = tags
+        self._python = _Python(lark, root)
+        self._end = tags.after_value + tags.layout
 
-    def rule(self) -> str:
-        branches = _branches(self._root, self._root)
-        return self._lark.one_of([self._parameters(branch) for branch in branches])
-
-    def _parameters(self, schema: dict[str, Any]) -> str:
+    def arguments(self, schema: dict[str, Any]) -> str:
+        lark = self._lark
+        before_key = lark.markup(self._tags.before_key)
         parts = []
-        for key, value, is_required in _properties(schema):
-            part = self._lark.rule(literal(f"<parameter={key}>\n") + " " + self._value(value))
+        for key, value, is_required in properties_of(schema):
+            part = lark.rule(f"{before_key} {literal(key)} {self._value(value)}")
             parts.append(part if is_required else f"{part}?")
         if not parts and schema.get("additionalProperties") is not False:
             value = self._value(schema.get("additionalProperties"))
-            parts.append(f'("<parameter=" {_ANY_KEY} ">\\n" {value})*')
-        return self._lark.rule(" ".join(parts) or NOTHING)
-
-    def _value(self, schema: Any) -> str:
-        """Allow a value and the tag that ends it."""
-        lark = self._lark
-        end = literal(XML_VALUE_END + "\n")
-        options = []
-        for branch in _branches(schema, self._root):
-            types = types_of(branch, self._root)
-            if (listed := _listed(branch)) is not None:
-                texts = [each if isinstance(each, str) else _json(each) for each in listed]
-                options += [literal(text + XML_VALUE_END + "\n") for text in texts]
-                continue
-            if "string" in types:
-                options.append(lark.terminal(f"({_text(branch, XML_VALUE_END.strip())}) {end}"))
-            if others := sorted(types - {"string"}):
-                typed = {**branch, "type": others}
-                options.append(f"{lark.json(_standing_alone(typed, self._root))} {end}")
+            parts.append(f"({before_key} {_ANY_KEY} {value})*")
+        options = [" ".join(parts) or NOTHING]
+        if self._tags.layout_if_none and not schema.get("required"):
+            options.append(literal(self._tags.layout_if_none))
         return lark.one_of(options)
 
+    def _value(self, schema: Any) -> str:
+        """Allow all that follows a key: a value, and the tags around it."""
+        options = []
+        for branch in branches_of(schema, self._root):
+            if (listed := listed_values(branch)) is not None:
+                options += map(self._listed, listed)
+                continue
+            types = types_of(branch, self._root)
+            if "string" in types:
+                options.append(f"{self._before('string')} {self._string(branch)}")
+            kinds_after: dict[str, list[str]] = {}
+            for kind in sorted(types - {"string"}):
+                kinds_after.setdefault(self._before(kind), []).append(kind)
+            for before, kinds in kinds_after.items():
+                options.append(f"{before} {self._other({**branch, 'type': kinds})}")
+        return self._lark.one_of(options)
 
-class GemmaArguments:
-    """Allows JSON's structure with bare keys in order, and strings between two quote tokens."""
+    def _before(self, kind: str) -> str:
+        return self._lark.markup(self._tags.before_value(kind))
+
+    def _listed(self, value: Any) -> str:
+        if not isinstance(value, str):
+            body = _in_python(value) if self._tags.others == "python" else literal(_json(value))
+        elif self._tags.has_cdata:
+            body = f"{literal(value)} | {literal(CDATA_START + value + CDATA_END)}"
+        else:
+            body = literal(value)
+        return f"{self._before(json_type(value))} {self._lark.ended_by(body, self._end)}"
+
+    def _string(self, schema: dict[str, Any]) -> str:
+        tags = self._tags
+        if tags.has_cdata:
+            plain = bare_string(schema, tags.after_value, tags.end, CDATA_START)
+            wrapped = bare_string(schema, CDATA_END + tags.after_value)
+            body = f"({plain}) | {literal(CDATA_START)} ({wrapped}) {literal(CDATA_END)}"
+        else:
+            body = bare_string(schema, tags.after_value.strip())
+        return self._lark.ended_by(body, self._end)
+
+    def _other(self, schema: dict[str, Any]) -> str:
+        if self._tags.others == "python":
+            value = self._python.value(schema)
+        else:
+            value = self._lark.json(standing_alone(schema, self._root))
+            worded = [kind for kind in schema["type"] if kind in ("boolean", "null")]
+            if worded and not self._tags.type_words:  # Qwen's templates write True and None
+                value += f" | {self._python.value({'type': worded})}"
+        return f"({value}) {self._lark.markup(self._end)}"
+
+
+class _Notation(ABC):
+    """Allows JSON's structure, in a spelling that a subclass gives."""
+
+    _COMMA: str
 
     def __init__(self, lark: LarkWriter, root: dict[str, Any]) -> None:
         self._lark = lark
         self._root = root
-        self._quote = lark.markup(GEMMA_QUOTE)
         self._rules: dict[str, str] = {}  # by schema, so that one can hold itself
 
-    def rule(self) -> str:
-        branches = _branches(self._root, self._root)
-        return self._lark.one_of([self._members(branch) for branch in branches])
+    @abstractmethod
+    def arguments(self, schema: dict[str, Any]) -> str: ...
 
-    def _value(self, schema: Any) -> str:
+    @abstractmethod
+    def _inside_braces(self, schema: dict[str, Any]) -> str: ...
+
+    @abstractmethod
+    def _string(self, schema: dict[str, Any]) -> str: ...
+
+    @abstractmethod
+    def _constant(self, value: Any) -> str: ...
+
+    def value(self, schema: Any) -> str:
         key = json.dumps(schema)
         if key not in self._rules:
             self._rules[key] = self._lark.new_name()
-            branches = _branches(schema, self._root)
+            branches = branches_of(schema, self._root)
             options = [option for branch in branches for option in self._options(branch)]
             self._lark.rule(" | ".join(options), self._rules[key])
         return self._rules[key]
 
     def _options(self, schema: dict[str, Any]) -> list[str]:
-        if (listed := _listed(schema)) is not None:
-            return [self._lark.markup(_in_gemma_notation(each)) for each in listed]
+        if (listed := listed_values(schema)) is not None:
+            return [self._constant(each) for each in listed]
         options = []
         for kind in sorted(types_of(schema, self._root)):
             if kind == "string":
-                text = self._lark.terminal(_text(schema, GEMMA_QUOTE))
-                options.append(f"{self._quote} {text} {self._quote}")
+                options.append(self._string(schema))
             elif kind == "object":
-                options.append(f'"{{" {self._members(schema)} "}}"')
+                options.append(f'"{{" {self._inside_braces(schema)} "}}"')
             elif kind == "array":
                 options.append(f'"[" {self._items(schema)} "]"')
+            elif kind == "boolean":
+                options += [self._constant(True), self._constant(False)]
+            elif kind == "null":
+                options.append(self._constant(None))
             else:
-                bounds = {key: schema[key] for key in NUMBER_KEYWORDS if key in schema}
-                options.append(self._lark.json({"type": kind, **bounds}))
+                limits = {key: schema[key] for key in NUMBER_KEYWORDS if key in schema}
+                options.append(self._lark.json({"type": kind, **limits}))
         return options
 
-    def _members(self, schema: dict[str, Any]) -> str:
-        lark = self._lark
-        properties = sorted(_properties(schema), key=lambda each: each[0].lower())
+    def _members(
+        self, schema: dict[str, Any], key_rule: Callable[[str], str], any_key: str, colon: str
+    ) -> str:
+        lark, comma = self._lark, literal(self._COMMA)
+        properties = properties_of(schema)
         if not properties and schema.get("additionalProperties") is not False:
-            value = self._value(schema.get("additionalProperties"))
-            member = lark.rule(f'{_ANY_KEY} ":" {value}')
-            return f'({member} ("," {member})*)?'
+            value = self.value(schema.get("additionalProperties"))
+            member = lark.rule(f"{any_key} {literal(colon)} {value}")
+            return f"({member} ({comma} {member})*)?"
         # Built from the last member: what may follow if none has been written, and if one has.
         from_none = from_some = NOTHING
-        for key, value, is_required in reversed(properties):
-            written_key = literal(key) if re.fullmatch(r"[\w$.-]+", key) else self._quoted(key)
-            rest = lark.rule(f'{written_key} ":" {self._value(value)} {from_some}')
+        for key, value, is_required in reversed(self._in_order(properties)):
+            rest = lark.rule(f"({key_rule(key)}) {literal(colon)} {self.value(value)} {from_some}")
             if is_required:
-                from_none, from_some = rest, f'"," {rest}'
+                from_none, from_some = rest, f"{comma} {rest}"
             else:
                 from_none = lark.one_of([rest, from_none])
-                from_some = lark.one_of([f'"," {rest}', from_some])
+                from_some = lark.one_of([f"{comma} {rest}", from_some])
         return from_none
 
-    def _quoted(self, text: str) -> str:
-        return f"{self._quote} {literal(text)} {self._quote}"
+    def _in_order(self, properties: list[tuple[str, Any, bool]]) -> list[tuple[str, Any, bool]]:
+        return properties
+
+    def _bare_key(self, key: str) -> str:
+        return literal(key) if _BARE_KEY.fullmatch(key) else self._constant(key)
 
     def _items(self, schema: dict[str, Any]) -> str:
+        comma = literal(self._COMMA)
         if "prefixItems" in schema:
-            return ' "," '.join(self._value(each) for each in schema["prefixItems"])
-        fewest, most = _bounds(schema, "minItems", "maxItems")
+            return f" {comma} ".join(self.value(each) for each in schema["prefixItems"])
+        fewest, most = bounds(schema, "minItems", "maxItems")
         if most == 0:
             return NOTHING
-        item = self._value(schema.get("items"))
+        item = self.value(schema.get("items"))
         most_others = "" if most is None else most - 1
-        items = f'{item} ("," {item}){{{max(fewest - 1, 0)},{most_others}}}'
+        items = f"{item} ({comma} {item}){{{max(fewest - 1, 0)},{most_others}}}"
         if most == 1:
             items = item
         return items if fewest else f"({items})?"
 
 
-def _branches(schema: Any, root: dict[str, Any], depth: int = 0) -> list[dict[str, Any]]:
-    """List a schema's alternatives, each with the keywords that they share."""
-    schema = _flattened(schema, root)
-    options = schema.get("anyOf") or schema.get("oneOf")
-    shared = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
-    if not options or depth > 8:  # a schema may name itself as an alternative
-        return [shared]
-    return [{**shared, **each} for option in options for each in _branches(option, root, depth + 1)]
+class _Gemma(_Notation):
+    """Has bare keys in alphabetical order, and strings between two quote tokens."""
+
+    _COMMA = ","
+
+    def arguments(self, schema: dict[str, Any]) -> str:
+        return self._inside_braces(schema)
+
+    def _inside_braces(self, schema: dict[str, Any]) -> str:
+        return self._members(schema, self._bare_key, _ANY_KEY, ":")
+
+    def _in_order(self, properties: list[tuple[str, Any, bool]]) -> list[tuple[str, Any, bool]]:
+        return sorted(properties, key=lambda each: each[0].lower())
+
+    def _string(self, schema: dict[str, Any]) -> str:
+        quote = self._lark.markup(GEMMA_QUOTE)
+        return f"{quote} {self._lark.terminal(bare_string(schema, GEMMA_QUOTE))} {quote}"
+
+    def _constant(self, value: Any) -> str:
+        return self._lark.markup(_in_gemma_notation(value))
 
 
-def _flattened(schema: Any, root: dict[str, Any], seen: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Merge what a `$ref` and an `allOf` hold into the schema itself."""
-    if not isinstance(schema, dict):
-        return {}
-    merged = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
-    parts = list(schema.get("allOf", ()))
-    ref = schema.get("$ref")
-    if ref and ref not in seen:
-        seen = (*seen, ref)
-        parts.append(resolve(root, ref))
-    for part in parts:
-        flat = _flattened(part, root, seen)
-        both = {**flat, **merged}
-        if "properties" in flat:
-            both["properties"] = {**merged.get("properties", {}), **flat["properties"]}
-        if "required" in flat:
-            both["required"] = [*merged.get("required", ()), *flat["required"]]
-        merged = both
-    return merged
+class _Python(_Notation):
+    """Has keyword arguments and Python's literals. Templates mix in JSON, so that is allowed."""
+
+    _COMMA = ", "
+
+    def arguments(self, schema: dict[str, Any]) -> str:
+        return self._members(schema, self._bare_key, _ANY_KEY, "=")
+
+    def _inside_braces(self, schema: dict[str, Any]) -> str:
+        return self._members(schema, self._constant, self.value({"type": "string"}), ": ")
+
+    def _string(self, schema: dict[str, Any]) -> str:
+        if "pattern" in schema or "format" in schema:  # only JSON's grammar sees through escapes
+            return self._lark.json(standing_alone({**schema, "type": "string"}, self._root))
+        fewest, most = bounds(schema, "minLength", "maxLength")
+        count = f"{{{fewest},{'' if most is None else most}}}"
+        return " | ".join(
+            rf"/{quote}([^{quote}\\]|{_PYTHON_ESCAPE}){count}{quote}/" for quote in "'\""
+        )
+
+    def _constant(self, value: Any) -> str:
+        return _in_python(value)
 
 
-def _standing_alone(schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
-    """Give a part of `root` the definitions that its references lead to."""
-    return {**schema, "$defs": root.get("$defs", {})}
-
-
-def _properties(schema: dict[str, Any]) -> list[tuple[str, Any, bool]]:
-    """List each property's key, its schema, and whether it is required."""
-    required = schema.get("required", ())
-    listed = dict(schema.get("properties", {}))
-    for key in required:
-        listed.setdefault(key, {})
-    return [(key, value, key in required) for key, value in listed.items() if value is not False]
-
-
-def _listed(schema: dict[str, Any]) -> list[Any] | None:
-    return [schema["const"]] if "const" in schema else schema.get("enum") or None
-
-
-def _bounds(schema: dict[str, Any], low: str, high: str) -> tuple[int, int | None]:
-    fewest = int(min(schema.get(low, 0), _MAX_COUNTED))
-    if high not in schema or schema[high] > _MAX_COUNTED:
-        return fewest, None
-    return fewest, int(schema[high])
-
-
-def _text(schema: dict[str, Any], forbidden: str) -> str:
-    """Allow a string that has no quotes of its own, and so can't hold the marker that ends it."""
-    fewest, most = _bounds(schema, "minLength", "maxLength")
-    conditions = [
-        f"/(?s:.{{{fewest},{'' if most is None else most}}})/",
-        f"~(/(?s:.*)/ {literal(forbidden)} /(?s:.*)/)",
-    ]
-    if known_format := _FORMATS.get(str(schema.get("format"))):
-        conditions.append(f"/{known_format}/")
-    if pattern := _whole_text_pattern(schema):
-        conditions.append(pattern)
-    return " & ".join(conditions)
-
-
-def _whole_text_pattern(schema: dict[str, Any]) -> str | None:
-    """Write the schema's `pattern` in Lark, if it has one that can be."""
-    if not (pattern := schema.get("pattern")):
-        return None
-    start = "" if pattern.startswith("^") else "(?s:.*)"
-    end = "" if pattern.endswith("$") else "(?s:.*)"
-    inner = llguidance.regex_to_lark(pattern.removeprefix("^").removesuffix("$"), "dw")
-    condition = f"/{start}(?:{inner}){end}/"
-    has_error = llguidance.LLMatcher.validate_grammar(f"start: {condition}")
-    return None if has_error else condition
+def _in_python(value: Any) -> str:
+    return f"{literal(repr(value))} | {literal(_json(value))}"
 
 
 def _in_gemma_notation(value: Any) -> str:

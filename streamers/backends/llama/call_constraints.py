@@ -6,30 +6,31 @@ from that token on. It allows only the template's own layout, so the next turn's
 generated tokens, and they stay cached.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
 
 import llguidance
 import numpy as np
 
 from ...chat.messages import Tool
 from ...errors import StreamersError
-from ...filters.call_formats import ID, NAME, CallDialect
+from ...filters.call_formats import ID, NAME, NUMBER, CallDialect
 from ...filters.thinking import Dialect, ThinkingSplitter
 from ...filters.tool_calls import CallSplitter
 from ...requests import GenerationRequest
 from ...schemas import literals
 from ...streaming_decoder import StreamingDecoder
 from .answer import Constraint
-from .argument_grammars import GemmaArguments, XmlArguments, check_beyond_json
+from .argument_grammars import arguments_rule
+from .argument_schemas import check_beyond_json
 from .call_schemas import check_whole, enforceable
 from .constraints import JsonConstraint, LlguidanceConstraint, compile_grammar
 from .lark import NOTHING, LarkWriter, literal
 from .native import GgufTokenizer, LlamaModel, Logits
 
 _MAX_CALLS = 64  # in one answer, so that a model that repeats itself comes to an end
-_ID_PATTERN = "/[a-zA-Z0-9]{9}/"
+_ID_PATTERNS = {ID: "/[a-zA-Z0-9]{9}/", NUMBER: "/[0-9]{1,5}/"}
 
 _LAYOUT_AFTER_REASONING = r"/\n{1,2}/?"
 
@@ -58,26 +59,22 @@ def _calls_rule(lark: LarkWriter, calls: CallDialect, parallel: bool) -> str:
     for name, parameters in calls.schemas.items():
         heads = [lark.markup(head.replace(NAME, name)) for head in call_format.heads]
         before = _with_id(lark, call_format.before_arguments)
-        arguments = _arguments(lark, calls, enforceable(parameters))
+        arguments = arguments_rule(lark, call_format.syntax, enforceable(parameters))
         options.append(f"({' | '.join(heads)}) {before} {arguments}")
     call = lark.rule(f"{lark.one_of(options)} {_with_id(lark, call_format.tail)}")
     more = NOTHING
     if parallel and call_format.between is not None:
-        more = f"({lark.markup(call_format.between)} {call}){{0,{_MAX_CALLS - 1}}}"
+        between = lark.markup(call_format.between)
+        if call_format.between == "\n":  # LFM3 has Qwen's format, but with a blank line
+            between = r"/\n\n?/"
+        more = f"({between} {call}){{0,{_MAX_CALLS - 1}}}"
     start, end = lark.markup(call_format.start), lark.markup(call_format.end)
     return lark.rule(f"{start} {call} {more} {end}")
 
 
 def _with_id(lark: LarkWriter, text: str) -> str:
-    return f" {_ID_PATTERN} ".join(lark.markup(part) for part in text.split(ID))
-
-
-def _arguments(lark: LarkWriter, calls: CallDialect, schema: dict[str, Any]) -> str:
-    if calls.format.syntax == "xml":
-        return XmlArguments(lark, schema).rule()
-    if calls.format.syntax == "gemma":
-        return GemmaArguments(lark, schema).rule()
-    return lark.json(schema)
+    parts = re.split(f"({ID}|{NUMBER})", text)
+    return " ".join(_ID_PATTERNS.get(part) or lark.markup(part) for part in parts)
 
 
 class _OptionalCalls(Constraint):
@@ -252,7 +249,7 @@ def call_constraint(
     if not (thinking.is_reasoning or dialect.opening):
         return matcher(rule)
     layout = _LAYOUT_AFTER_REASONING
-    if dialect.headers and calls.format.header:
+    if dialect.headers and calls.format.replaces_answer:
         layout = f"({lark.markup(dialect.headers.message_start)})?"
     elif dialect.headers:
         layout = lark.markup(dialect.headers.message_start + dialect.headers.answer)
@@ -270,6 +267,6 @@ def _answer_rule(
         answer = lark.one_of([literal(each) for each in listed])
     else:
         answer = lark.json(schema if isinstance(schema, dict) else {})
-    if calls.format.header and dialect.headers:
+    if calls.format.replaces_answer and dialect.headers:
         return f"{lark.markup(dialect.headers.answer)} {answer}"
     return answer

@@ -36,7 +36,7 @@ LAYOUT: Any = {
 }
 # A text to quote from takes more than the usual limits allow. It has a limit of its own.
 _QUOTING_LIMITS = llguidance.LLParserLimits(initial_lexer_fuel=10**9, step_lexer_fuel=10**9)
-_ESCAPE_DIGITS = (  # of one character, which may take a pair of surrogates
+ESCAPE_DIGITS = (  # of one character, which may take a pair of surrogates
     r"(?i:[0-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2}|d[89ab][0-9a-f]{2}(?-i:\\u)d[c-f][0-9a-f]{2})"
 )
 
@@ -195,7 +195,7 @@ class JsonConstraint(LlguidanceConstraint):
         earlier.consume_tokens(self._tokenizer.tokenize_bytes(before_escape))
         if self._fits(earlier, "ü"):
             self._matcher = earlier
-            digits = llguidance.LLMatcher.grammar_from_regex(_ESCAPE_DIGITS)
+            digits = llguidance.LLMatcher.grammar_from_regex(ESCAPE_DIGITS)
             self._escape = LlguidanceConstraint(self._tokenizer, digits)
 
     def _end_escape(self) -> None:

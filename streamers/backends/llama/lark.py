@@ -11,7 +11,9 @@ from .constraints import LAYOUT
 
 JSON_OPTIONS: Any = {**LAYOUT, "lenient": True, "coerce_one_of": True}
 NOTHING = '""'
-_MARKER = re.compile(r'(<\|"\|>|<[|/]?\w+\|?>|\[[A-Z_]+\])')
+_MARKER = re.compile(
+    r'(<\|"\|>|<[|/]?\w+\|?>|\[[A-Z_]+\]|<｜[\w▁]+｜>|｜DSML｜|<(?:function|param)(?= name=))'
+)
 _MAX_CHARACTERS = 100_000
 _NESTING_LIMITS = (8, 4, 2, 1)  # the first whose pattern is short enough is used
 _NO_TEXT = r"[^\s\S]"
@@ -92,16 +94,25 @@ class LarkWriter:
     def markup(self, text: str) -> str:
         """Match fixed text. A marker in it that has a token must be written with that token."""
         parts = []
-        plain = ""
-        for part in _MARKER.split(text):
-            token = self._token_of(part) if _MARKER.fullmatch(part) else None
-            if token is None:
-                plain += part
-            else:
-                parts += [literal(plain), f"<[{token}]>"]
-                plain = ""
-        parts.append(literal(plain))
-        return " ".join(part for part in parts if part != NOTHING) or NOTHING
+        while text:
+            plain, token, text = self._cut_at_token(text)
+            if plain:
+                parts.append(literal(plain))
+            if token:
+                parts.append(token)
+        return " ".join(parts) or NOTHING
+
+    def ended_by(self, body: str, end: str) -> str:
+        """Match a terminal's body and then markup. One lexeme takes both, up to any token."""
+        plain, token, rest = self._cut_at_token(end)
+        return f"{self.terminal(f'({body}) {literal(plain)}')} {token} {self.markup(rest)}"
+
+    def _cut_at_token(self, text: str) -> tuple[str, str, str]:
+        """Give the text before the first marker that has a token, that token, and the rest."""
+        for marker in _MARKER.finditer(text):
+            if (token := self._token_of(marker[0])) is not None:
+                return text[: marker.start()], f"<[{token}]>", text[marker.end() :]
+        return text, "", ""
 
 
 def literal(text: str) -> str:

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from support.calling import MARKER, NOW, TOOLS, WRITTEN, calls_in, split, steer
+from support.calling import KIMI_3_REASONING, MARKER, NOW, TOOLS, WRITTEN, calls_in, split, steer
+from support.conversations import Prompter
 from support.ggufs import TEMPLATE, write_gguf
 from support.running import events, refusal, run
 
@@ -34,12 +35,14 @@ PICK = {
 
 def template_of(name):
     """The least that shows a format: the tools, and a head for each call."""
-    head = FORMATS[name].start + FORMATS[name].heads[0].replace(NAME, "{{ call.function.name }}")
-    reasoning = "<|channel|>" if name == "gpt-oss" else "</think>"
+    row = FORMATS[name]
+    head = row.start + row.heads[0].replace(NAME, "{{ call.function.name }}")
+    reasoning = {"gpt-oss": "<|channel|>", "kimi 3": KIMI_3_REASONING}.get(name, "</think>")
+    opened = "<|open|>{{ 'think' if thinking else 'response' }}<|sep|>" if name == "kimi 3" else ""
     return (
         f"{{# {reasoning} #}}{{{{ tools | tojson }}}}{{% for m in messages %}}{{{{ m.content }}}}"
-        f"{{% for call in m.tool_calls %}}{head} {{{{ call.function.arguments }}}}"
-        "{% endfor %}{% endfor %}"
+        f"{{% for call in m.tool_calls %}}{head} {row.sign} {{{{ call.function.arguments }}}}"
+        f"{{% endfor %}}{{% endfor %}}{opened}"
     )
 
 
@@ -55,16 +58,24 @@ def caller(request, cache, tmp_path):
         yield name, generator
 
 
+# These have their arguments as another format does, so only their layout needs a test.
+TWINS = ("glm 4.6", "lfm 2.5", "deepseek r1", "deepseek 3.1", "deepseek 3.2", "kimi 2", "kimi 3")
+without_twins = pytest.mark.parametrize(
+    "caller", [name for name in FORMATS if name not in TWINS], indirect=True
+)
+
+
 def test_the_grammar_allows_a_formats_calls_and_only_those(caller):
     name, generator = caller
 
     def written(text, **options):
+        options.setdefault("thinking", False)
         ids = steer(generator, GenerationRequest("Hi", tools=TOOLS, **options), text)
         return generator.tokenizer.decode(ids, skip_special_tokens=False)
 
     assert written("No call.") == "No call."
     for options in ({}, {"tool_choice": "required"}, {"json_schema": {"enum": ["a"]}}):
-        assert written(WRITTEN[name], thinking=False, **options) == WRITTEN[name]
+        assert written(WRITTEN[name], **options) == WRITTEN[name]
     one = written(WRITTEN[name], parallel_tool_calls=False)
     assert split(one, FORMATS[name])[2] == calls_in(name)[:1]
     broken = WRITTEN[name].replace("count", "wrong")
@@ -78,10 +89,14 @@ def test_the_grammar_allows_a_formats_calls_and_only_those(caller):
     assert written(answer, json_schema={"enum": ["a"]}) == answer
     if name != "gpt-oss":  # a model that would answer in words is not pushed into a call
         assert written("Well", json_schema={"enum": ["a"]}) == answer
-    reasoned = written(reasoning + "No.", tool_choice="now")
-    assert split(reasoned, FORMATS[name]) == ("R", "", [("now", {})])
+    prompt = ""
+    if name == "kimi 3":
+        _, prompt, reasoning = KIMI_3_REASONING.partition("<|open|>think<|sep|>")
+    reasoned = written(reasoning + "No.", tool_choice="now", thinking=True)
+    assert split(reasoned, FORMATS[name], prompt) == ("R", "", [("now", {})])
 
 
+@without_twins
 def test_a_model_that_writes_at_random_makes_valid_calls(caller):
     _, generator = caller
     for seed in range(3):
@@ -107,17 +122,20 @@ def tool_with(text_schema, strict=True):
 def text_argument(caller, text_schema, wanted):
     """The argument that comes of a model's wish to write `wanted`, which is spelled as in JSON."""
     name, generator = caller
-    head, tail = WRITTEN[name].split("code")[0], WRITTEN[name].split("</tool_call>", 1)[1]
-    if FORMATS[name].syntax == "json":
-        text = f'{head}text": "{wanted}{tail}'
+    value = json.loads(f'"{wanted}"')
+    text = WRITTEN[name].replace("code", "text")
+    if FORMATS[name].syntax in ("json", "python"):
+        text = text.replace("'42'", '"42"').replace("42", wanted)
     else:
-        opening = "text>\n" if name == "xml" else 'text:<|"|>'
-        text = head + opening + json.loads(f'"{wanted}"') + tail
-    request = GenerationRequest("Hi", tools=[tool_with(text_schema)], parallel_tool_calls=False)
+        text = text.replace("42", value)
+    request = GenerationRequest(
+        "Hi", tools=[tool_with(text_schema)], parallel_tool_calls=False, thinking=False
+    )
     written = generator.tokenizer.decode(steer(generator, request, text), skip_special_tokens=False)
     return split(written, FORMATS[name])[2][0][1]["text"]
 
 
+@without_twins
 def test_a_string_keeps_its_escapes_its_format_and_its_grammar(caller):
     for rules in ({}, {"maxLength": 9}, {"pattern": "^Z.+$"}):
         found = text_argument(caller, {"type": "string", **rules}, r"Z\u00fcrich \ud83d\ude00")
@@ -139,6 +157,7 @@ def test_a_schemas_strings_keep_their_escapes_in_a_real_vocabulary(gguf, rules):
         assert generator.tokenizer.decode(steer(generator, request, text)) == text
 
 
+@without_twins
 def test_a_strict_tool_is_enforced_or_refused(caller):
     name, generator = caller
 
@@ -215,6 +234,19 @@ def test_a_template_without_tools_gets_them_as_text():
         assert NOW in text
         assert "The tool now returned: noon" in text
         assert ("Does it." in text) == bool(tools)
+
+
+@pytest.mark.parametrize(
+    ("addition", "warnings"),
+    [("", 0), ("{{ tools | tojson }}{% for m in messages %}{{ m.tool_calls }}{% endfor %}", 1)],
+)
+def test_an_unknown_format_of_calls_is_mentioned_once(addition, warnings, caplog):
+    prompter = Prompter(TEMPLATE + addition)
+    prompter.of_shape("u")
+    assert not caplog.records
+    for _ in range(2):
+        assert '<tool_call>\n{"name": <the tool\'s name>, ' in prompter.of_shape("suct")
+    assert caplog.text.count("format of tool calls is not supported") == warnings
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Turns a conversation into the ids that a model reads, for generating and for counting alike."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,10 +13,13 @@ from ....errors import StreamersError
 from ....filters.call_formats import DEFAULT_FORMAT, CallFormat
 from ....filters.thinking import HARMONY_REASONING, Dialect, ThinkingSplitter, closing
 from .chat_template import ChatTemplate
-from .turn_forms import OWN_TAGS, Turn, tidied
+from .tool_turns import OWN_TAGS
+from .turn_forms import Turn, tidied
 
 _REMEMBERED_TEXTS = 256  # since a conversation repeats its turns
 _GAP_CODE_POINTS = range(0x10FFFD, 0xE000, -1)  # private-use characters come first
+
+log = logging.getLogger(__name__)
 
 
 class ChatTokenizer(Protocol):
@@ -53,6 +57,7 @@ class ChatEncoder:
         self._sources = tokenizer.chat_template + tokenizer.tool_use_template
         self._template = self._compile(tokenizer.chat_template or tokenizer.tool_use_template)
         self._markers_in = lru_cache(_REMEMBERED_TEXTS)(self._find_markers)
+        self._has_offered_tools = False
 
     @property
     def call_format(self) -> CallFormat:
@@ -73,6 +78,8 @@ class ChatEncoder:
         effort: str | None = None,
     ) -> list[int]:
         """Return the ids up to where the answer starts, or goes on if the last message began it."""
+        if tools:
+            self._warn_of_unknown_format()
         is_begun = ends_with_begun_answer(messages)
         unused = _unused_characters([*messages, *tools, variables or {}])
         gap = next(unused)
@@ -115,8 +122,25 @@ class ChatEncoder:
                     return template
         return self._template
 
+    def _warn_of_unknown_format(self) -> None:
+        """Say once that a model is to call tools in another way than it was trained to."""
+        if self._has_offered_tools:
+            return
+        self._has_offered_tools = True
+        template = self._tool_template
+        has_unused_template = self._tokenizer.tool_use_template not in ("", template.source)
+        if not template.call_format and (template.has_unknown_format or has_unused_template):
+            log.warning(
+                "this model's own format of tool calls is not supported. "
+                "It is taught a generic one, and may call tools less reliably."
+            )
+
     def _compile(self, source: str) -> ChatTemplate:
-        return ChatTemplate(source, self._tokenizer.bos_token, self._tokenizer.eos_token)
+        tokenizer = self._tokenizer
+        return ChatTemplate(source, tokenizer.bos_token, tokenizer.eos_token, self._has_token)
+
+    def _has_token(self, marker: str) -> bool:
+        return len(self._tokenizer.encode_continuation(marker)) == 1
 
     def _render(
         self,
@@ -129,7 +153,7 @@ class ChatEncoder:
         render = partial(template.render, messages, tools=tools)
         if thinking:
             return render(True)
-        if tools and self.call_format.header and dialect.headers:
+        if tools and self.call_format.replaces_answer and dialect.headers:
             # The next header is left to the model, since it tells a call from an answer.
             return render(False) + HARMONY_REASONING + dialect.headers.between
         return without_reasoning(render, dialect)
@@ -148,7 +172,7 @@ class ChatEncoder:
                 markers.add(tokenizer.id_to_token(token_id) or "")
             elif tokenizer.is_user_defined(token_id):  # these can also be runs of spaces, or HTML
                 name = tokenizer.id_to_token(token_id) or ""
-                if name.startswith(("<", "[")) and name in self._sources:
+                if name.startswith(("<", "[", "｜")) and name in self._sources:
                     markers.add(name)
         return markers
 

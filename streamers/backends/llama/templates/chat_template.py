@@ -14,12 +14,12 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import SandboxedEnvironment
 
 from ....chat.messages import Tool
 from ....errors import StreamersError
-from ....filters.call_formats import CallFormat
-from . import turn_forms
+from ....filters.call_formats import CallFormat, format_hinted_by
+from . import tool_turns, turn_forms
 from .traits import TemplateTraits
 from .turn_forms import Turn
 
@@ -33,8 +33,14 @@ _USUAL_EFFORTS = ("low", "medium", "high")
 class ChatTemplate:
     """Turns conversations into the text of a prompt, by running one model's Jinja template."""
 
-    def __init__(self, source: str, bos_token: str, eos_token: str) -> None:
-        environment = ImmutableSandboxedEnvironment(
+    def __init__(
+        self,
+        source: str,
+        bos_token: str,
+        eos_token: str,
+        has_token: Callable[[str], bool] = lambda marker: True,
+    ) -> None:
+        environment = SandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
         environment.filters["tojson"] = _to_json
@@ -49,13 +55,35 @@ class ChatTemplate:
         except Exception as error:
             raise _broken(error) from error
         self.source = source
+        self._has_token = has_token
         self._variables: Mapping[str, Any] = {"documents": None}
         self._traits = TemplateTraits(partial(self._run_as_given, thinking=False))
 
     @property
     def call_format(self) -> CallFormat | None:
-        """The format of the template's own calls, if it takes tools and the format is known."""
-        return self._traits.call_format
+        """The format of the model's own calls, if it has one that is known."""
+        return self._traits.call_format or self._hinted_format
+
+    @property
+    def has_unknown_format(self) -> bool:
+        """Whether the template has a way of its own to call tools, which can't be followed."""
+        traits = self._traits
+        if traits.call_format or traits.only_lists_tools:
+            return False
+        if traits.lists_tools:
+            return not self._hinted_format
+        return "tool_calls" in self.source and not format_hinted_by(self.source)
+
+    @property
+    def _hinted_format(self) -> CallFormat | None:
+        """The format of a template that leaves it to us to list the tools or to write the calls.
+
+        DeepSeek's distilled models have such a template, but not the tokens that it needs.
+        """
+        hinted = format_hinted_by(self.source)
+        if not hinted or (self._traits.lists_tools and self._traits.writes_tool_turns):
+            return None
+        return hinted if self._has_token(hinted.opener) else None
 
     def with_variables(self, variables: Mapping[str, Any]) -> "ChatTemplate":
         """Return the same template with these variables set."""
@@ -78,24 +106,31 @@ class ChatTemplate:
 
     def render(self, messages: Sequence[Turn], thinking: bool, tools: Sequence[Tool] = ()) -> str:
         """Return the prompt, up to where the answer starts."""
-        if not tools and not turn_forms.has_tool_turns(messages):
+        if not tools and not tool_turns.has_tool_turns(messages):
             return self._render(messages, thinking, tools)
         traits = self._traits
         if traits.writes_tool_turns and not traits.writes_lone_results:
-            messages = turn_forms.with_lone_results_as_text(messages)
-        if self.call_format:
+            messages = tool_turns.with_lone_results_as_text(messages)
+        if traits.call_format:
             with suppress(StreamersError):  # such as for arguments that are no JSON object
-                fitted = turn_forms.fitted(messages, self.call_format)
+                fitted = tool_turns.fitted(messages, traits.call_format)
                 return self._render_with_tools(fitted, thinking, tools)
-            return self._render_with_tools(turn_forms.as_plain_turns(messages), thinking, tools)
+            return self._render_with_tools(tool_turns.as_plain_turns(messages), thinking, tools)
+        if hinted := self._hinted_format:
+            turns = tool_turns.with_calls_as_text(messages, hinted)
+            if tools and not traits.lists_tools:
+                return self._render(
+                    tool_turns.with_instructions(turns, tools, hinted), thinking, ()
+                )
+            return self._render(turns, thinking, tools)
         if not tools and traits.writes_tool_turns and traits.writes_text_before_calls:
             with suppress(StreamersError):
                 return self._render(messages, thinking, tools)
-        plain = turn_forms.as_plain_turns(messages)
+        plain = tool_turns.as_plain_turns(messages)
         if tools and traits.only_lists_tools:
             return self._render(plain, thinking, tools)
         if tools:
-            plain = turn_forms.with_instructions(plain, tools)
+            plain = tool_turns.with_instructions(plain, tools)
         return self._render(plain, thinking, ())
 
     def _render_with_tools(
@@ -104,7 +139,7 @@ class ChatTemplate:
         with suppress(StreamersError):
             return self._render(messages, thinking, tools)
         writable = [
-            tool if self._traits.writes_tool(tool) else turn_forms.with_schema_as_text(tool)
+            tool if self._traits.writes_tool(tool) else tool_turns.with_schema_as_text(tool)
             for tool in tools
         ]
         return self._render(messages, thinking, writable)
@@ -145,9 +180,9 @@ class ChatTemplate:
         def run(turns: Sequence[Turn]) -> str:
             return self._run_as_given(traits.with_reasoning_in_place(turns), tool_list, thinking)
 
-        call_format = self.call_format if turn_forms.has_tool_turns(messages) else None
+        call_format = traits.call_format if tool_turns.has_tool_turns(messages) else None
         if call_format and not traits.writes_text_before_calls:
-            return turn_forms.with_text_before_calls(run, messages, call_format)
+            return tool_turns.with_text_before_calls(run, messages, call_format)
         return run(messages)
 
     def _run_as_given(
@@ -173,8 +208,10 @@ class ChatTemplate:
         self, messages: Sequence[Turn], tools: Sequence[Tool] | None, thinking: bool
     ) -> str:
         try:
+            # A template may change a list, as Kimi's does, so it gets copies.
+            messages, tools, variables = copy.deepcopy((messages, tools, self._variables))
             return self._template.render(
-                {"xml_tools": tools, **self._variables},  # SmolLM3's name for them
+                {"xml_tools": tools, **variables},  # SmolLM3's name for them
                 messages=messages,
                 add_generation_prompt=True,
                 tools=tools,

@@ -46,6 +46,10 @@ class TemplateTraits:
         return "QzValue" in self._tool_loop and "QzResult" in self._tool_loop
 
     @cached_property
+    def lists_tools(self) -> bool:
+        return "QzDescription" in self._trial([_QUESTION], _TOOLS)
+
+    @cached_property
     def only_lists_tools(self) -> bool:
         """Whether it offers tools in the default format, but writes no calls, as SmolLM3's does."""
         if self.writes_tool_turns:
