@@ -25,7 +25,25 @@ _CHINESE_OR_JAPANESE_QUESTION = re.compile("[?？吗嗎谁誰哪何]|什么|什�
 _UNSPOKEN = re.compile(
     "[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\xad\u200c\u200d\u2060\ufe00-\ufe0f]"
 )
+# Unicode gives these no plain form. The last two are Arabic's, which people write either way.
+_PLAIN_LETTERS = {
+    "\u0131": "i", "ł": "l", "ø": "o", "đ": "d", "œ": "oe", "æ": "ae",
+    "\u0649": "\u064a", "\u0629": "\u0647",
+}  # fmt: skip
+# Those of Arabic, the scripts of India, Thai and others.
+_PLAIN_DIGITS = {
+    digit: str(int(digit)) for digit in map(chr, range(0x660, 0x1800)) if digit.isdecimal()
+}
+_PLAIN_FORMS = _PLAIN_LETTERS | _PLAIN_DIGITS
+_HAS_PLAIN_FORM = re.compile(f"[{''.join(_PLAIN_FORMS)}]")
 _DIGITS = re.compile("([0-9]+)")
+_MARK_IN_FIGURE = re.compile(r"(?<=\d)[.,](?=\d)")
+_GROUPED_FIGURE = re.compile(r"([0-9][0-9]{0,2}(?:[., ][0-9]{3}(?![0-9]))+)([.,][0-9]+)?")
+# Arabic and Hebrew join "the", "and", "in" and the like to the next word.
+_ARABIC_PREFIX = "[\u0648\u0641]?(?:[\u0628\u0643]?\u0627\u0644|\u0644\u0644)|\u0648"
+_HEBREW_PREFIX = "\u05d5?[\u05d1\u05d4\u05db\u05dc\u05de\u05e9]|\u05d5"
+_HEBREW_OR_ARABIC = re.compile("[\u05d0-\u064a]")
+_AFTER_PREFIX = re.compile(rf"\b(?:{_ARABIC_PREFIX}|{_HEBREW_PREFIX})(\w{{3,}})")
 _BROKEN_WORD = re.compile(r"\b(\w++)-\n\s*(\w+)")
 
 _FOREIGN = re.compile(
@@ -57,7 +75,7 @@ _FOREIGN_SIGN = re.compile(
 
 
 class Query(NamedTuple):
-    """Phrases, each of one or more tokens between spaces. None has a sign of any kind."""
+    """Phrases, each of one or more tokens between spaces. Their only signs are in figures."""
 
     wanted: list[str]
     """A passage needs one of these."""
@@ -69,7 +87,8 @@ def indexed(text: str) -> str:
     """`text` as FTS5 gets it. A word that is broken at the end of a line is there whole too."""
     if "-\n" in text:
         text = " ".join([text, *(start + end for start, end in _BROKEN_WORD.findall(text))])
-    return _spaced(_folded(text))
+    folded = _folded(text)
+    return _spaced(" ".join([folded, *_other_forms(folded)]))
 
 
 def parse_query(text: str) -> Query:
@@ -78,6 +97,7 @@ def parse_query(text: str) -> Query:
     spaced = _UNSPACED.sub(" ", folded)
     words = [_spaced(spaced[start:end]).strip() for start, end in _word_spans(spaced)]
     wanted = [word for word in words if word not in _COMMON_WORDS]
+    wanted += [_spaced(form).strip() for form in _other_forms(folded)]
     welcome = [f"{word} {following}" for word, following in pairwise(words)]
     for run in _UNSPACED.findall(folded):
         length = min(len(run), 4 if _UNSPACED_LETTER.match(run) else 2)
@@ -116,9 +136,12 @@ def token_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _word_spans(text: str) -> Iterator[tuple[int, int]]:
-    """The `re` module's words won't do, since they end at a mark, such as a vowel of Hindi."""
+    """The `re` module's words won't do, since they end at a mark, such as a vowel of Hindi.
+
+    A figure such as 3.14 is one word.
+    """
     start = 0
-    for is_word, characters in groupby(text, _is_in_word):
+    for is_word, characters in groupby(_MARK_IN_FIGURE.sub("0", text), _is_in_word):
         end = start + len(list(characters))
         if is_word:
             yield start, end
@@ -129,12 +152,27 @@ def _is_in_word(character: str) -> bool:
     return unicodedata.category(character)[0] in "LNM" or character == "\xad"
 
 
+def _other_forms(folded: str) -> list[str]:
+    """1,250 as 1250, and words without their prefixes.
+
+    These are only added, since the comma may part two cells, and the prefix may be part of a word.
+    """
+    forms = [
+        "".join(_DIGITS.findall(groups)) + fraction
+        for groups, fraction in _GROUPED_FIGURE.findall(folded)
+    ]
+    if _HEBREW_OR_ARABIC.search(folded):  # which is far quicker to rule out
+        forms += _AFTER_PREFIX.findall(folded)
+    return forms
+
+
 def _folded(text: str) -> str:
-    """Without case, accents or ligatures."""
+    """Without case, accents or ligatures, and with the digits 0 to 9."""
     if text.isascii():
         return text.lower()
     text = text.encode(errors="replace").decode().replace("™", " ")  # which would become "tm"
     bare = _UNSPOKEN.sub("", unicodedata.normalize("NFKD", text).casefold())
+    bare = _HAS_PLAIN_FORM.sub(lambda found: _PLAIN_FORMS[found[0]], bare)
     return unicodedata.normalize("NFC", bare)
 
 
