@@ -24,7 +24,7 @@ def sign(words):
 
 def ask(generator, picture, question):
     message = Message("user", question, pictures=(picture,))
-    return generator.generate([message], temperature=0, max_tokens=16)
+    return generator.generate([message], temperature=0, max_tokens=48)
 
 
 @pytest.fixture(scope="module")
