@@ -124,14 +124,16 @@ def generate(
             )
             return
 
+        text_of_files = question.text
         question = interrupt.wait_for(lambda: prompt.with_stdin(question, console))
+        piped = question.text.removeprefix(text_of_files)
         question, searched = interrupt.wait_for(
             lambda: _searched(question, prompt, answering, conversation, console)
         )
         if searched and prompt.meaning:
             search_by_meaning(searched.index, console, runtime.offline, model.threads)
         question, transcripts = interrupt.wait_for(
-            lambda: _transcripts(question, prompt, answering)
+            lambda: _transcripts(question, piped, prompt, answering)
         )
         outputs = _outputs(answering, output, prompt.raw, console)
         if prompt.raw or prompt.cuts_text:
@@ -166,13 +168,13 @@ def generate(
 
 
 def _transcripts(
-    question: Question, prompt: PromptOptions, answering: ScriptAnswerOptions
+    question: Question, piped: str, prompt: PromptOptions, answering: ScriptAnswerOptions
 ) -> tuple[Question, "Transcripts | None"]:
     if not (question.text and prompt.summarises) or question.pictures or _has_a_form(answering):
         return question, None
     from streamers.chat.transcript_times import Transcripts
 
-    transcripts = Transcripts(question)
+    transcripts = Transcripts(question, piped)
     return transcripts.question, transcripts
 
 

@@ -15,20 +15,24 @@ from .citations import Evidence, SentenceMarker, marked
 from .question import Question
 
 _LEAST_SHARE = 0.2  # a summary has many words of its own
-_FILE_HEADING = re.compile(r"^File: (.+)\n\n", re.MULTILINE)  # as `documents.attached` writes it
+_FILE_HEADING = re.compile(r"^File: (.+)\n\n", re.MULTILINE)  # as `attachments.attached` writes it
 _CLOCK = r"\d+:\d\d[\d:.,]*"
 _TIMES = re.compile(rf"\[(?:[^\[\]]+, )?{_CLOCK}(?:[-–>, to]+{_CLOCK})*\]")
 
 
 class Transcripts:
-    """The transcripts with times that a question's text has, which may be none."""
+    """The transcripts with times that a question's text has, which may be none.
 
-    def __init__(self, question: Question) -> None:
+    `piped` is the end of that text, if it is no part of the last file.
+    """
+
+    def __init__(self, question: Question, piped: str = "") -> None:
         self._passages: list[Passage] = []
-        piped, *named = _FILE_HEADING.split(question.text)
-        sections = [self._read(piped, "-")]
+        unnamed, *named = _FILE_HEADING.split(question.text.removesuffix(piped))
+        sections = [self._read(unnamed, "-")]
         for name, text in zip(named[::2], named[1::2], strict=True):
             sections.append(f"File: {name}\n\n{self._read(text, name)}")
+        sections.append(self._read(piped, "-"))
         self.question = question.about("".join(sections))
         """The question, with each transcript as lines that are far shorter than JSON or cues."""
         self._names_files = len({passage.path for passage in self._passages}) > 1

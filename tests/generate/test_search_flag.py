@@ -146,6 +146,14 @@ def test_only_a_summary_of_a_transcript_gets_times(answering, command, tmp_path)
         assert command("generate", "--file", "call.md", *asking).out == out
 
 
+def test_piped_text_is_no_part_of_the_transcript_before_it(answering, pipe):
+    model = answering("The boiler had a leak.")
+    pipe("Agenda: the roof.\n", "--file", "call.md", "Summarise this.")
+    assert f"{BOILER}\n\nAgenda: the roof." in model.read[0]
+    out = pipe("**Cy** [00:07] The boiler had a leak.\n", "--file", "lease.txt", "Summarise this.")
+    assert out == "The boiler had a leak. [00:07]\n"
+
+
 @pytest.mark.parametrize(("seconds_a_batch", "times_said"), [(2, 0), (4, 1)])
 def test_advice_is_given_once_if_reading_takes_over_half_a_minute(seconds_a_batch, times_said):
     said, batch = [], 0
