@@ -10,7 +10,15 @@ from ..errors import StreamersError
 from ..events import Passage
 from ..text_files import Warn
 from .passages import passages_of_page, passages_of_skimmed_speech, passages_of_text
-from .reading import check_size, is_recording, kind_of, name_of, stands_for_many, text_of
+from .reading import (
+    check_size,
+    is_recording,
+    kind_of,
+    name_of,
+    stands_for_many,
+    text_of,
+    transcribed,
+)
 from .skimming import skimmed
 from .spoken import Said, Speech, speech_in, speech_in_file
 
@@ -55,7 +63,10 @@ class Collection:
                     files.setdefault(file.resolve(), file)
             except (StreamersError, OSError) as error:
                 on_error(error)
-        self._files = list(files.values())
+        recordings = set(filter(is_recording, self._named))
+        others = [file for file in files.values() if file not in recordings]
+        passed_over = transcribed(recordings, others)
+        self._files = [file for file in files.values() if file not in passed_over]
 
     def parts(self) -> Iterator[Part]:
         namesakes: dict[Path, list[Path]] = defaultdict(list)
@@ -63,7 +74,7 @@ class Collection:
             namesakes[file.parent / file.stem].append(file)
         length = 0
         for files in namesakes.values():
-            files = _in_order_of_preference(files)
+            files.sort(key=_preference)
             skim = self._skim(files) if len(namesakes) > _FEW_FILES else None
             for part in [skim] if skim else self._parts_of_namesakes(files):
                 length += sum(len(passage.text) for passage in part.passages)
@@ -137,12 +148,6 @@ class Collection:
             speech = speech_in(text, name) if may_be_speech else None
         passages = speech.passages(name) if speech else list(passages_of_text(text, name))
         return [Part(passages)], speech
-
-
-def _in_order_of_preference(namesakes: list[Path]) -> list[Path]:
-    """A recording is passed over, if there is anything to read in its place."""
-    first, *others = sorted(namesakes, key=_preference)
-    return [first, *(file for file in others if not is_recording(file))]
 
 
 def _preference(file: Path) -> int:

@@ -65,6 +65,15 @@ def is_recording(path: Path) -> bool:
     return path.is_file() and os.access(path, os.R_OK) and kind_of(path) == "recording"
 
 
+def transcribed(recordings: set[Path], files: list[Path]) -> set[Path]:
+    """Those that one of the files is named after, as talk.json or talk.de.srt is after talk.mp3.
+
+    The copy that a page plays, such as talk.page-1a2b3c4d.m4a, counts as its recording.
+    """
+    stems = {stem for file in files for stem in (file.stem, Path(file.stem).stem)}
+    return {each for each in recordings if each.stem.partition(".page-")[0] in stems}
+
+
 def kind_of(path: Path) -> str:
     """The kind of a regular file. One that starts like text is `text`."""
     with path.open("rb") as file:

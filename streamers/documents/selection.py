@@ -14,7 +14,7 @@ from pathspec import GitIgnoreSpec
 
 from ..errors import StreamersError
 from ..text_files import MAX_CHARACTERS, Warn, text_blocks
-from .reading import READERS, is_recording, kind_of, text_of
+from .reading import READERS, is_recording, kind_of, text_of, transcribed
 
 _SECRET_NAME = re.compile(
     r".*\.(env|tfstate|tfstate\.backup)"
@@ -178,13 +178,13 @@ class Selection:
 
     def excuse_recordings(self) -> None:
         """A recording is not left out if a file has its name, as its transcript does."""
-        stems = {file.stem for file in self.files}
-        for name in self._left_out.pop("not text", []):
-            path = self._top / name
-            if not is_recording(path):
-                self._left_out["not text"].append(name)
-            elif not {path.stem, path.name} & stems:
-                self._left_out["not yet transcribed"].append(name)
+        names = {self._top / name: name for name in self._left_out.pop("not text", [])}
+        recordings = set(filter(is_recording, names))
+        excused = transcribed(recordings, self.files)
+        for path, name in names.items():
+            if path not in excused:
+                reason = "not yet transcribed" if path in recordings else "not text"
+                self._left_out[reason].append(name)
 
     def left_out(self) -> str:
         """Such as `2 hidden (.env, .git/); 1 binary (logo.png)`."""

@@ -265,6 +265,14 @@ def test_what_only_looks_like_a_transcript_is_text(tmp_path, name, text, others)
     assert (passage.line, passage.text) == (1, text)
 
 
+def test_a_recording_has_a_transcript_with_a_suffix_and_a_copy_for_its_page(tmp_path):
+    save_talk(tmp_path / "talk.de.srt")
+    for name in ("talk.ogg", "talk.page-1a2b3c4d.m4a"):
+        (tmp_path / name).write_bytes(GARDEN.read_bytes())
+    for paths in ([tmp_path], list(tmp_path.iterdir())):
+        assert len(SearchIndex(paths, pytest.fail).search("ferry")) == 1
+
+
 def test_half_a_character_in_json_does_no_harm(tmp_path):
     path = save_json(tmp_path / "talk.json", [segment(0, "The ferry \ud83d left.")])
     assert len(SearchIndex([path]).search("ferry")) == 1
