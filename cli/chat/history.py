@@ -153,21 +153,23 @@ def _best_passages(
 ) -> list[tuple[int, Passage]]:
     """The number and the best passage of each conversation that matches, best first."""
     from streamers.documents.passages import passages_of_text
-    from streamers.documents.search import SearchIndex
+    from streamers.documents.ranking import WordRanking
 
-    index = SearchIndex()
+    passages: list[tuple[int, Passage]] = []
     for number, entry in enumerate(kept, 1):
         try:
             text = "\n\n".join(map(_text_of, read_conversation(entry.file)))
         except (StreamersError, OSError) as error:
             console.warn(f"conversation {number} is left out: {explain(error)}")
             continue
-        passages = passages_of_text(text, str(entry.file))
-        index.add_passages(replace(each, line=None, number=number) for each in passages)
+        passages += [(number, each) for each in passages_of_text(text, str(entry.file))]
+    ranking = WordRanking()
+    for at, (_, passage) in enumerate(passages):
+        ranking.add(at, passage.text)
     best: dict[int, Passage] = {}
-    for passage in index.search(query, len(index.passages)):
-        assert passage.number
-        best.setdefault(passage.number, passage)
+    for at, score in ranking.ranked(query):
+        number, passage = passages[at]
+        best.setdefault(number, replace(passage, score=score, line=None, number=number))
     return list(best.items())
 
 
