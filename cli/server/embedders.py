@@ -27,6 +27,7 @@ class Embedders:
     def __init__(self, threads: int | None = None, named: tuple[str, Path] | None = None) -> None:
         self._threads = threads
         self._named: dict[str, Path] = {}
+        self._found: dict[str, Path] = {}  # looking one up can take as long as a short text does
         if named:
             name, path = named
             self._named[Path(name).name if Path(name).exists() else name] = path
@@ -47,6 +48,8 @@ class Embedders:
             name = next(iter(self._named), DEFAULT_EMBEDDING_MODEL)
         if name in self._named:
             return self._served(name, self._named[name])
+        if name in self._found and self._found[name].exists():
+            return self._served(name, self._found[name])
         try:
             found = model_on_disk(name, "embedding")
         except StreamersError as error:
@@ -56,6 +59,7 @@ class Embedders:
             raise ApiError(
                 f"{error} {advice}", "model", status=HTTPStatus.NOT_FOUND, code="model_not_found"
             ) from None
+        self._found[found.name] = found.path
         return self._served(found.name, found.path)
 
     def _served(self, name: str, path: Path) -> "ServedModel[Embedder]":
