@@ -71,7 +71,7 @@ class _Tagged:
 
     def _value(self, schema: Any) -> str:
         """Allow all that follows a key: a value, and the tags around it."""
-        options = []
+        options: list[str] = []
         for branch in branches_of(schema, self._root):
             if (listed := listed_values(branch)) is not None:
                 options += map(self._listed, listed)

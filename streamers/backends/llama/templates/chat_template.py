@@ -14,7 +14,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
-from jinja2.sandbox import SandboxedEnvironment
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ....chat.messages import Tool
 from ....errors import StreamersError
@@ -30,6 +30,19 @@ _EFFORTS = ("max", "xhigh", "high", "medium", "low", "minimal", "none")
 _USUAL_EFFORTS = ("low", "medium", "high")
 
 
+class _GivenList(list[Any]):
+    """Marks a list that a template was given, and did not make."""
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Lets a template change only a list of its own, as Kimi's keeps a queue of ids."""
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if type(obj) is list and attr in ("append", "pop"):
+            return True
+        return super().is_safe_attribute(obj, attr, value)
+
+
 class ChatTemplate:
     """Turns conversations into the text of a prompt, by running one model's Jinja template."""
 
@@ -40,7 +53,7 @@ class ChatTemplate:
         eos_token: str,
         has_token: Callable[[str], bool] = lambda marker: True,
     ) -> None:
-        environment = SandboxedEnvironment(
+        environment = _Sandbox(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
         environment.filters["tojson"] = _to_json
@@ -208,8 +221,7 @@ class ChatTemplate:
         self, messages: Sequence[Turn], tools: Sequence[Tool] | None, thinking: bool
     ) -> str:
         try:
-            # A template may change a list, as Kimi's does, so it gets copies.
-            messages, tools, variables = copy.deepcopy((messages, tools, self._variables))
+            messages, tools, variables = _as_given([messages, tools, self._variables])
             return self._template.render(
                 {"xml_tools": tools, **variables},  # SmolLM3's name for them
                 messages=messages,
@@ -222,6 +234,14 @@ class ChatTemplate:
             raise
         except Exception as error:  # a template is a program, and can fail as any program can
             raise _broken(error) from error
+
+
+def _as_given(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_given(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return _GivenList(map(_as_given, value))
+    return value
 
 
 def _with_text_as_part(turn: Turn) -> Turn:
