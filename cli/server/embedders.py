@@ -52,12 +52,13 @@ class Embedders:
             return self._served(name, self._found[name])
         try:
             found = model_on_disk(name, "embedding")
-        except StreamersError as error:
+        except StreamersError:  # its words may have a path of this machine's
             advice = f"On the server, run: streamgen models pull {DEFAULT_EMBEDDING_MODEL}"
             if name != DEFAULT_EMBEDDING_MODEL and (names := self.names()):
                 advice = f"This route has: {', '.join(names)}."
+            message = f"{name!r:.200} does not name one stored embedding model. {advice}"
             raise ApiError(
-                f"{error} {advice}", "model", status=HTTPStatus.NOT_FOUND, code="model_not_found"
+                message, "model", status=HTTPStatus.NOT_FOUND, code="model_not_found"
             ) from None
         self._found[found.name] = found.path
         return self._served(found.name, found.path)
