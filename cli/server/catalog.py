@@ -1,6 +1,6 @@
 """Finds the model that a request names. No name can open a path or start a download."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from http import HTTPStatus
 from pathlib import Path
@@ -56,8 +56,15 @@ class Catalog(Generic[Backend]):
                 return self._served(self._find_stored(name))
         except NotStoredError:
             pass
-        except StreamersError as error:  # it is a part of several names, or can't be used
-            raise ApiError(str(error).replace("\n", " "), "model") from None
+        except StreamersError:  # its words may have the folder that a model was converted from
+            fitting = [model for model in self.all() if name.lower() in model.name.lower()]
+            if len(fitting) == 1:
+                return fitting[0]
+            if fitting:
+                listed = _listed(sorted(model.name for model in fitting))
+                raise ApiError(
+                    f"{name!r} fits several models: {listed}. Name one.", "model"
+                ) from None
         advice = "To store another, run: streamgen models pull NAME"
         raise not_served(name, [model.name for model in self.all()], advice)
 
@@ -65,15 +72,14 @@ class Catalog(Generic[Backend]):
         return ServedModel(public_name(file.name), file.path, partial(self._load, file))
 
 
-def not_served(name: str, names: Iterable[str], advice: str) -> ApiError:
-    listed = list(names)
-    if len(listed) > _MOST_LISTED:
-        listed[_MOST_LISTED:] = ["and more"]
-    message = (
-        f"the model {name!r:.200} is not served. "
-        f"This route has: {', '.join(listed) or 'none'}. {advice}"
-    )
+def not_served(name: str, names: list[str], advice: str) -> ApiError:
+    message = f"the model {name!r:.200} is not served. This route has: {_listed(names)}. {advice}"
     return ApiError(message, "model", status=HTTPStatus.NOT_FOUND, code="model_not_found")
+
+
+def _listed(names: list[str]) -> str:
+    more = ["and more"] if len(names) > _MOST_LISTED else []
+    return ", ".join(names[:_MOST_LISTED] + more) or "none"
 
 
 def public_name(name: str) -> str:

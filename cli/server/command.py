@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from typer import Typer
 
@@ -234,7 +234,7 @@ def serve(served: ServedModelOptions, server: ServerOptions) -> None:
     from .embedders import Embedders
     from .guard import Access
     from .http_server import listen, run
-    from .loaded import LoadedModels
+    from .loaded import LoadedModels, ServedModel
     from .served import Served
 
     origins = [_origin(each) for each in server.allow_origin or ()]
@@ -249,7 +249,8 @@ def serve(served: ServedModelOptions, server: ServerOptions) -> None:
         loaded = LoadedModels(served.may_use_gpu)
         # Ctrl-C does not wait for a batch, unless prompts in memory are still to be stored.
         opened.callback(lambda: loaded.close(served.stores_prompts or not interrupt.requested))
-        for model in [*chats.started(), *embedders.started()]:
+        started: list[ServedModel[Any]] = [*chats.started(), *embedders.started()]
+        for model in started:
             console.on_step(f"Loading {model.name}")
             interrupt.wait_for(partial(loaded.preload, model))
         speech = [

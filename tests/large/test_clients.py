@@ -103,6 +103,37 @@ def test_the_sdk_runs_a_tool_by_responses(server):
     assert second.usage.input_tokens_details.cached_tokens >= first.usage.total_tokens - 1
 
 
+def test_anthropics_sdk_runs_a_tool(server):
+    tool = {"name": "get_weather", "description": WEATHER["description"]}
+    asked = {"model": "granite", "tools": [tool | {"input_schema": WEATHER["parameters"]}]}
+    limits = {"max_tokens": 100, "extra_body": {"temperature": 0}}
+    with server.anthropic_sdk() as sdk:
+        with sdk.messages.stream(**asked, **limits, messages=[QUESTION]) as stream:
+            first = stream.get_final_message()
+        (call,) = first.content
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": "17 degrees"}
+        turns = [QUESTION, {"role": "assistant", "content": first.content}]
+        turns.append({"role": "user", "content": [result]})
+        counted = sdk.messages.count_tokens(**asked, messages=turns).input_tokens
+        second = sdk.messages.create(**asked, **limits, messages=turns)
+    assert (first.model, first.stop_reason, call.input) == (MODEL, "tool_use", {"city": "Oslo"})
+    assert (second.stop_reason, "17" in second.content[0].text) == ("end_turn", True)
+    assert second.usage.input_tokens + second.usage.cache_read_input_tokens == counted
+    assert second.usage.input_tokens < 40
+
+
+def test_a_gap_in_code_is_filled_from_both_sides_and_other_files(server):
+    gap = {
+        "input_extra": [{"filename": "shapes.py", "text": "def disc_area(radius):\n    ...\n"}],
+        "input_prefix": "from shapes import disc_area\n\n\ndef main():\n",
+        "prompt": "    lawn =",
+        "input_suffix": "\n    print(lawn)\n",
+        "n_predict": 24,
+        "n_indent": 4,
+    }
+    assert json.loads(server.ask(gap, "/infill")[1])["content"].startswith(" disc_area(")
+
+
 def test_llm(server, run_client, tmp_path):
     model = {"model_id": "local", "model_name": MODEL, "api_base": server.url}
     model |= {"supports_tools": True, "headers": KEY}

@@ -122,6 +122,7 @@ def test_stored_models_are_listed_loaded_by_a_short_name_and_unloaded(hub, tmp_p
     monkeypatch.setenv("STREAMGEN_MEMORY_MB", "600")  # room for one
     first, second = stored("toys/red-one"), stored("toys/red-two")
     stored("toys/torn", lambda path: path.write_bytes(b"GGUF"))
+    stored(str(tmp_path / "red-private"))  # as if converted from that folder
     unserved = write_gguf(tmp_path / "private.gguf")
     with serve("-m", "toys/red-two", "-c", 512, "-t", 1, cwd=tmp_path) as client:
 
@@ -141,9 +142,11 @@ def test_stored_models_are_listed_loaded_by_a_short_name_and_unloaded(hub, tmp_p
         assert in_memory() == {first}
 
         status, _, message = error_of(client.ask(ASK | {"model": "red"}))
-        assert (status, "toys/red-one, toys/red-two" in message) == (400, True)
+        assert status == 400
+        assert message == "'red' fits several models: toys/red-one, toys/red-two. Name one."
         for name in (
             "gpt-4o",
+            "private",
             "toys/absent",
             unserved,
             unserved.name,

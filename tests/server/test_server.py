@@ -85,7 +85,10 @@ def test_reasoning_is_apart_and_counted(sdk):
 
 
 def test_models_are_listed_without_their_paths(sdk):
-    assert [each.id for each in sdk.models.list()] == [CHAT, "thinker.gguf", "tiny"]
+    contexts = {each.id: each.context_length for each in sdk.models.list()}
+    first, second, *stored, last = contexts  # other tests add to the store
+    assert (first, second, last, contexts[CHAT]) == (CHAT, "thinker.gguf", "tiny", 8192)
+    assert not any(name.startswith("/") for name in stored)
     assert sdk.models.retrieve("thinker.gguf").id == "thinker.gguf"
 
 

@@ -16,7 +16,7 @@ class ThinkingOptions(Parameters):
     """This is `thinking`."""
 
     type: Literal["enabled", "adaptive", "between_tools", "disabled"] = "disabled"
-    budget_tokens: int | None = Field(None, ge=0)
+    budget_tokens: int | None = Field(default=None, ge=0)
 
 
 class ToolChoice(Parameters):
