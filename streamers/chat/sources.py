@@ -33,6 +33,9 @@ _INSTRUCTION = (
 )
 # By the first word of a letter's Unicode name. Japanese and Korean have Chinese characters too.
 _LANGUAGES_OF_SCRIPTS = {"HIRAGANA": "Japanese", "HANGUL": "Korean", "CJK": "Chinese"}
+_YES_OR_NO = re.compile(
+    r"\W*(yes|no|ja|nein|oui|non|s[ií]|sim|não|да|нет|是的?|不是|否|はい|いいえ)\W*", re.IGNORECASE
+)
 _NUMBER = re.compile(r"\[\d{1,3}\]")
 _MARKS = re.compile(rf" (?:{_NUMBER.pattern})+")
 
@@ -111,9 +114,12 @@ class _Sources:
 
     def __init__(self, passages: list[Passage], question: str) -> None:
         self._evidence = Evidence(passages, _LEAST_SHARE, question)
+        self._question = question
         self.cited: dict[Passage, int] = {}
 
     def mark_for(self, sentence: str) -> str:
+        if _YES_OR_NO.fullmatch(sentence):  # what it says is in the question's words
+            sentence = self._question
         behind = self._evidence.behind(sentence)
         numbers = [self.cited.setdefault(passage, len(self.cited) + 1) for passage in behind]
         return " " + "".join(f"[{number}]" for number in sorted(numbers)) if numbers else ""

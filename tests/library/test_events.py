@@ -33,9 +33,11 @@ from streamers.events import (
     Error,
     Event,
     Gap,
+    Heading,
     Logprob,
     Notice,
     Partial,
+    Passage,
     Progress,
     Prompt,
     Start,
@@ -173,6 +175,8 @@ def test_a_closed_model_that_followed_a_grammar_is_freed(cache, tmp_path):
 END = End.after(Progress(1, None, generated_tokens=2, index=3), "error", answer="So")
 WORD = Word(" So", 0.0, 0.5, 0.9)
 EXAMPLES = [
+    Heading(3.5, "The storm"),
+    Passage("lease.pdf", "Three months.", 1.5, page=3),
     ToolCall("call_1", "weather", {"cities": ["Oslo"], "units": None}),
     Start("model", file="talk.mp3"),
     Prompt("Hi", (1, 2)),

@@ -35,6 +35,7 @@ def index():
         ("What is the rent?", "It is 1250 pounds.", "It is 1250 pounds. [1]", [1]),
         ("Who gets the rent?", "Dr. Okafor does", "Dr. Okafor does [1]", [1]),
         ("May I keep a cat?", "Yes, you may keep one cat.", "Yes, you may keep one cat. [1]", [2]),
+        ("May the tenant keep a cat?", "Yes.", "Yes. [1]", [2]),
         ("What is the rent?", "The rent [7] is 1,250 [2].", "The rent is 1,250. [1]", [1]),
         (
             "What may the tenant keep, and pay?",
@@ -84,6 +85,7 @@ def test_each_sentence_cites_the_passages_that_have_its_words(
         ("When is the rent raised?", "NONE FOUND\n\nBut as a rule in May.", NOT_ANSWERED),
         ("What is the rent?", "The rent is 900 euros.", "The rent is 900 euros." + UNFOUNDED),
         ("Is the rent raised?", "Nothing mentions raises.", "Nothing mentions raises." + UNFOUNDED),
+        ("Is the rent raised every January?", "No.", "No." + UNFOUNDED),
         ("Where is Timbuktu?", "In Mali.", NOTHING_FOUND),
     ],
 )
