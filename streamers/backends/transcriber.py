@@ -25,7 +25,6 @@ from .models.locate import speaker_model
 from .models.names import check_translates
 from .models.speech_default import AUTO, check_request
 from .models.store import ModelProgress
-from .models.voice_fallback import voice_model_if_any
 from .speech_loader import SpeechLoader, names_parakeet
 
 if TYPE_CHECKING:
@@ -213,14 +212,12 @@ def probe(request: TranscriptionRequest, model: str = "") -> float | None:
 def prepare_speakers(
     request: TranscriptionRequest, offline: bool, progress: ModelProgress | None
 ) -> None:
-    """Fetch the models that label speakers, and refuse a voice model that can't be used."""
+    """Fetch the model that `speakers` always needs, and refuse a voice model that can't be used."""
     if request.voice_model:
-        from .speech.speakers.embedder import load_embedder
+        from .speech.speakers.voice_embedder import load_voice_embedder
 
-        load_embedder(Path(request.voice_model))
+        load_voice_embedder(Path(request.voice_model))
     speaker_model(offline, progress)
-    if not request.voice_model:
-        voice_model_if_any(offline, progress)
 
 
 def _default_workers(threads: int) -> int:

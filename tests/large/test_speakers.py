@@ -7,7 +7,7 @@ import pytest
 from support.running import GARDEN, HARBOUR, MARKET, ROOT, events, run
 from support.sound import GARDEN_WORDS, HARBOUR_WORDS, MARKET_WORDS, heard, noise, samples_of, write
 
-from streamers.backends.speech.speakers.embedder import load_embedder
+from streamers.backends.speech.speakers.voice_embedder import load_voice_embedder
 
 MODEL = ROOT / ".cache/large/campplus.onnx"
 HER, HIM, HER_AGAIN = map(samples_of, (HARBOUR, MARKET, GARDEN))
@@ -29,7 +29,7 @@ def turns(pairs):
 
 
 def test_one_voice_is_alike_at_any_level_and_unlike_another_or_noise():
-    embedder = load_embedder(MODEL)
+    embedder = load_voice_embedder(MODEL)
     her = embedder.embed(HER)
     assert her @ embedder.embed(HER_AGAIN / 100) > 0.6
     assert her @ embedder.embed(HIM) < 0.35

@@ -10,10 +10,10 @@ from ...models.store import ModelProgress
 from ...models.voice_fallback import voice_model_if_any
 from ..audio.samples import Recall, always_compute
 from .cepstra import CepstralDescriber
-from .embedder import Embedder, load_embedder
-from .embeddings import EmbeddingDescriber
+from .embedding_describer import EmbeddingDescriber
 from .pieces import FRAMES_A_SECOND, Segmenter
 from .tracker import VoiceTracker
+from .voice_embedder import VoiceEmbedder, load_voice_embedder
 from .voices import Describer
 
 
@@ -22,7 +22,7 @@ class SpeakerModels:
     """Without an `embedder`, voices are told apart by their cepstra."""
 
     segmenter: Path
-    embedder: Embedder | None
+    embedder: VoiceEmbedder | None
 
     @property
     def identity(self) -> str | None:
@@ -45,8 +45,8 @@ def speaker_models(
 ) -> SpeakerModels:
     """Fetch what is missing. A voice model that the request names must be usable."""
     if request.voice_model:
-        embedder = load_embedder(Path(request.voice_model))
+        embedder = load_voice_embedder(Path(request.voice_model))
         return SpeakerModels(speaker_model(offline, progress), embedder)
     segmenter = speaker_model(offline, progress)
     default = voice_model_if_any(offline, progress)
-    return SpeakerModels(segmenter, load_embedder(default) if default else None)
+    return SpeakerModels(segmenter, load_voice_embedder(default) if default else None)

@@ -7,7 +7,7 @@ import pytest
 from support.sound import RATE, noise, silence
 
 from streamers import Word
-from streamers.backends.speech.speakers.embeddings import EmbeddingDescriber
+from streamers.backends.speech.speakers.embedding_describer import EmbeddingDescriber
 from streamers.backends.speech.speakers.pieces import STEP, HeardSpan
 from streamers.backends.speech.speakers.timeline import Stretch, Timeline, VoicePrint
 from streamers.backends.speech.speakers.tracker import VoiceTracker

@@ -17,7 +17,7 @@ from .timeline import VoicePrint
 from .voices import Describer
 
 if TYPE_CHECKING:
-    from .embedder import Embedder
+    from .voice_embedder import VoiceEmbedder
 
 _NOISE_SECONDS = 1.8  # an embedding of this much speech is half voice, and half chance
 _SAME_VOICE = 0.5  # the cosine from which two are one, had both been heard for long
@@ -48,7 +48,7 @@ class EmbeddingDescriber(Describer):
     look_ahead_seconds = 90
     most_strays = 20
 
-    def __init__(self, embedder: "Embedder", first: int) -> None:
+    def __init__(self, embedder: "VoiceEmbedder", first: int) -> None:
         self._embedder = embedder
         self._fixed: list[Piece] = []
         self._open_from = first  # the frame at which `_blocks` start

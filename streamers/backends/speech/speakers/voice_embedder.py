@@ -29,7 +29,7 @@ _WHAT_FITS = (
 )
 
 
-class Embedder:
+class VoiceEmbedder:
     """The model in the file `path`. Making it raises StreamersError if that is no such model."""
 
     def __init__(self, path: Path) -> None:
@@ -94,18 +94,18 @@ class Embedder:
         return StreamersError(f"can't use {self._path} as a voice model: {reason}.\n{_WHAT_FITS}")
 
 
-def load_embedder(path: Path) -> Embedder:
+def load_voice_embedder(path: Path) -> VoiceEmbedder:
     """The last one is kept, until its file changes. Several threads may use it."""
     try:
         stat = path.stat()
     except OSError:
-        return Embedder(path)  # which says what is wrong
+        return VoiceEmbedder(path)  # which says what is wrong
     return _loaded(path, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
 
 
 @lru_cache(maxsize=1)
-def _loaded(path: Path, version: tuple[int, ...]) -> Embedder:
-    return Embedder(path)
+def _loaded(path: Path, version: tuple[int, ...]) -> VoiceEmbedder:
+    return VoiceEmbedder(path)
 
 
 def filter_banks(samples: Samples) -> Samples:

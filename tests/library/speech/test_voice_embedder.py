@@ -6,7 +6,7 @@ from support.sound import RATE, noise
 from support.voice_models import write_voice_model
 
 from streamers import StreamersError
-from streamers.backends.speech.speakers.embedder import filter_banks, load_embedder
+from streamers.backends.speech.speakers.voice_embedder import filter_banks, load_voice_embedder
 
 
 def test_the_filter_banks_are_kaldis():
@@ -22,7 +22,7 @@ def test_the_filter_banks_are_kaldis():
 @pytest.mark.parametrize("seconds", [0, 0.01, 2])
 def test_any_sound_gives_a_unit_vector(tmp_path, seconds):
     path = write_voice_model(tmp_path / "toy.onnx")
-    embedder = load_embedder(path)
+    embedder = load_voice_embedder(path)
     vector = embedder.embed(noise(seconds))
     assert vector.shape == (embedder.size,) == (80,) and np.isfinite(vector).all()
     assert seconds == 0 or np.linalg.norm(vector) == pytest.approx(1)
@@ -30,9 +30,9 @@ def test_any_sound_gives_a_unit_vector(tmp_path, seconds):
 
 
 def test_a_file_that_changes_is_loaded_again(tmp_path):
-    first = load_embedder(write_voice_model(tmp_path / "toy.onnx"))
-    assert load_embedder(tmp_path / "toy.onnx") is first
-    second = load_embedder(write_voice_model(tmp_path / "toy.onnx", sample_rate="16000"))
+    first = load_voice_embedder(write_voice_model(tmp_path / "toy.onnx"))
+    assert load_voice_embedder(tmp_path / "toy.onnx") is first
+    second = load_voice_embedder(write_voice_model(tmp_path / "toy.onnx", sample_rate="16000"))
     assert second.identity != first.identity
 
 
@@ -52,4 +52,4 @@ def test_a_file_that_changes_is_loaded_again(tmp_path):
 def test_a_file_that_is_no_voice_model_is_refused(tmp_path, make, reason):
     make(tmp_path / "bad.onnx")
     with pytest.raises(StreamersError, match=rf"bad\.onnx as a voice model: .*{reason}"):
-        load_embedder(tmp_path / "bad.onnx")
+        load_voice_embedder(tmp_path / "bad.onnx")
