@@ -12,6 +12,7 @@ from typing import Literal
 from typer import Typer
 
 from streamers import StreamersError, TranscriptionRequest
+from streamers.backends.models.voice_fallback import voice_model_if_any
 from streamers.clocks import clock
 from streamers.errors import OutputError, UsageError
 from streamers.events import End, Event, Gap
@@ -116,11 +117,16 @@ def transcribe(
 
         def connect(may_download: bool) -> SpeechBackend:
             offline = runtime.offline or not may_download
-            if needs_speaker_model and not runtime.is_remote:
+            fetches_speakers = needs_speaker_model and not runtime.is_remote
+            if fetches_speakers:
                 from streamers.backends.transcriber import prepare_speakers
 
                 interrupt.wait_for(lambda: prepare_speakers(requests[0], offline, console))
             spec = find_speech_model(model, model_name, offline, console, runtime)
+            if fetches_speakers and not recognition.voice_model:
+                interrupt.wait_for(
+                    lambda: voice_model_if_any(runtime.offline, console, retries=True)
+                )
             upcoming = (
                 request
                 for request, paths in zip(requests, targets, strict=True)

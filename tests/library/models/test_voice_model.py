@@ -45,9 +45,11 @@ def test_after_a_failure_the_hub_is_left_alone(hub, cache, monkeypatch, retry):
     assert voice_model_if_any() is None and hub.requests
     hub.requests.clear()
     pin(publish(hub), monkeypatch)
-    assert (voice_model_if_any(), hub.requests) == (None, [])
+    assert (voice_model_if_any(retries=True), hub.requests) == (None, [])
     if retry == "pull":
         models.pull("voice-model")
     else:
         os.utime(cache / "notes/voice-model-not-fetched-1", (0, 0))
-    assert voice_model_if_any().is_file()
+        assert (voice_model_if_any(), hub.requests) == (None, [])  # as a server's request asks
+        assert (voice_model_if_any(offline=True, retries=True), hub.requests) == (None, [])
+    assert voice_model_if_any(retries=True).is_file()

@@ -267,4 +267,4 @@ def test_a_renaming_among_the_speakers_names_is_taken_as_one(talk):
 def test_renaming_finds_a_recordings_speakers(whisper_folder):
     done = run("transcribe", "-m", "tiny", "--end", 4, "--rename", "Speaker 1=Ann", HARBOUR)
     assert done.out[:12] == "Ann: The old"
-    assert done.err in ("", f"streamgen: warning: {MISSING_VOICE_MODEL}\n")  # where no hub has it
+    assert done.err == f"streamgen: warning: {MISSING_VOICE_MODEL}\n"
