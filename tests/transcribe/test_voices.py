@@ -3,10 +3,11 @@
 import json
 import shutil
 import stat
+from unittest import mock
 
 import numpy as np
 import pytest
-from support.running import GARDEN, ROOT
+from support.running import GARDEN, ROOT, THANKS
 
 from streamers import TranscriptionRequest
 from streamers.backends.speech.speakers import enrolment
@@ -104,6 +105,19 @@ def test_one_speaker_of_a_recording_is_added(here, sample, label):
     assert [voice.vector for voice in known_voices()] == [(0, 1, 0)]
 
 
+def test_a_voice_that_a_piece_only_resembles_gains_no_place_and_no_seconds():
+    frames = round(5 * enrolment.FRAMES_A_SECOND)
+    timeline = Timeline(prints={at: VoicePrint(each, 5) for at, each in enumerate((ANN, BO, CY))})
+    timeline.stretches = [Stretch(at, at * frames, np.ones(frames)) for at in range(3)]
+    timeline.stretches.insert(1, Stretch(2, 0, np.full(frames, 0.3)))
+    heard = enrolment._heard(MODEL, timeline)
+    assert [(each, round(seconds)) for each, seconds in heard.seconds.items()] == [
+        (0, 5),
+        (1, 5),
+        (2, 5),
+    ]
+
+
 def test_more_samples_are_kept_unless_they_are_somebody_elses(here, refused, sample):
     for vector, model in ((ANN, MODEL), (between(ANN, BO, 0.6), MODEL), (BO, "cd" * 32)):
         sample((vector, 10), model=model)
@@ -174,6 +188,15 @@ def test_a_speaker_who_has_said_too_little_is_named_later():
     given = [namer.label(0, 5, {5: VoicePrint(ANN, seconds)}) for seconds in (0.5, 9, 12)]
     assert given == ["Speaker 1", "Ann", "Ann"]
     assert warnings == ["Speaker 1 turns out to be Ann, and is called so from here on"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--offline"]])
+def test_the_command_tries_again_for_the_voice_model(here, monkeypatch, flags):
+    fetch = mock.Mock(return_value=None)
+    monkeypatch.setattr(command, "voice_model_if_any", fetch)
+    done = here("transcribe", "-m", "tiny", "--speakers", *flags, THANKS)
+    fetch.assert_called_once_with(bool(flags), mock.ANY, retries=True)
+    assert done.out == "Speaker 1: Thank you.\n"
 
 
 def test_a_request_carries_its_voices_but_does_not_show_them():

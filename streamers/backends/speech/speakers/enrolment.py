@@ -19,7 +19,7 @@ from ..audio.samples import RATE
 from .known import LEAST_PRINT_SECONDS, SAME_PERSON, Namer, likeness, likeness_by_name
 from .models import speaker_models
 from .pieces import FRAMES_A_SECOND
-from .timeline import Timeline, VoicePrint
+from .timeline import Stretch, Timeline, VoicePrint
 
 _LEAST_SECONDS = 4
 _AMPLE_SECONDS = 120  # from here on a print gets no better, so the reading stops
@@ -144,11 +144,17 @@ def _heard(model: str, timeline: Timeline) -> Heard:
 
 def _turns(timeline: Timeline) -> Iterator[_Turn]:
     """Each run of one speaker's stretches. Its `seconds` leave out the pauses."""
-    stretches = sorted(timeline.stretches, key=lambda each: each.first)
-    for speaker, group in groupby(stretches, key=lambda each: each.speaker):
+    for speaker, group in groupby(_surest_stretches(timeline), key=lambda each: each.speaker):
         run = list(group)
         frames = sum(len(each.activity) for each in run)
         yield _Turn(speaker, run[0].first / FRAMES_A_SECOND, frames / FRAMES_A_SECOND)
+
+
+def _surest_stretches(timeline: Timeline) -> Iterator[Stretch]:
+    """One for each piece, in order. A doubtful piece has others, for whoever else it may be."""
+    stretches = sorted(timeline.stretches, key=lambda each: each.first)
+    for _, of_one_piece in groupby(stretches, key=lambda each: each.first):
+        yield max(of_one_piece, key=lambda each: each.activity.sum())
 
 
 def _distinct(heard: Heard) -> list[int]:
