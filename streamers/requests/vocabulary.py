@@ -13,8 +13,13 @@ MAX_TERM_CHARACTERS = 100
 
 _SEPARATORS = str.maketrans(dict.fromkeys(";:\t|[]，、；", ",") | dict.fromkeys("“”„", '"'))
 _INVISIBLE = str.maketrans(dict.fromkeys("\ufeff\u200b\u00ad"))
-_NO_TERMS = re.compile(r"#|sep=.$")  # a comment or a heading, and a spreadsheet's first line
-_BULLET = re.compile(r"^([-*+–•·]|\d+[.)])\s+")
+# A comment or a heading, a spreadsheet's first line, and a document's notes.
+_NO_TERMS = re.compile(r"#|sep=.$|\[(comment|footnote|endnote)( \d+)?\] ")
+# What a document's reader puts for anything but text.
+_MARK = re.compile(r"\[(picture|chart|diagram|page|comment|footnote|endnote)\b[^]]*\]")
+# "1.", "(a)", "iv." and "2.1" label a list's items. "A." may be an initial.
+_LIST_LABEL = r"\(?(\d+|[a-z]|[ivx]+)[.)]|\(?[A-Z]\)|\d\d?(\.\d\d?)+\.?"
+_BULLET = re.compile(rf"^([-*+–•·]|{_LIST_LABEL})\s+")
 _REMARK = re.compile(r"\s(\([^()]*\)|#.*|[-–—]\s[^,]*)")  # as in "Ann (host)" and "LCD - a screen"
 _CELL = re.compile(r'\s*"([^"]*)"\s*(?=,|$)|([^,]+)')
 _ARROW = re.compile(r"=>|⇒")
@@ -80,7 +85,7 @@ def _listed(text: str) -> list[str]:
         line = line.strip()
         if not _NO_TERMS.match(line):
             line = _ARROW.split(_BULLET.sub("", line))[-1]
-            line = _REMARK.sub("", line)
+            line = _REMARK.sub("", _MARK.sub("", line))
             cells = _CELL.findall(line.translate(_SEPARATORS))
             terms += [quoted or bare for quoted, bare in cells]
     return terms

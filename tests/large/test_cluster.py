@@ -58,7 +58,7 @@ def test_every_mode_gives_what_it_gives_alone(gguf, whisper_folder, cluster):
         ([*generate, "Hi"], None),
         ([*generate, "--records", "csv", "--choice", "good,bad", "{review}"], table),
         ([*generate, "--each-line", "--json-schema", '{"enum": [1, 2]}'], "a\n\nb\n"),
-        ([*transcribe, "-f", "json", "--speakers", HARBOUR], None),
+        ([*transcribe, "-f", "json", "--speakers", "--vocabulary", "KEEPER", HARBOUR], None),
         ([*transcribe, "-f", "vtt", "-"], GARDEN.read_bytes()),
     ]:
         there = run(*command, "--cluster", cluster.address, stdin=stdin)

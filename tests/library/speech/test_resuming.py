@@ -39,7 +39,9 @@ def kept(talk):
 def test_a_killed_run_goes_on_and_gives_what_one_run_does(talk):
     job = ("transcribe", "-m", "tiny", "-t", 1, "--speakers", "-f", "json", talk)
     job += ("--voice-model", write_voice_model(talk.with_name("voices.onnx")))
+    job += ("--vocabulary", "KEEPER")
     whole = run(*job)
+    assert "KEEPER" in whole.out and "keeper" not in whole.out
     assert (whole.err, kept(talk)) == ("", [])
     with start(*job, "-f", "text") as process:
         read_until(process.stdout, "lighthouse")
@@ -74,7 +76,12 @@ def resumes(transcriber, talk, **options):
 
 def test_other_audio_or_settings_start_afresh_and_old_progress_expires(transcriber, talk):
     stop_early(transcriber, talk)
-    for options in ({"language": "en"}, {"initial_prompt": "Hi"}, {"start": 1}):
+    for options in (
+        {"language": "en"},
+        {"initial_prompt": "Hi"},
+        {"start": 1},
+        {"vocabulary": "A"},
+    ):
         assert not resumes(transcriber, talk, **options)
     assert resumes(transcriber, talk)
     assert not resumes(transcriber, talk, resume=False)

@@ -1,6 +1,8 @@
 """Lists of terms, as people type and save them."""
 
+import docx
 import pytest
+from support.running import ROOT
 
 from streamers import RequestError, StreamersError, TranscriptionRequest
 from streamers.requests.vocabulary import MAX_TERMS, read_vocabulary, terms_given
@@ -16,6 +18,7 @@ TERMS = ("Zoë Okafor", "C#", "Node.js")
         "sep=;\r\nZoë Okafor;;\r\n;;\r\nC#;Node.js;\r\n",
         'Zoe\u0308\u00a0 Okafor\t"C#"\t“Node.js”\nC#\n',
         "# People\n- Zoë Okafor (host)\n\n1. C#  # not C\n• Node.js - a runtime\n",
+        "a) Zoë Okafor\n(iv) C#\n2.1 Node.js",
         '["Zoë Okafor", "C#",\n "Node.js"]',
         "zoe oak a four => Zoë Okafor\num =>\nsee sharp => C#\nnode js ⇒ Node.js",
         "Zoë Okafor、C#，Node.js",
@@ -25,6 +28,18 @@ TERMS = ("Zoë Okafor", "C#", "Node.js")
 def test_every_way_of_saving_a_list_gives_the_same_terms(tmp_path, text, encoding):
     (tmp_path / "list").write_bytes(text.encode(encoding))
     assert read_vocabulary(tmp_path / "list") == TERMS
+
+
+def test_a_word_file_gives_its_lists_and_tables_but_no_picture_or_comment(tmp_path):
+    document = docx.Document()
+    name = document.add_paragraph("Zoë Okafor", style="List Bullet")
+    document.add_comment(name.runs, "Is this right?", author="Tom")
+    document.add_paragraph("J. Smith", style="List Number")
+    document.add_picture(str(ROOT / "docs/page.png"))
+    left, right = document.add_table(1, 2).rows[0].cells
+    left.text, right.text = "C#", "Node.js"
+    document.save(tmp_path / "list.docx")
+    assert read_vocabulary(tmp_path / "list.docx") == ("Zoë Okafor", "J. Smith", "C#", "Node.js")
 
 
 def test_a_value_is_a_file_or_a_list(tmp_path):
