@@ -22,7 +22,7 @@ def shared_chromium(downloads):
 
 @pytest.fixture(scope="session")
 def shared_firefox(downloads):
-    with firefox(downloads) or pytest.skip("Firefox or geckodriver is not installed") as browser:
+    with firefox(downloads) as browser:
         browser.set_window_size(900, 700)
         yield browser
 

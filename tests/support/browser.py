@@ -7,7 +7,10 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
 from selenium import webdriver
+
+from .running import program
 
 ARGUMENTS = (
     "--headless=new",
@@ -46,11 +49,10 @@ def chromium(*arguments):
 
 
 def firefox(downloads):
-    """None if it or its driver is not installed."""
-    browser = shutil.which("firefox-esr") or shutil.which("firefox")
+    browser = shutil.which("firefox-esr") or program("firefox")
     driver = shutil.which("geckodriver") or shutil.which("geckodriver", path=GECKO_FOLDER)
-    if not (browser and driver):
-        return None
+    if not driver:
+        pytest.skip("geckodriver is not installed")
     options = webdriver.FirefoxOptions()
     options.binary_location = browser
     options.add_argument("--headless")
