@@ -90,6 +90,11 @@ def test_a_name_that_can_label_nobody_is_refused(refused, name):
         ([(ANN, 9), (BO, 5)], [], "2 voices. You can hear Speaker 1 at 00:00, Speaker 2 at 00:09"),
         ([(ANN, 9), (BO, 5)], ["--speaker", "3"], "has no speaker '3'"),
         ([(ANN, 9), (BO, 2.05)], ["--speaker", "2"], "only 2.0 s"),
+        (
+            [(ANN, 20), (CY, 1), (BO, 20), (between(ANN, BO, -0.7), 20)],
+            ["--speaker", "3"],
+            "'3' may be the voice at 00:21 or at 00:41",
+        ),
     ],
 )
 def test_a_sample_that_would_give_wrong_names_is_refused(refused, sample, turns, flags, message):

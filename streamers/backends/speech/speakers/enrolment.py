@@ -19,12 +19,13 @@ from ..audio.samples import RATE
 from .known import LEAST_PRINT_SECONDS, SAME_PERSON, Namer, likeness, likeness_by_name
 from .models import speaker_models
 from .pieces import FRAMES_A_SECOND
-from .timeline import Stretch, Timeline, VoicePrint
+from .timeline import MINOR_SHARE, Stretch, Timeline, VoicePrint
 
 _LEAST_SECONDS = 4
 _AMPLE_SECONDS = 120  # from here on a print gets no better, so the reading stops
 _STRAY_SECONDS = 1.5  # another voice that says less in all may be a cough
 _WORD_SECONDS = 0.4  # a shorter sound seldom gives a word, and so a place among the labels
+_SENTENCE_SECONDS = 3  # a minor voice's shorter turn may have too few words to get a label
 _SOMEBODY_ELSE = 0.25  # the likeness under which two prints are surely not one person's
 _DIGITS = 5
 
@@ -43,6 +44,8 @@ class Heard(NamedTuple):
     prints: dict[int, VoicePrint]
     seconds: dict[int, float]
     heard_at: dict[int, int]
+    labelled_at: dict[int, float]
+    """The second by which a transcript surely has a label for each."""
 
 
 class _Turn(NamedTuple):
@@ -62,7 +65,10 @@ def hear_sample(
     """The voice that a transcript gives this `label` or, without one, the only voice."""
     with closing(listen(request, offline, progress, warn)) as so_far:
         for heard in so_far:
-            speakers = _distinct(heard) if label is None else _labelled(str(label), heard, request)
+            if label is None:
+                speakers = _distinct(heard)
+            else:
+                speakers = _labelled(str(label), list(heard.prints), heard, request)
             if any(heard.seconds[each] >= _AMPLE_SECONDS for each in speakers):
                 break
     if not heard.prints:
@@ -74,6 +80,8 @@ def hear_sample(
         )
     if not speakers:
         raise StreamersError(f"{request.label} has no speaker {label!r}. {_who_is_heard(heard)}")
+    if label is not None:
+        _refuse_doubtful_label(str(label), speakers, heard, request)
     speaker = max(speakers, key=heard.seconds.__getitem__)
     found, seconds = heard.prints[speaker], heard.seconds[speaker]
     if found.seconds < LEAST_PRINT_SECONDS:  # the rest was noise, or under other voices
@@ -134,11 +142,15 @@ def _heard(model: str, timeline: Timeline) -> Heard:
     for turn in _turns(timeline):
         if turn.speaker in timeline.prints and turn.seconds >= _WORD_SECONDS:
             turns[turn.speaker].append(turn)
-    heard = Heard(model, {}, {}, {})
+    heard = Heard(model, {}, {}, {}, {})
+    all_seconds = sum(turn.seconds for own in turns.values() for turn in own)
     for speaker, own in turns.items():
         heard.prints[speaker] = timeline.prints[speaker]
         heard.seconds[speaker] = sum(turn.seconds for turn in own)
         heard.heard_at[speaker] = math.ceil(max(own, key=lambda turn: turn.seconds).start)
+        is_minor = heard.seconds[speaker] < MINOR_SHARE * all_seconds
+        sure = (turn.start for turn in own if not is_minor or turn.seconds >= _SENTENCE_SECONDS)
+        heard.labelled_at[speaker] = next(sure, math.inf)
     return heard
 
 
@@ -170,16 +182,32 @@ def _distinct(heard: Heard) -> list[int]:
     ]
 
 
-def _labelled(label: str, heard: Heard, request: TranscriptionRequest) -> list[int]:
-    """The speakers who have this label, which may be "Speaker 2", "2" or a known name."""
+def _labelled(
+    label: str, order: list[int], heard: Heard, request: TranscriptionRequest
+) -> list[int]:
+    """Who has this label, such as "Speaker 2", "2" or a known name, if numbered in this `order`."""
     namer = Namer(request, heard.model, warn=lambda message: None)
     wanted = " ".join(label.split()).casefold()
     speakers = []
-    for place, speaker in enumerate(heard.prints):
+    for place, speaker in enumerate(order):
         name = namer.label(place, speaker, heard.prints)
         if wanted in (name.casefold(), request.speaker_label(place).casefold(), str(place + 1)):
             speakers.append(speaker)
     return speakers
+
+
+def _refuse_doubtful_label(
+    label: str, speakers: list[int], heard: Heard, request: TranscriptionRequest
+) -> None:
+    """No words are known here, so neither is whether a brief sound took a transcript's number."""
+    order = sorted(heard.labelled_at, key=heard.labelled_at.__getitem__)
+    others = _labelled(label, order, heard, request)
+    if set(others) != set(speakers):
+        times = " or at ".join(short_clock(heard.heard_at[each]) for each in [*speakers, *others])
+        raise StreamersError(
+            f"{label!r} may be the voice at {times}, since somebody in {request.label} says very "
+            "little at first.\nSay where yours speaks alone, with --start and --end."
+        )
 
 
 def _who_is_heard(heard: Heard) -> str:

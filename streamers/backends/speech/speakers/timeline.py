@@ -19,7 +19,7 @@ _CHANGE_COST = 0.5
 _CHANGE_COST_AT_A_BREAK = 0.1
 _BREAK_SECONDS = 0.4
 # A voice that is heard briefly, with hardly a word, is more often a laugh than another person.
-_MINOR_SHARE = 0.1
+MINOR_SHARE = 0.1
 _FEWEST_WORDS = 4
 
 
@@ -97,7 +97,7 @@ class Timeline:
         minor = {
             speaker
             for speaker, voice in self.prints.items()
-            if voice.seconds < _MINOR_SHARE * heard_seconds and speaker not in introduced
+            if voice.seconds < MINOR_SHARE * heard_seconds and speaker not in introduced
         }
         return minor - {each for each, run in groupby(chosen) if len(list(run)) >= _FEWEST_WORDS}
 
