@@ -13,7 +13,7 @@ from streamers.backends.models.on_disk import ModelFile, chat_model_on_disk, cha
 from .loaded import Backend, ServedModel
 from .replies import ApiError
 
-_LONGEST_NAME = 1000
+LONGEST_NAME = 1000
 _MOST_LISTED = 20
 
 
@@ -39,9 +39,14 @@ class Catalog(Generic[Backend]):
         return [self._served(file) for file in self._started]
 
     def all(self) -> list[ServedModel[Backend]]:
-        """Return a model for each name, with the default first."""
+        """Return the models, with the default first. A started one has only the name it got."""
+        started = {file.path for file in self._started}
+        others = [file for file in self._list_stored() if file.path not in started]
+        return self._one_for_each_name([*self._started, *others])
+
+    def _one_for_each_name(self, files: Sequence[ModelFile]) -> list[ServedModel[Backend]]:
         by_name: dict[str, ServedModel[Backend]] = {}
-        for model in map(self._served, [*self._started, *self._list_stored()]):
+        for model in map(self._served, files):
             by_name.setdefault(model.name, model)
         return list(by_name.values())
 
@@ -52,12 +57,13 @@ class Catalog(Generic[Backend]):
             if name in ("", file.name, public_name(file.name)):
                 return self._served(file)
         try:
-            if 0 < len(name) <= _LONGEST_NAME:
+            if 0 < len(name) <= LONGEST_NAME:
                 return self._served(self._find_stored(name))
         except NotStoredError:
             pass
         except StreamersError:  # its words may have the folder that a model was converted from
-            fitting = [model for model in self.all() if name.lower() in model.name.lower()]
+            known = self._one_for_each_name([*self._started, *self._list_stored()])
+            fitting = [model for model in known if name.lower() in model.name.lower()]
             if len(fitting) == 1:
                 return fitting[0]
             if fitting:

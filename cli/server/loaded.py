@@ -14,6 +14,7 @@ from streamers import Interrupt
 from streamers.backends.hardware import check_fits, memory
 from streamers.backends.llama import gpus
 from streamers.backends.models.names import size_on_disk
+from streamers.backends.models.store import Kind
 
 _LOADED_SIZE_FACTOR = 1.3  # a loaded model against its file
 _WORKING_BYTES = 500_000_000  # for its context and batches
@@ -27,6 +28,7 @@ class Closable(Protocol):
 
 
 Backend = TypeVar("Backend", bound=Closable)
+_Key = tuple[Kind, Path]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class ServedModel(Generic[Backend]):
     name: str
     path: Path
     load: Callable[[], Backend]
+    kind: Kind = "chat"
+
+    @property
+    def key(self) -> _Key:
+        """One file may be loaded both to chat and to embed."""
+        return self.kind, self.path
 
 
 @dataclass
@@ -55,22 +63,22 @@ class LoadedModels:
     def __init__(self, may_use_gpu: bool = False) -> None:
         self._may_use_gpu = may_use_gpu
         self._lock = threading.Lock()
-        self._held: dict[Path, _InMemory] = {}
+        self._held: dict[_Key, _InMemory] = {}
         self._loading = Turns(1)
         self._awaiting_room: SimpleQueue[None] | None = None
 
     def preload(self, model: ServedModel[Any]) -> None:
         """Load a model that the server starts with, beside any others that it starts with."""
-        if model.path not in self._held:
-            self._held[model.path] = _InMemory(model.load(), _loaded_size(model.path))
+        if model.key not in self._held:
+            self._held[model.key] = _InMemory(model.load(), _loaded_size(model.path))
 
     @contextmanager
     def use(self, model: ServedModel[Backend], interrupt: Interrupt) -> Iterator[Backend]:
         """Give the model, which stays loaded for the block. A wait may raise `Interrupted`."""
-        held = self._take(model.path)
+        held = self._take(model.key)
         if held is None:
             with self._loading.take(interrupt):
-                held = self._take(model.path) or self._load(model, interrupt)
+                held = self._take(model.key) or self._load(model, interrupt)
         try:
             yield held.backend
         finally:
@@ -86,12 +94,12 @@ class LoadedModels:
         for backend in backends:
             backend.close(wait)
 
-    def _take(self, path: Path) -> _InMemory | None:
+    def _take(self, key: _Key) -> _InMemory | None:
         with self._lock:
-            if self._awaiting_room or path not in self._held:
+            if self._awaiting_room or key not in self._held:
                 return None
-            self._held[path].users += 1
-            return self._held[path]
+            self._held[key].users += 1
+            return self._held[key]
 
     def _load(self, model: ServedModel[Any], interrupt: Interrupt) -> _InMemory:
         if not self._free_on_gpus():  # nothing is unloaded for a model that could never fit
@@ -101,7 +109,7 @@ class LoadedModels:
             self._unload_one(interrupt)
         held = _InMemory(model.load(), size, users=1)
         with self._lock:
-            self._held[model.path] = held
+            self._held[model.key] = held
         return held
 
     def _has_room(self, size: float) -> bool:
@@ -130,11 +138,11 @@ class LoadedModels:
 
     def _remove_idle(self, or_tell: SimpleQueue[None]) -> _InMemory | None:
         with self._lock:
-            idle = [path for path, held in self._held.items() if not held.users]
+            idle = [key for key, held in self._held.items() if not held.users]
             if not idle:
                 self._awaiting_room = or_tell
                 return None
-            return self._held.pop(min(idle, key=lambda path: self._held[path].last_used))
+            return self._held.pop(min(idle, key=lambda key: self._held[key].last_used))
 
 
 def _loaded_size(path: Path) -> float:

@@ -11,6 +11,7 @@ from support.serving import error_of, serve_here
 from streamers import Embedder
 from streamers.backends.models import DEFAULT_EMBEDDING_MODEL as DEFAULT
 from streamers.backends.models import embedding_model, remove, store
+from streamgen.server import embedders as embedders_module
 from streamgen.server.embedders import Embedders
 from streamgen.server.replies import ApiError
 
@@ -99,8 +100,16 @@ def test_a_request_names_no_path_and_starts_no_download(hub, client, model):
 
 def test_a_model_named_at_the_start_is_the_default_and_tells_no_path(model):
     embedders = Embedders(1, (str(model), model))
-    assert embedders.names() == ["model.gguf", DEFAULT]
+    assert list(embedders.files()) == ["model.gguf", DEFAULT]
     for found in (embedders.find(""), embedders.find("model.gguf"), *embedders.started()):
         assert (found.name, found.path) == ("model.gguf", model)
     with pytest.raises(ApiError):
         embedders.find(str(model))
+
+
+def test_a_short_name_is_looked_up_once_and_not_listed_beside_the_whole(model, monkeypatch):
+    embedders = Embedders(1)
+    found = embedders.find("MiniLM")
+    monkeypatch.delattr(embedders_module, "model_on_disk")
+    assert embedders.find("MiniLM").path == found.path
+    assert list(Embedders(1, ("MiniLM", found.path)).files()) == ["MiniLM"]

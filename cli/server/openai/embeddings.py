@@ -14,6 +14,7 @@ from streamers import Interrupt, Interrupted, StreamersError, TextTooLongError
 from streamers.errors import EngineError
 from streamers.interrupt import in_background
 
+from ..catalog import LONGEST_NAME
 from ..log import note
 from ..parameters import RouteParameters, json_body, note_request
 from ..replies import ApiError, JsonObject, JsonResponse
@@ -31,7 +32,7 @@ class EmbeddingParameters(RouteParameters):
 
     harmless = ("user",)
 
-    model: str = ""
+    model: str = Field("", max_length=LONGEST_NAME)
     input: list[str] = Field(min_length=1)
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = Field(None, ge=1)

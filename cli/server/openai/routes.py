@@ -10,7 +10,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamers import Interrupt
-from streamers.backends.models.on_disk import models_on_disk
 from streamers.events import Event
 from streamers.protocols import ChatBackend
 
@@ -100,8 +99,7 @@ def _chat_card(model: ServedModel[ChatBackend], served: Served) -> JsonObject:
 
 def _other_cards(served: Served) -> dict[str, JsonObject]:
     """Return those of the embedding and speech models, by name."""
-    files = {model.name: model.path for model in models_on_disk("embedding")}
-    files |= {model.name: model.path for model in served.embedders.started()}
+    files = served.embedders.files()
     cards = {name: _card(name, served, context_length(path)) for name, path in files.items()}
     for backend in served.speech:
         name = public_name(backend.info.name)
