@@ -110,25 +110,25 @@ def _pages(path: Path, warn: Warn, reader: Reader) -> list[Part]:
 
     check_size(path)
     pages = read_pages(path)
-    scanned = [number for number, text in enumerate(pages, 1) if text is None]
-    with_text = sum(map(bool, pages))
+    scanned = [number for number, page in enumerate(pages, 1) if page.is_scan]
+    with_text = sum(bool(page.text) and not page.is_scan for page in pages)
     if not scanned:
         return _paragraphs(joined(pages, path, warn))
     if len(scanned) > MAX_PICTURES:
         problem = f"has {len(scanned):,} scanned pages, over the limit of {MAX_PICTURES}"
         advice = "Cut it up, or add its words with OCR, for example with ocrmypdf."
-        if not with_text:
+        if not any(page.text for page in pages):
             raise StreamersError(f"{path} {problem}. {advice}")
         return _paragraphs(joined(pages, path, lambda said: warn(f"{said}. It {problem}.")))
     if with_text and not reader.will_see(is_worth_a_change=len(scanned) >= with_text):
-        advice = "A local model that can see, named with -m, would read them."
+        advice = "A model that can see, named with -m and run on this machine, would read them."
         return _paragraphs(joined(pages, path, lambda said: warn(f"{said}. {advice}")))
 
     scans = scans_of(path, scanned)
     parts: list[Part] = []
-    for number, text in enumerate(pages, 1):
-        if text:
-            parts += _paragraphs(text)
-        elif number in scans:
+    for number, page in enumerate(pages, 1):
+        if number in scans:
             parts += [f"[page {number}]\n\n", scans[number]] if pages[1:] else [scans[number]]
+        if page.text:
+            parts += _paragraphs(page.text)
     return parts

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pikepdf
 import pypdfium2 as pdfium
@@ -25,15 +25,24 @@ _LISTED_PAGES = 10
 _SHAPES_IN_A_DRAWING = 20  # a blank page may have a background and a border
 _SCAN_PIXELS = 2048  # on a page's longer side, which for A4 is 175 to the inch
 _BLANK_CONTRAST = 16
+_STAMP_LINES = 2  # such as a scanner's name and a page number
+_STAMP_CHARACTERS = 160
+_SCANNED_SHARE = 0.5  # of a page's area
 _NO_LETTER = re.compile("[\x01-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+
+
+class Page(NamedTuple):
+    """A page's text. A scan has none, or only what was stamped on it."""
+
+    text: str
+    is_scan: bool
 
 
 def read_pdf(path: Path, warn: Warn) -> str:
     return joined(read_pages(path), path, warn)
 
 
-def read_pages(path: Path) -> list[str | None]:
-    """The text of each page, or None for a scan."""
+def read_pages(path: Path) -> list[Page]:
     with _errors_explained(path):
         check_streams(path)
         with closing(pdfium.PdfDocument(path)) as document:
@@ -44,13 +53,13 @@ def read_pages(path: Path) -> list[str | None]:
             return [_read_page(document, *each) for each in _pages_within_limit(document, path)]
 
 
-def joined(pages: list[str | None], path: Path, warn: Warn) -> str:
+def joined(pages: list[Page], path: Path, warn: Warn) -> str:
     """The pages as one text. `warn` is told of the scans, which are left out."""
     _check_pictures(pages, path, warn)
     return "\n\n".join(
-        text or f"[page {number} is a picture with no text]"
-        for number, text in enumerate(pages, 1)
-        if text != ""
+        page.text or f"[page {number} is a picture with no text]"
+        for number, page in enumerate(pages, 1)
+        if page.text or page.is_scan
     )
 
 
@@ -86,9 +95,10 @@ class SkimmedPdf:
             check_streams(path)
             with closing(pdfium.PdfDocument(path)) as document:
                 document.init_forms()
-                pages = _pages_within_limit(document, path)
-                self.pages = [_skim_page(document, *each) for each in pages]
-        _check_pictures(self.pages, path, warn)
+                within_limit = _pages_within_limit(document, path)
+                pages = [_skim_page(document, *each) for each in within_limit]
+        _check_pictures(pages, path, warn)
+        self.pages = [page.text for page in pages]
 
     def read_page(self, number: int) -> str:
         """The page with this number, from 1, as `read_pdf` gives it."""
@@ -97,7 +107,7 @@ class SkimmedPdf:
         with _errors_explained(self._path), closing(pdfium.PdfDocument(self._path)) as document:
             document.init_forms()
             with closing(document[number - 1]) as page, closing(page.get_textpage()) as characters:
-                return _read_page(document, page, characters) or ""
+                return _read_page(document, page, characters).text
 
 
 def _version_of(path: Path) -> tuple[int, int]:
@@ -117,18 +127,21 @@ def _errors_explained(path: Path) -> Iterator[None]:
         raise StreamersError(f"{path} is a damaged PDF. It may have been cut short.") from None
 
 
-def _check_pictures(pages: list[str | None], path: Path, warn: Warn) -> None:
-    if not any(pages):
+def _check_pictures(pages: list[Page], path: Path, warn: Warn) -> None:
+    if not any(page.text for page in pages):
         raise StreamersError(
             f"{path} is a PDF with no text, such as a scan. Add its words with OCR, for example "
             "with ocrmypdf. Or give its own name to --file, without --search, --split, --merge "
             "or --raw."
         )
-    pictures = [number for number, text in enumerate(pages, 1) if text is None]
+    pictures = [number for number, page in enumerate(pages, 1) if page.is_scan]
     if pictures:
         listed = ", ".join(str(number) for number in pictures[:_LISTED_PAGES])
         more = " and others" if len(pictures) > _LISTED_PAGES else ""
-        warn(f"{path}: these pages are pictures with no text, and are left out: {listed}{more}")
+        problem = "are pictures with no text, and are"
+        if any(page.is_scan and page.text for page in pages):
+            problem = "have little or no text, and their pictures are"
+        warn(f"{path}: these pages {problem} left out: {listed}{more}")
 
 
 def _pages_within_limit(
@@ -159,27 +172,36 @@ def _pages_within_limit(
 
 def _read_page(
     document: pdfium.PdfDocument, page: pdfium.PdfPage, characters: pdfium.PdfTextPage
-) -> str | None:
+) -> Page:
     glyphs = glyphs_of(characters)
     return _whole_page(document, page, page_text(glyphs, rules_of(page)) if glyphs.text else "")
 
 
 def _skim_page(
     document: pdfium.PdfDocument, page: pdfium.PdfPage, characters: pdfium.PdfTextPage
-) -> str | None:
+) -> Page:
     body = characters.get_text_range()
     if RIGHT_TO_LEFT.search(body):  # which PDFium may give in any order
         return _read_page(document, page, characters)
     return _whole_page(document, page, body.replace("\r", "").replace("\ufffe", "-\n"))
 
 
-def _whole_page(document: pdfium.PdfDocument, page: pdfium.PdfPage, body: str) -> str | None:
-    """The text of a page, or None for one that shows something which is not text."""
+def _whole_page(document: pdfium.PdfDocument, page: pdfium.PdfPage, body: str) -> Page:
     unknown = len(_NO_LETTER.findall(body))
     if unknown and unknown > len("".join(body.split())) / 2:
-        return None  # its font does not say which letters its shapes are
+        return Page("", is_scan=True)  # its font does not say which letters its shapes are
     text = "\n".join([body, *dict.fromkeys(_annotations(document, page))]).strip()
-    return None if not text and _has_picture(page) else text
+    if not text:
+        return Page("", _has_picture(page))
+    lines = [line for line in body.splitlines() if line.strip()]
+    has_only_a_stamp = len(lines) <= _STAMP_LINES and len(text) <= _STAMP_CHARACTERS
+    return Page(text, has_only_a_stamp and _is_mostly_pictures(page))
+
+
+def _is_mostly_pictures(page: pdfium.PdfPage) -> bool:
+    bounds = [image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
+    covered = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
+    return bool(covered > _SCANNED_SHARE * math.prod(page.get_size()))
 
 
 def _has_picture(page: pdfium.PdfPage) -> bool:

@@ -163,6 +163,19 @@ def test_scanned_pages_are_pictures_in_their_place(model, command):
     assert "21 scanned pages" in command("generate", *files("scan.pdf"), "What?", status=1).err
 
 
+def test_a_scan_with_a_stamp_is_still_a_scan(model, command):
+    scan = PICTURE.replace("99 0 0 99", "595 0 0 842") + "\n"
+    prose = "".join(text_at(50, 800 - 15 * line, "Words") for line in range(3))
+    write_pdf(Path("scan.pdf"), scan + PAGE, f"{PICTURE}\n{PAGE}", scan + prose, scan + PAGE)
+    assert not command("generate", *files("scan.pdf"), "What?").err
+    assert model.name == "seer" and model.seen[0].count("[picture]") == 2
+    assert "[page 4]\n\n[picture]\nWords" in model.seen[0]
+    for flags in (["--split"], ["--search"], ["-m", "blind"]):
+        notes = command("generate", *files("scan.pdf"), *flags, "Words?").err
+        assert "their pictures are left out: 1, 4" in notes
+    assert model.seen[0].count("Words") == 7
+
+
 def test_a_pdf_with_text_does_without_the_scans_that_cannot_be_seen(model, command, monkeypatch):
     def leaves_them_out(name, *options):
         notes = command("generate", *files(name), *options, "What?").err
@@ -175,6 +188,7 @@ def test_a_pdf_with_text_does_without_the_scans_that_cannot_be_seen(model, comma
     assert leaves_them_out("many.pdf") and model.name == DEFAULT
     assert leaves_them_out("half.pdf", "-m", "blind")
     assert leaves_them_out("half.pdf", "--merge")
+    assert leaves_them_out("half.pdf", "--remote", "http://127.0.0.1:1")
     command("generate", *files("cover.pdf"), "-m", "sees", "What?")
     assert "[page 1]\n\n[picture]\nWords" in model.seen[0]
 

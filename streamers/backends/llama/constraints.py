@@ -82,6 +82,8 @@ def _compile_schema(request: GenerationRequest) -> CompiledGrammar:
 def _compile_quotes(fields: dict[str, Any], request: GenerationRequest) -> CompiledGrammar:
     if request.may_call_tools:
         raise ValueError("a field of type quote can't be used with tools")
+    if any(message.pictures for message in request.messages):
+        raise ValueError("a field of type quote can't quote a picture or a scan. Use the type str")
     _validated(quoting_grammar(fields, [], LAYOUT))  # a text would only make that slow
     grammar = quoting_grammar(fields, request.texts_to_quote, LAYOUT)
     return CompiledGrammar("llguidance", grammar, _QUOTING_LIMITS)

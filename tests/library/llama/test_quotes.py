@@ -5,6 +5,7 @@ import json
 import pytest
 from support.calling import TOOLS, steer
 from support.ggufs import write_gguf
+from support.seeing import noise
 
 from streamers import GenerationRequest, Generator, Message, StreamersError
 from streamers.backends.llama.generator import check_constraint
@@ -73,3 +74,8 @@ def test_a_quote_that_would_not_be_enforced_is_refused():
         check_constraint(GenerationRequest("Hi", json_schema=nested))
     with pytest.raises(StreamersError, match="can't be used with tools"):
         check_constraint(asking(tools=TOOLS))
+
+
+def test_a_picture_cannot_be_quoted():
+    with pytest.raises(StreamersError, match=r"can't quote a picture.*type str"):
+        check_constraint(asking([Message("user", TEXT, pictures=(noise(1),))]))
