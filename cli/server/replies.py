@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 from streamers import Interrupt, Interrupted
 from streamers.errors import DeviceLostError
 from streamers.events import End, Error, Event, Gap, Notice, Progress, Text, Thinking
+from streamers.filters.call_formats import UNKNOWN_FORMAT_WARNING
 
 from .log import note
 
@@ -157,6 +158,7 @@ class JobResponse(Response):
         self._arrived: asyncio.Queue[Event | ApiError | None] = asyncio.Queue()  # None is last
         self._ends: list[End] = []
         self._is_device_lost = False
+        self._has_unknown_format = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         threading.Thread(target=self._run_job, name=JOB_THREAD_NAME, daemon=True).start()
@@ -174,6 +176,8 @@ class JobResponse(Response):
             self._interrupt.request()
             if self._ends:
                 note(scope, _counts(self._ends))
+            if self._has_unknown_format:
+                note(scope, UNKNOWN_FORMAT_WARNING)
             if self._is_device_lost:  # no later request would do better
                 self._stopping.request()
 
@@ -189,7 +193,9 @@ class JobResponse(Response):
                 if isinstance(event, Error):
                     self._is_device_lost = event.code == DeviceLostError.code
                     self._put(ApiError.from_event(event))
-                elif not isinstance(event, Progress | Notice):
+                elif isinstance(event, Notice):  # any other may quote the client
+                    self._has_unknown_format |= event.message == UNKNOWN_FORMAT_WARNING
+                elif not isinstance(event, Progress):
                     self._put(event)
         except Interrupted:
             self._put(ApiError.server_stopped())

@@ -324,3 +324,9 @@ def format_hinted_by(source: str) -> CallFormat | None:
 
 def without_spaces(text: str) -> str:
     return "".join(text.split())
+
+
+UNKNOWN_FORMAT_WARNING = (
+    "this model's own format of tool calls is not supported. "
+    "It is taught a generic one, and may call tools less reliably."
+)

@@ -106,6 +106,8 @@ class Dialect:
     """The calls of tools that the output may have."""
     wants_reasoning: bool = True
     """If not, no room is left for it before a call, though it is still split off if it comes."""
+    starts_turn: bool = False
+    """Whether the output is a new turn of a chat, and does not continue a text."""
 
     @property
     def reasons_unasked(self) -> bool:
@@ -204,7 +206,8 @@ class ThinkingSplitter:
         self._awaited: tuple[str, ...] = ()  # the markers that end this state
         self._held = ""
         self._way_out = ""
-        self._trim = False  # white space after a marker is layout, not text
+        # White space after a marker is layout, not text. So it is after a label like `Assistant:`.
+        self._trim = dialect.starts_turn and prompt.endswith(":")
         self._undecided_tokens = 0
         self._thinking_tokens = 0
         self._follow_prompt(prompt, dialect)

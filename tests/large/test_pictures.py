@@ -37,7 +37,7 @@ def smolvlm():
 
 def test_it_answers_as_llama_mtmd_cli_does_and_reads_a_picture_once(smolvlm):
     first = ask(smolvlm, sign("HARBOUR 42"), QUESTION)
-    assert (first.answer.strip(), first.finish_reason) == ("HARBOUR 42", "stop")
+    assert (first.answer, first.finish_reason) == ("HARBOUR 42", "stop")
     second = ask(smolvlm, sign("HARBOUR 42"), "What colour is the text?")
     assert "red" in second.answer
     assert second.cached_input_tokens > 5 * 64

@@ -9,13 +9,19 @@ from pathlib import Path
 import pytest
 from support.ggufs import write_gguf
 from support.running import wait_for
-from support.serving import error_of, serve
+from support.serving import Scripted, error_of, serve, serve_here
 
 from streamers import Interrupt, Interrupted, StreamersError
 from streamers.backends.hardware import Memory
 from streamers.backends.models import store
+from streamers.backends.models.on_disk import ModelFile
+from streamers.events import Notice
+from streamers.filters.call_formats import UNKNOWN_FORMAT_WARNING
+from streamers.protocols import ChatInfo
 from streamgen.server import loaded
+from streamgen.server.catalog import Catalog
 from streamgen.server.loaded import LoadedModels, ServedModel
+from streamgen.server.replies import ApiError
 
 ASK = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
 
@@ -108,6 +114,13 @@ def test_a_client_that_leaves_or_a_load_that_fails_holds_up_nobody(shelf, thread
     assert shelf.log == ["+a", "+b", "-b", "+broken", "+c"]
 
 
+def test_one_file_is_loaded_apart_to_chat_and_to_embed(shelf):
+    for kind, backend in [("chat", list), ("embedding", dict)]:
+        model = ServedModel("both", Path("/none/both"), backend, kind)
+        with shelf.models.use(model, Interrupt()) as given:
+            assert isinstance(given, backend)
+
+
 def stored(name, write=write_gguf):
     """Put a toy in the store, as `models pull` would."""
     folder = store._folder(name, "chat", "")
@@ -116,6 +129,16 @@ def stored(name, write=write_gguf):
     write(entry.path)
     store.write_manifest(entry, folder)
     return entry.path
+
+
+def test_a_model_started_by_a_short_name_is_listed_once(cache):
+    stored("toys/red-one")
+    started = ModelFile("two", stored("toys/red-two"))
+    catalog = Catalog([started], print)
+    assert [model.name for model in catalog.all()] == ["two", "toys/red-one"]
+    assert catalog.find("toys/red-two").path == started.path
+    with pytest.raises(ApiError, match="fits several"):
+        catalog.find("red")
 
 
 def test_stored_models_are_listed_loaded_by_a_short_name_and_unloaded(hub, tmp_path, monkeypatch):
@@ -159,3 +182,12 @@ def test_stored_models_are_listed_loaded_by_a_short_name_and_unloaded(hub, tmp_p
         assert (status, "toys/torn" in message, str(tmp_path) in message) == (500, True, False)
         assert client.ask(ASK)[0] == 200
     assert hub.requests == []
+
+
+def test_the_log_tells_of_an_unknown_format_of_calls_and_of_no_other_warning():
+    model = Scripted(ChatInfo("toy", 100, 100))
+    model.script += [Notice(UNKNOWN_FORMAT_WARNING), Notice("private words")]
+    with serve_here([model]) as client:
+        assert client.ask(ASK)[0] == 200
+    (line,) = client.log
+    assert UNKNOWN_FORMAT_WARNING in line and "private" not in line

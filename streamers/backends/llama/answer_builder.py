@@ -110,13 +110,17 @@ class PromptEncoder:
             return Dialect(template, False, calls) if calls else None
         known = Dialect(template)
         template_reasons = bool(known.span or known.headers)
+        starts_turn = not (request.raw or _continues_an_answer(request))
         if request.raw:
             opens = template_reasons or self._knows_tags
         elif template_reasons:
-            opens = self.thinks(request) and not _continues_an_answer(request)
+            opens = self.thinks(request) and starts_turn
         else:
             opens = self._knows_tags or _instructions_name(request, SPANS)
-        return Dialect(template, opens, calls, wants_reasoning=self.thinks(request))
+        return Dialect(template, opens, calls, self.thinks(request), starts_turn)
+
+    def has_unknown_call_format(self, request: GenerationRequest) -> bool:
+        return request.may_call_tools and self._chat_encoder.has_unknown_call_format
 
     def call_opener(self) -> int | None:
         """Return the token with which the model opens a call, if it has one."""

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 from ...errors import DeviceLostError, StreamersError
 from ...events import Candidate, Logprob, Prompt, Start
+from ...filters.call_formats import UNKNOWN_FORMAT_WARNING
 from ...requests import GenerationRequest
 from ..call import Call, Steps
 from .answer import Answer, Finished, Generated, PromptRead, Report, Scored, Started
@@ -148,6 +149,9 @@ class RequestRunner:
         call.listener.on_cached_input_tokens(cached_tokens)
         call.events.on_progress(cached_tokens, len(prompt))
         call.events.add(make_start, input_tokens=len(prompt), cached_input_tokens=cached_tokens)
+        is_first_of_job = not request.index
+        if is_first_of_job and self._builder.prompts.has_unknown_call_format(request):
+            call.events.on_warning(UNKNOWN_FORMAT_WARNING)
         ids = text_ids(prompt)
         if request.show_prompt:
             text = self._builder.tokenizer.decode(ids, skip_special_tokens=False)

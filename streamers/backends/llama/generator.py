@@ -11,7 +11,7 @@ from typing import Any, Self, Unpack
 from ...base_streamer import BaseStreamer
 from ...chat.messages import FunctionCall, Message
 from ...errors import PromptTooLongError
-from ...events import End, Logprob, Start, Text, Thinking, ToolCall
+from ...events import End, Logprob, Notice, Start, Text, Thinking, ToolCall
 from ...generation_listener import GenerationListener
 from ...interrupt import Interrupt
 from ...protocols import ChatInfo
@@ -187,6 +187,8 @@ class Generator:
         for event in events:
             if isinstance(event, Text | Thinking | End):
                 logprobs += event.logprobs or ()
+            elif isinstance(event, Notice):
+                log.warning("%s", event.message)
         return Generation(
             **outcome,
             answer=call.text,

@@ -240,12 +240,21 @@ def test_a_template_without_tools_gets_them_as_text():
     ("addition", "warnings"),
     [("", 0), ("{{ tools | tojson }}{% for m in messages %}{{ m.tool_calls }}{% endfor %}", 1)],
 )
-def test_an_unknown_format_of_calls_is_mentioned_once(addition, warnings, caplog):
-    prompter = Prompter(TEMPLATE + addition)
-    prompter.of_shape("u")
-    assert not caplog.records
-    for _ in range(2):
-        assert '<tool_call>\n{"name": <the tool\'s name>, ' in prompter.of_shape("suct")
+def test_an_unknown_format_of_calls_is_told_to_each_job_that_has_tools(
+    addition, warnings, tmp_path, caplog
+):
+    template = TEMPLATE + addition
+    assert '<tool_call>\n{"name": <the tool\'s name>, ' in Prompter(template).of_shape("suct")
+    with Generator(write_gguf(tmp_path / "toy.gguf", template=template), cache=False) as generator:
+
+        def told(**options):
+            events = generator.events(GenerationRequest("Hi", max_tokens=0, **options))
+            return sum(event.type == "warning" for event in events)
+
+        assert told(tools=TOOLS) == told(tools=TOOLS, index=0) == warnings
+        assert told() == told(tools=TOOLS, index=1) == 0
+        assert not caplog.records  # a resident process would repeat those to every command
+        generator.generate("Hi", max_tokens=0, tools=TOOLS)
     assert caplog.text.count("format of tool calls is not supported") == warnings
 
 

@@ -1,7 +1,6 @@
 """Turns a conversation into the ids that a model reads, for generating and for counting alike."""
 
 import json
-import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,8 +17,6 @@ from .turn_forms import Turn, tidied
 
 _REMEMBERED_TEXTS = 256  # since a conversation repeats its turns
 _GAP_CODE_POINTS = range(0x10FFFD, 0xE000, -1)  # private-use characters come first
-
-log = logging.getLogger(__name__)
 
 
 class ChatTokenizer(Protocol):
@@ -57,7 +54,6 @@ class ChatEncoder:
         self._sources = tokenizer.chat_template + tokenizer.tool_use_template
         self._template = self._compile(tokenizer.chat_template or tokenizer.tool_use_template)
         self._markers_in = lru_cache(_REMEMBERED_TEXTS)(self._find_markers)
-        self._has_offered_tools = False
 
     @property
     def call_format(self) -> CallFormat:
@@ -69,6 +65,13 @@ class ChatEncoder:
         """The source of the template that is used when there are tools."""
         return self._tool_template.source
 
+    @property
+    def has_unknown_call_format(self) -> bool:
+        """Whether the model is to call tools in another way than it was trained to."""
+        template = self._tool_template
+        has_unused_template = self._tokenizer.tool_use_template not in ("", template.source)
+        return not template.call_format and (template.has_unknown_format or has_unused_template)
+
     def encode(
         self,
         messages: Sequence[Turn],
@@ -78,8 +81,6 @@ class ChatEncoder:
         effort: str | None = None,
     ) -> list[int]:
         """Return the ids up to where the answer starts, or goes on if the last message began it."""
-        if tools:
-            self._warn_of_unknown_format()
         is_begun = ends_with_begun_answer(messages)
         unused = _unused_characters([*messages, *tools, variables or {}])
         gap = next(unused)
@@ -121,19 +122,6 @@ class ChatEncoder:
                 if template.call_format:
                     return template
         return self._template
-
-    def _warn_of_unknown_format(self) -> None:
-        """Say once that a model is to call tools in another way than it was trained to."""
-        if self._has_offered_tools:
-            return
-        self._has_offered_tools = True
-        template = self._tool_template
-        has_unused_template = self._tokenizer.tool_use_template not in ("", template.source)
-        if not template.call_format and (template.has_unknown_format or has_unused_template):
-            log.warning(
-                "this model's own format of tool calls is not supported. "
-                "It is taught a generic one, and may call tools less reliably."
-            )
 
     def _compile(self, source: str) -> ChatTemplate:
         tokenizer = self._tokenizer
