@@ -8,7 +8,7 @@ import hashlib
 import threading
 from array import array
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -61,8 +61,10 @@ class Vision:
     def ids(self, picture: Picture) -> list[int]:
         return self._layout(picture).ids
 
-    def tiles(self, pictures: Iterable[Picture], prompt: list[int], scope: str) -> Tiles:
+    def tiles(self, pictures: Sequence[Picture], prompt: list[int], scope: str) -> Tiles:
         """Find the pictures' tiles in a prompt that has their `ids`."""
+        if len(pictures) > 1:
+            self._refuse_numbering(pictures)
         found = {}  # by its start, since a prompt may have one picture twice
         for picture in pictures:
             layout = self._layout(picture)
@@ -75,6 +77,15 @@ class Vision:
     def free(self) -> None:
         if self._projector:
             self._projector.free()
+
+    def _refuse_numbering(self, pictures: Sequence[Picture]) -> None:
+        """Each picture is laid out alone, so such a model would take them all for the first."""
+        size = self._layout(pictures[0]).size
+        if self._loaded_projector().numbers_pictures(size):
+            raise StreamersError(
+                "this model numbers its pictures, which is not supported, and the conversation "
+                f"has {len(pictures)}.\nGive it only one, or use {VISION_MODELS[0]}."
+            )
 
     def _loaded_projector(self) -> Projector:
         if self._projector is None:

@@ -168,6 +168,30 @@ def test_a_template_that_takes_only_parts_gets_them(tmp_path, generator):
         assert other.encode_prompt("Hello") == generator.encode_prompt("Hello")
 
 
+def test_the_space_after_a_templates_label_is_no_part_of_the_answer(tmp_path):
+    template = "{% for m in messages %}{{ m.content }}\n{% endfor %}Assistant:"
+    begun = [Message("user", "Hi"), Message("assistant", "So:")]
+    spacer = write_gguf(tmp_path / "toy.gguf", template=template, allowed=range(32, 33))
+    with Generator(spacer, cache=False, threads=1) as generator:
+        assert generator.generate("Hi", max_tokens=1).answer == ""
+        assert generator.generate("So:", max_tokens=1, raw=True).answer == " "
+        assert generator.generate(begun, max_tokens=1).answer == " "
+
+
+def test_a_model_that_numbers_its_pictures_takes_only_one(generator, monkeypatch):
+    split = native.Projector.split
+
+    def numbering(self, size, rgb=None, copies=1):
+        return [
+            piece for number in range(copies) for piece in [9 + number, *split(self, size, rgb)]
+        ]
+
+    monkeypatch.setattr(native.Projector, "split", numbering)
+    assert generator.generate(asking("", noise(1)), max_tokens=1).generated_tokens == 1
+    with pytest.raises(StreamersError, match=r"numbers its pictures.* has 2"):
+        generator.generate(asking("", noise(1), noise(2)))
+
+
 def test_a_template_that_drops_a_picture_is_an_error(tmp_path):
     model = write_seer(tmp_path, template="{{ messages[-1].content }}")
     messages = [*asking("This", noise(1)), Message("assistant", "Yes"), Message("user", "So?")]

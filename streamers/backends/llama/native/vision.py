@@ -53,6 +53,13 @@ class RawTile:
         self.positions: int = mtmd.mtmd_input_chunk_get_n_pos(chunk)
         """Fewer than `tokens` with M-RoPE, which gives each token a row and a column instead."""
 
+    @property
+    def depth(self) -> int:
+        """The fourth coordinate of its tokens, in which Hunyuan has the picture's number."""
+        mtmd = _mtmd()
+        tokens = mtmd.mtmd_input_chunk_get_tokens_image(self.chunk)
+        return int(mtmd.mtmd_image_tokens_get_decoder_pos(tokens, 0, self.tokens // 2).z)
+
 
 class _Canceller:
     """Has ggml pause after every few nodes of a graph, and give up if that is wanted."""
@@ -113,20 +120,30 @@ class Projector:
         with self._freeing:
             self._free()
 
-    def split(self, size: tuple[int, int], rgb: bytes | None = None) -> list[int | RawTile]:
+    def numbers_pictures(self, size: tuple[int, int]) -> bool:
+        """Say whether a prompt's second picture of this size is marked otherwise than its first."""
+        pieces = self.split(size, copies=2)
+        marks = [piece.depth if isinstance(piece, RawTile) else piece for piece in pieces]
+        half = len(marks) // 2
+        return marks[:half] != marks[half:]
+
+    def split(
+        self, size: tuple[int, int], rgb: bytes | None = None, copies: int = 1
+    ) -> list[int | RawTile]:
         """Return a picture's tiles among the tokens that mark them. Without `rgb` it is quick."""
         mtmd = self._mtmd
-        marker = mtmd.mtmd_default_marker()
+        marker = mtmd.mtmd_default_marker() * copies
         text = mtmd.mtmd_input_text(marker, len(marker), False, True)
         pixels = ctypes.cast(ctypes.c_char_p(rgb), ctypes.POINTER(ctypes.c_uint8))
         bitmap = mtmd.mtmd_bitmap_init(*size, pixels)
+        bitmaps = (ctypes.c_void_p * copies)(*[bitmap] * copies)
         chunks = mtmd.mtmd_input_chunks_init()
         library.forget_errors()
         try:
             with self._freeing:
                 if not self._free.alive:
                     raise StreamersError("this Generator is closed")
-                failed = mtmd.mtmd_tokenize(self._pointer, chunks, text, ctypes.c_void_p(bitmap), 1)
+                failed = mtmd.mtmd_tokenize(self._pointer, chunks, text, bitmaps, copies)
             if failed:
                 raise StreamersError(f"the model can't take this picture: {library.reason()}")
             pieces = []
