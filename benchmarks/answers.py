@@ -62,7 +62,7 @@ def peer_answers(given, name, prompt, rows, constraint):
         for row in rows[len(answers) :]:
             messages = [{"role": "user", "content": prompt.format(text=row["text"])}]
             reply = complete(server, {"messages": messages, **options})
-            answers.append(reply["choices"][0]["message"]["content"])
+            answers.append(reply["choices"][0]["message"]["content"].strip())
             kept.write_text(json.dumps(answers))
     return answers
 
