@@ -9,7 +9,7 @@ _streamgen() {
     "")
       case $previous:$current in
         *:-*) words="--version -h --help" ;;
-        *) words="generate chat transcribe decode-tokens encode-tokens serve info history models" ;;
+        *) words="generate chat transcribe search decode-tokens encode-tokens serve info voices history models" ;;
       esac ;;
     "generate")
       case $previous:$current in
@@ -27,6 +27,7 @@ _streamgen() {
         --device:*) words="auto cpu cuda metal vulkan" ;;
         -t:*|--threads:*) : ;;
         -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null | sed -n "p; s|.*/||p"); compopt -o default ;;
+        --remote:*) : ;;
         -c:*|--ctx-size:*) : ;;
         -ngl:*|--gpu-layers:*) : ;;
         -n:*|--max-tokens:*) : ;;
@@ -51,7 +52,7 @@ _streamgen() {
         --cluster:*) : ;;
         --cluster-timeout:*) : ;;
         --preset:*) words=$(streamgen info --presets 2>/dev/null) ;;
-        *:-*) words="--system --file --conversation --continue --no-continue --messages --raw --no-raw --show-prompt --no-show-prompt --split --no-split --merge --no-merge --no-stdin --stdin --each-line --no-each-line --records -i --input --encoding --into --max-line-width --output-file --retry-failed --no-retry-failed --overwrite --no-overwrite --parallel --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache --cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft --draft -x --extract --no-extract --tools --tool-choice -f --format --chunk --special --no-special -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --cluster --cluster-timeout --cluster-insecure --no-cluster-insecure --preset -h --help" ;;
+        *:-*) words="--system --file --search --no-search --meaning --no-meaning --conversation --continue --no-continue --messages --raw --no-raw --show-prompt --no-show-prompt --split --no-split --merge --no-merge --no-stdin --stdin --each-line --no-each-line --records -i --input --encoding --into --max-line-width --output-file --retry-failed --no-retry-failed --overwrite --no-overwrite --parallel --device -t --threads -m --model --remote -c --ctx-size -ngl --gpu-layers --no-cache --cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft --draft -x --extract --no-extract --tools --tool-choice -f --format --chunk --special --no-special -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --cluster --cluster-timeout --cluster-insecure --no-cluster-insecure --preset -h --help" ;;
         *) : ;;
       esac ;;
     "chat")
@@ -62,6 +63,7 @@ _streamgen() {
         --device:*) words="auto cpu cuda metal vulkan" ;;
         -t:*|--threads:*) : ;;
         -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null | sed -n "p; s|.*/||p"); compopt -o default ;;
+        --remote:*) : ;;
         -c:*|--ctx-size:*) : ;;
         -ngl:*|--gpu-layers:*) : ;;
         -n:*|--max-tokens:*) : ;;
@@ -80,7 +82,7 @@ _streamgen() {
         --logprobs:*) : ;;
         --keep:*) : ;;
         --preset:*) words=$(streamgen info --presets 2>/dev/null) ;;
-        *:-*) words="--system --file --conversation --continue --no-continue --device -t --threads -m --model -c --ctx-size -ngl --gpu-layers --no-cache --cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft --draft -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --preset -h --help" ;;
+        *:-*) words="--system --file --search --no-search --meaning --no-meaning --conversation --continue --no-continue --device -t --threads -m --model --remote -c --ctx-size -ngl --gpu-layers --no-cache --cache -n --max-tokens --temp --temperature --top-k --top-p --min-p --repeat-penalty --seed --stop --thinking --thinking-budget --json-schema --grammar-file --choice --logprobs --markdown --no-markdown --no-draft --draft -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --preset -h --help" ;;
         *) : ;;
       esac ;;
     "transcribe")
@@ -97,10 +99,12 @@ _streamgen() {
         --compute-type:*) words="auto int8 int8_float32 int8_float16 int8_bfloat16 float16 bfloat16 float32" ;;
         -l:*|--language:*) : ;;
         --task:*) words="transcribe translate" ;;
+        --vocabulary:*) : ;;
         --initial-prompt:*) : ;;
         --beam-size:*) : ;;
         --speaker-count:*) : ;;
         --speaker-names:*) : ;;
+        --voice-model:*) compopt -o default ;;
         -f:*|--format:*) words="text jsonl srt vtt tsv json md docx html" ;;
         --chunk:*) words="token word line" ;;
         --max-line-width:*) : ;;
@@ -117,8 +121,15 @@ _streamgen() {
         --cluster:*) : ;;
         --cluster-timeout:*) : ;;
         --preset:*) words=$(streamgen info --presets 2>/dev/null) ;;
-        *:-*) words="--track --live --no-live --mic --no-mic --mic-device --pcm --until-silence --start --end --device -t --threads -m --model --compute-type -l --language --task --initial-prompt --beam-size --no-vad --vad --speakers --no-speakers --speaker-count --speaker-names --channels --no-channels --no-resume --resume --no-cache --cache -f --format --chunk --special --no-special --timestamps --no-timestamps --word-timestamps --no-word-timestamps --max-line-width --max-line-count --max-cps --speaker-labels --highlight-words --no-highlight-words -o --output-dir --output-file --suffix --beside --no-beside --skip-existing --no-skip-existing --overwrite --no-overwrite --replace --rename --times-from -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --cluster --cluster-timeout --cluster-insecure --no-cluster-insecure --preset -h --help" ;;
+        *:-*) words="--track --live --no-live --mic --no-mic --mic-device --pcm --until-silence --start --end --device -t --threads -m --model --compute-type -l --language --task --vocabulary --initial-prompt --beam-size --no-vad --vad --speakers --no-speakers --speaker-count --speaker-names --channels --no-channels --voice-model --no-voices --voices --no-resume --resume --no-cache --cache -f --format --chunk --special --no-special --timestamps --no-timestamps --word-timestamps --no-word-timestamps --max-line-width --max-line-count --max-cps --speaker-labels --highlight-words --no-highlight-words -o --output-dir --output-file --suffix --beside --no-beside --skip-existing --no-skip-existing --overwrite --no-overwrite --no-copy --copy --clean --no-clean --replace --rename --times-from -q --quiet --no-quiet -v --verbose --no-verbose --panel --no-panel --stats --no-stats --offline --no-offline --keep --cluster --cluster-timeout --cluster-insecure --no-cluster-insecure --preset -h --help" ;;
         *) compopt -o default ;;
+      esac ;;
+    "search")
+      case $previous:$current in
+        -n:*|--limit:*) : ;;
+        -f:*|--format:*) words="text jsonl" ;;
+        *:-*) words="-q --quiet --no-quiet -v --verbose --no-verbose -n --limit -f --format --meaning --no-meaning --offline --no-offline -h --help" ;;
+        *) : ;;
       esac ;;
     "decode-tokens")
       case $previous:$current in
@@ -147,6 +158,7 @@ _streamgen() {
         -t:*|--threads:*) : ;;
         -m:*|--model:*) words=$(streamgen models list --names 2>/dev/null | sed -n "p; s|.*/||p"); compopt -o default ;;
         --whisper-model:*) words=$(streamgen models list --names 2>/dev/null | sed -n "p; s|.*/||p"); compopt -o default ;;
+        --embedding-model:*) words=$(streamgen models list --names 2>/dev/null | sed -n "p; s|.*/||p"); compopt -o default ;;
         -c:*|--ctx-size:*) : ;;
         -ngl:*|--gpu-layers:*) : ;;
         --parallel:*) : ;;
@@ -155,7 +167,7 @@ _streamgen() {
         --api-key:*) : ;;
         --allow-origin:*) : ;;
         --allow-host:*) : ;;
-        *:-*) words="--device -t --threads -m --model --whisper-model -c --ctx-size -ngl --gpu-layers --parallel --cache --no-cache -q --quiet --no-quiet -v --verbose --no-verbose --host --port --api-key --allow-origin --allow-host --offline --no-offline -h --help" ;;
+        *:-*) words="--device -t --threads -m --model --whisper-model --embedding-model -c --ctx-size -ngl --gpu-layers --parallel --cache --no-cache -q --quiet --no-quiet -v --verbose --no-verbose --host --port --api-key --allow-origin --allow-host --offline --no-offline -h --help" ;;
         *) : ;;
       esac ;;
     "info")
@@ -163,10 +175,36 @@ _streamgen() {
         *:-*) words="--check --no-check --presets --no-presets -h --help" ;;
         *) : ;;
       esac ;;
+    "voices")
+      case $previous:$current in
+        *:-*) words="-h --help" ;;
+        *) words="add remove" ;;
+      esac ;;
+    "voices add")
+      case $previous:$current in
+        --speaker:*) : ;;
+        --start:*) : ;;
+        --end:*) : ;;
+        --voice-model:*) compopt -o default ;;
+        *:-*) words="-q --quiet --no-quiet -v --verbose --no-verbose --speaker --start --end --voice-model --offline --no-offline -h --help" ;;
+        *) : ;;
+      esac ;;
+    "voices remove")
+      case $previous:$current in
+        *:-*) words="-h --help" ;;
+        *) : ;;
+      esac ;;
     "history")
       case $previous:$current in
         *:-*) words="--all -h --help" ;;
-        *) words="show remove" ;;
+        *) words="search show remove" ;;
+      esac ;;
+    "history search")
+      case $previous:$current in
+        -n:*|--limit:*) : ;;
+        -f:*|--format:*) words="text jsonl" ;;
+        *:-*) words="-q --quiet --no-quiet -v --verbose --no-verbose -n --limit -f --format -h --help" ;;
+        *) : ;;
       esac ;;
     "history show")
       case $previous:$current in

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .chat.messages import FunctionCall, Message, Picture
 from .chunk import Chunk, Scores, Word
 from .errors import (
+    NoVisionError,
     PromptTooLongError,
     RequestError,
     StreamersError,
@@ -68,6 +69,7 @@ __all__ = [
     "Interrupt",
     "Interrupted",
     "Message",
+    "NoVisionError",
     "Picture",
     "PromptTooLongError",
     "RequestError",

@@ -56,6 +56,8 @@ PUBLIC_MODULES = [
     "streamers.subtitles",
     "streamers.chat",
     "streamers.documents",
+    "streamers.documents.search",
+    "streamers.voices",
     "streamers.tables",
     "streamers.transcripts",
     "streamers.backends",
