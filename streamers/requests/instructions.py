@@ -38,11 +38,14 @@ _EXAMPLES = [
 
 
 def with_choices(messages: list[Message], choices: Sequence[str]) -> list[Message]:
-    """The choices are sorted, so that the order in which they are given can't sway the model."""
+    """The choices are sorted, so that the order in which they are given can't sway the model.
+
+    Each has a line, after the text. With all on one line, or before the text, a small model
+    leans towards one of them whatever the text says.
+    """
     ordered = sorted(choices, key=lambda choice: (choice.casefold(), choice))
-    if any("," in choice for choice in choices):
-        return _ending_with(messages, "Answer with one of these lines:\n" + "\n".join(ordered))
-    return _ending_with(messages, f"Answer with one of: {', '.join(ordered)}.")
+    lines = "".join(f"- {choice}\n" for choice in ordered)
+    return _ending_with(messages, f"Options:\n{lines}\nReply with only the option that fits best.")
 
 
 def with_schema(messages: list[Message], schema: Any) -> list[Message]:

@@ -109,7 +109,9 @@ def test_a_choice_is_asked_for_as_locally_and_comes_bare(server, reply):
     server.replies = [saying(*reply)]
     assert texts(ask(server, choices=["sad", "happy"])) == ["happy"]
     (sent,) = server.requests
-    assert sent["messages"][0]["content"] == "Hi\n\nAnswer with one of: happy, sad."
+    assert sent["messages"][0]["content"] == (
+        "Hi\n\nOptions:\n- happy\n- sad\n\nReply with only the option that fits best."
+    )
     assert sent["temperature"] == 0 and sent["response_format"]["json_schema"]["strict"]
 
 

@@ -16,8 +16,9 @@ def told(prompt="Hi", **options):
 
 def test_choices_are_told_in_one_order():
     for choices in (["b", "C", "a"], ["a", "C", "b"]):
-        assert told(choices=choices) == ["Hi\n\nAnswer with one of: a, b, C."]
-    assert told(choices=["yes, ok", "no"]) == ["Hi\n\nAnswer with one of these lines:\nno\nyes, ok"]
+        assert told(choices=choices) == [
+            "Hi\n\nOptions:\n- a\n- b\n- C\n\nReply with only the option that fits best."
+        ]
 
 
 def test_fields_that_may_be_null_come_with_examples_after_the_system_prompt():

@@ -50,7 +50,8 @@ def test_choices_that_begin_alike_get_their_whole_probabilities(cache, tmp_path,
     with Generator(model, threads=1) as generator:
         result = generator.generate("Choose one of these:", choices=choices)
         prompt = generator.encode_prompt(
-            "Choose one of these:\n\nAnswer with one of: ab, abc, ac, b, é."
+            "Choose one of these:\n\nOptions:\n- ab\n- abc\n- ac\n- b\n- é\n\n"
+            "Reply with only the option that fits best."
         )
 
     def score(spelling):
