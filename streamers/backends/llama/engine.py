@@ -8,7 +8,6 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
 from weakref import WeakSet
 
 from ...errors import DeviceLostError, StreamersError
@@ -192,15 +191,13 @@ def _reports_of_best_choice(
                 held.append(report)
             elif isinstance(report, Finished | Exception) or not answer.is_twin:
                 yield report
-    spellings = request.spellings
-    # A model often wants to go on after the right choice, with a full stop or a reason. So its
-    # ending there counts only if nothing else could tell one choice from another.
-    counts_ending = _one_starts_another([spelling for _, spelling in spellings])
-    scores = []
-    for held in held_back:
-        logprobs = [report.chosen.logprob for report in held if isinstance(report, Scored)]
-        scores.append(sum(logprobs if counts_ending else logprobs[:-1]))
+    # A spelling's probability is that of all its tokens and then the end.
+    scores = [
+        sum(report.chosen.logprob for report in held if isinstance(report, Scored))
+        for held in held_back
+    ]
     highest = max(scores)
+    spellings = request.spellings
     weights = dict.fromkeys(request.choices, 0.0)
     for (choice, _), score in zip(spellings, scores, strict=True):
         weights[choice] += math.exp(score - highest)
@@ -208,7 +205,3 @@ def _reports_of_best_choice(
     call.events.choices = {choice: weight / total for choice, weight in weights.items()}
     best = max(weights, key=lambda choice: weights[choice])
     yield from held_back[spellings.index((best, best))]
-
-
-def _one_starts_another(texts: list[str]) -> bool:
-    return any(longer.startswith(text) for text, longer in pairwise(sorted(texts)))

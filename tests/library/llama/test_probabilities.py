@@ -67,16 +67,6 @@ def test_choices_that_begin_alike_get_their_whole_probabilities(cache, tmp_path,
     assert result.answer == choices[np.argmax(scores)]
 
 
-def test_a_choice_counts_whether_or_not_the_model_would_stop_after_it(toy):
-    with Generator(toy, threads=1) as generator:
-        result = generator.generate("Pick:", choices=["ab", "c"], raw=True)
-        prompt = generator.encode_prompt("Pick:", raw=True)
-    a, b, c = (byte + 3 for byte in b"abc")
-    first, second = logprobs_alone(toy, [*prompt, a])[-2:]
-    odds = np.log(result.choices["ab"] / result.choices["c"])
-    assert odds == pytest.approx(first[a] + second[b] - first[c], abs=0.05)
-
-
 def test_a_capital_counts_unless_it_is_a_choice_itself_or_the_prompt_is_raw(toy):
     spellings = GenerationRequest("?", choices=["yes", "no", "No", "7"]).spellings
     assert [spelling for _, spelling in spellings] == ["yes", "Yes", "no", "No", "7"]
