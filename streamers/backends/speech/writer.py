@@ -60,7 +60,7 @@ class TranscriptWriter:
         self._recognizer = recognizer
         self._first_timestamp_id: int = tokenizer.token_to_id("<|notimestamps|>") + 1
         self._warnings: SimpleQueue[str] = SimpleQueue()
-        self._namer = Namer(request, voice_model, self.warn)
+        self._namer = Namer(request, voice_model, self._warnings.put)
         self._order_of_appearance: dict[int, int] = {}  # by the speaker's own number
         self._speaker: str | None = None  # of the open chunk
         self._language: str | None = None  # of the open chunk
