@@ -102,7 +102,8 @@ def test_stop_strings_and_variables():
 @BOTH_WAYS
 def test_the_context_is_never_cut_unannounced():
     message = refusal(*GO, "--raw", "-c", 64, " word" * 65)
-    assert "65 tokens" in message and "64" in message and "--split" in message
+    assert "65 tokens" in message and "64" in message
+    assert "--search for a question, or --merge for a summary" in message
     full = run(*FOREVER, "-c", 32, "-f", "jsonl", status=1)
     end = events(full.out)[-1]
     assert (end["finish_reason"], end["input_tokens"] + end["generated_tokens"]) == ("context", 32)
