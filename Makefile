@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python scripts/install.py --gpu "$(GPU)"
 DEMO_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 
-.PHONY: install demo test lint lint-page completions
+.PHONY: install demo test test-slow lint lint-page completions
 ifneq ($(GPU),)
 .PHONY: .venv/runs .venv/installed
 endif
@@ -33,7 +33,10 @@ demo: .venv/runs
 
 # Tests often wait on a process, so three workers keep two cores busy.
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -112,7 +112,7 @@ def resident(monkeypatch):
         stop_all(lambda each: True)
 
 
-@pytest.fixture(params=["own process", "resident"])
+@pytest.fixture(params=["own process", pytest.param("resident", marks=pytest.mark.slow)])
 def both_ways(request):
     if request.param == "resident":
         request.getfixturevalue("resident")

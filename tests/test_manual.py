@@ -90,6 +90,7 @@ def test_a_link_leads_to_a_page_and_its_heading(page):
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem
 )
+@pytest.mark.slow
 def test_example(path):
     command = [sys.executable, path, *EXAMPLE_ARGUMENTS.get(path.stem, ())]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
@@ -97,6 +98,7 @@ def test_example(path):
 
 
 @pytest.mark.parametrize(("command", "result"), list(zip(PIPELINES, RESULTS, strict=True)))
+@pytest.mark.slow
 def test_pipeline(command, result, tmp_path):
     for name in {"jq", "ffmpeg"} & {*command.split()}:
         program(name)

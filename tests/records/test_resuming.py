@@ -255,6 +255,7 @@ def test_no_row_is_held_once_it_is_written(generate):
     assert peak(400) < few + 1_000_000
 
 
+@pytest.mark.slow
 def test_a_real_job_survives_a_kill_and_a_full_disk(toy, tmp_path):
     out, partial = tmp_path / "out.csv", tmp_path / "out.csv.partial"
     rows = [f"{number},word {number}\n" for number in range(200)]

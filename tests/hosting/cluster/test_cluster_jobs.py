@@ -15,6 +15,7 @@ def two_workers(gguf, whisper_folder, tmp_path_factory):
         yield cluster
 
 
+@pytest.mark.slow
 def test_a_cluster_through_a_day_of_jobs(two_workers, tmp_path):
     """One test, since each step leaves the workers as the next one needs them."""
     on_cluster = ["--cluster", two_workers.address, "--threads", 1]

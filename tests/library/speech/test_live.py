@@ -275,6 +275,7 @@ def is_recording():
     return b"Corked: no" in subprocess.check_output(["pactl", "list", "source-outputs"])
 
 
+@pytest.mark.slow
 def test_a_real_microphone(pulse, tmp_path):
     assert "pulse" in run("info").out
     assert "streamgen info" in refusal(*GO, "--mic-device", "no such thing")

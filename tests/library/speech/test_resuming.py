@@ -36,6 +36,7 @@ def kept(talk):
     return sorted(talk.parent.glob("cache/progress/v1/*"))
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_and_gives_what_one_run_does(talk):
     job = ("transcribe", "-m", "tiny", "-t", 1, "--speakers", "-f", "json", talk)
     job += ("--voice-model", write_voice_model(talk.with_name("voices.onnx")))

@@ -20,6 +20,7 @@ from streamgen.hosting.local import LocalSpeech, ModelSpec
 
 
 @pytest.mark.parametrize("compute_type", [None, "int8"], ids=["default engine", "CTranslate2"])
+@pytest.mark.slow
 def test_memory_and_workers_change_no_search_and_no_word(whisper_folder, monkeypatch, compute_type):
     her, him, clip, thanks = map(samples_of, (HARBOUR, MARKET, GARDEN, THANKS))
     gap = silence(5)
