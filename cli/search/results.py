@@ -1,6 +1,7 @@
 """Writes what a search found: a line for a program, or a paragraph for a person."""
 
 import os
+import re
 import textwrap
 from typing import Literal, NoReturn
 
@@ -13,6 +14,7 @@ from ..terminal.streams import STDERR, STDOUT, inert
 _INDENT = "  "
 _MAX_COLUMNS = 100
 _MIN_COLUMNS = 20
+_PARAGRAPH_BREAK = re.compile(r"\n(?=[|#*•-]|  |\d+[.)] )")
 
 
 @option_group
@@ -59,13 +61,15 @@ def fail_to_match(console: Console) -> NoReturn:
 
 
 def _wrapped(text: str, width: int) -> list[str]:
-    """Lines that fit are kept, as those of code or a list should be."""
+    """Lines that fit are kept. Otherwise prose flows together, but rows, items and code don't."""
     from streamers.subtitles.breaks import columns
 
     lines = [line for line in inert(text.expandtabs(4)).split("\n") if line.strip()]
     if all(columns(line) <= width for line in lines):
         return lines
-    flowing = one_line(text)
-    if columns(flowing) > len(flowing):  # some characters fill two columns
+    if columns(one_line(text)) > len(one_line(text)):  # some characters fill two columns
         width //= 2
-    return textwrap.wrap(flowing, width, break_on_hyphens=False)
+    wrapped = []
+    for paragraph in _PARAGRAPH_BREAK.split("\n".join(lines)):
+        wrapped += textwrap.wrap(paragraph, width, break_on_hyphens=False)
+    return wrapped

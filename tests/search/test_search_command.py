@@ -8,6 +8,7 @@ from support.running import events, run
 
 from streamgen.app import build_app
 from streamgen.errors import Failed
+from streamgen.search.results import _wrapped
 
 LEASE = "Lease\n\n" + "The notice period is three months,\nand starts on the first of a month. " * 2
 
@@ -46,6 +47,16 @@ def test_a_terminal_gets_wrapped_text_with_the_words_marked(search, capfd, monke
     assert capfd.readouterr().out == (
         "memo.txt:3\n  Take notice: ␛[2J the \x1b[1mlift\x1b[0m\n  is \\x9b broken.\n"
     )
+
+
+def test_the_rows_of_a_wide_table_stay_apart():
+    table = "Fares for the\nwinter:\n| Ferry to the outer island | 9 |\n| Bus | 2 |"
+    assert _wrapped(table, 28) == [
+        "Fares for the winter:",
+        "| Ferry to the outer island",
+        "| 9 |",
+        "| Bus | 2 |",
+    ]
 
 
 def test_a_missing_file_fails_but_does_not_stop_the_search(search, capfd):
