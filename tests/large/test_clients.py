@@ -105,7 +105,7 @@ def test_the_sdk_runs_a_tool_by_responses(server):
 
 def test_anthropics_sdk_runs_a_tool(server):
     tool = {"name": "get_weather", "description": WEATHER["description"]}
-    asked = {"model": "granite", "tools": [tool | {"input_schema": WEATHER["parameters"]}]}
+    asked = {"model": MODEL, "tools": [tool | {"input_schema": WEATHER["parameters"]}]}
     limits = {"max_tokens": 100, "extra_body": {"temperature": 0}}
     with server.anthropic_sdk() as sdk:
         with sdk.messages.stream(**asked, **limits, messages=[QUESTION]) as stream:

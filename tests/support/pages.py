@@ -16,6 +16,25 @@ from .speaking import said, written
 PATIENCE_SECONDS = 20
 SCREENS = {"desktop": (900, 640), "phone": (360, 700)}
 MARKUP = "<img src=x onerror=alert(1)> </script></main><b>&amp; *a* $x"
+# A touch lands on what was last drawn, so it waits until the element has stopped moving.
+STEADY_MIDDLE = """
+const [element] = arguments;
+const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+const middle = () => {
+  const box = element.getClientRects()[0];
+  return [box.x + box.width / 2, box.y + box.height / 2];
+};
+return (async () => {
+  let before;
+  do {
+    element.scrollIntoView({block: "nearest"});
+    before = middle();
+    await frame();
+    await frame();
+  } while (String(middle()) !== String(before));
+  return before;
+})();
+"""
 
 
 def on(*devices):
@@ -109,12 +128,7 @@ class Reader:
             if self.device != "phone":
                 element.click()
                 continue
-            x, y = self.run(
-                """arguments[0].scrollIntoView({block: "nearest"});
-                const box = arguments[0].getClientRects()[0];
-                return [box.x + box.width / 2, box.y + box.height / 2];""",
-                element,
-            )
+            x, y = self.run(STEADY_MIDDLE, element)
             self.run("window.tap = new Promise(done => addEventListener('click', done, true))")
             points = [{"x": x, "y": y}]
             self.command("Input.dispatchTouchEvent", type="touchStart", touchPoints=points)
