@@ -41,7 +41,9 @@ class Sight:
         try:
             if self._has_projector():
                 return True
-            return is_worth_a_change and self.model_for_pictures() != self.name
+            if self.is_named or not is_worth_a_change:
+                return False
+            return models.default_vision_model(self.runtime.offline, self.console) != self.name
         except StreamersError:  # no model that sees can be had, as when offline
             return False
 

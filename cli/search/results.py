@@ -67,7 +67,8 @@ def _wrapped(text: str, width: int) -> list[str]:
     lines = [line for line in inert(text.expandtabs(4)).split("\n") if line.strip()]
     if all(columns(line) <= width for line in lines):
         return lines
-    if columns(one_line(text)) > len(one_line(text)):  # some characters fill two columns
+    flowing = one_line(text)
+    if columns(flowing) > len(flowing):  # some characters fill two columns
         width //= 2
     wrapped = []
     for paragraph in _PARAGRAPH_BREAK.split("\n".join(lines)):
